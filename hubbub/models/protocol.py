@@ -1,0 +1,148 @@
+"""What a model backend is given and what it gives back.
+
+A backend makes one exchange and keeps no conversation: the runtime owns the context, the tool
+loop, validation, retries and the record.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+Stop = Literal["end", "tool_use", "max_tokens", "refusal"]
+
+Fault = Literal[
+    "rate_limit",  # 429
+    "overloaded",  # 529, or an overload event inside a stream
+    "server",  # any other 5xx, or a reply that is not the API's
+    "connection",  # refused, dropped, or a dead CLI process
+    "timeout",  # no reply, or a stalled stream
+    "auth",  # a missing or bad key
+    "credit",  # spent credit or quota
+    "unknown_model",
+    "unsupported",  # an option that this backend or model does not take
+    "overflow",  # the prompt is longer than the model's window
+    "bad_request",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as the model sees it. `parameters` is the JSON Schema of an object."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    content: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One side's part of a conversation. Two entries in a row may have the same role.
+
+    `native` is the `Reply.native` of an assistant's entry.
+    """
+
+    role: Literal["user", "assistant"]
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_results: tuple[ToolResult, ...] = ()
+    native: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One exchange. The last entry is the user's.
+
+    `schema` is the JSON Schema of an object that the reply's text should hold. `sdk_options`
+    are an agent's opt-in `ClaudeAgentOptions` fields. `agent`, `context` and `seed` say whose
+    request this is, and are never sent: `context` is unique to one context of one agent in one
+    episode, and `seed` to this exchange.
+    """
+
+    entries: tuple[Entry, ...]
+    system: str = ""
+    schema: dict[str, Any] | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    max_tokens: int = 1024
+    temperature: float | None = None
+    effort: str | None = None
+    sdk_options: Mapping[str, Any] | None = None
+    agent: str = ""
+    context: str = ""
+    seed: int = 0
+
+    @property
+    def prompt(self) -> str:
+        """The text of the last entry."""
+        return self.entries[-1].text
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """What an exchange used. `input` includes `cache_read` and `cache_write`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's answer, unvalidated. An answer to a schema is JSON in `text`.
+
+    `native` is JSON data that the backend needs back to continue a tool exchange, such as signed
+    thinking blocks. `activity` lists what an ask with `sdk_options` did on its own, as JSON data.
+    """
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    stop: Stop = "end"
+    tokens: Tokens = field(default_factory=Tokens)
+    thinking: str = ""
+    native: Any = None
+    activity: tuple[dict[str, Any], ...] = ()
+
+
+class BackendError(Exception):
+    """A failed exchange. The runtime retries, trims, pauses or raises according to `fault`.
+
+    `tokens` is what the failure is known to have used: `Tokens()` when the server turned the
+    request away, and None when it may have been billed.
+    """
+
+    def __init__(
+        self,
+        fault: Fault,
+        message: str,
+        retry_after_s: float | None = None,
+        tokens: Tokens | None = None,
+    ) -> None:
+        super().__init__(fault, message, retry_after_s, tokens)
+        self.fault, self.message = fault, message
+        self.retry_after_s, self.tokens = retry_after_s, tokens
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """A model. It may be called many times at once, and any call may be cancelled."""
+
+    async def complete(self, request: Request) -> Reply:
+        """Make one exchange without retrying, or raise `BackendError`."""
+        ...
