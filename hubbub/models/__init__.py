@@ -1,0 +1,25 @@
+"""What it takes to write a model backend. See docs/backends.md."""
+
+from hubbub.models.protocol import (
+    Backend,
+    BackendError,
+    Entry,
+    Reply,
+    Request,
+    Tokens,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+)
+
+__all__ = [
+    "Backend",
+    "BackendError",
+    "Entry",
+    "Reply",
+    "Request",
+    "Tokens",
+    "ToolCall",
+    "ToolResult",
+    "ToolSpec",
+]
