@@ -17,7 +17,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 
-__all__ = ["decode", "read_data", "read_table", "read_text", "write_csv"]
+__all__ = ["decode", "read_data", "read_table", "read_text", "split_rows", "write_csv"]
 
 _TEXT_BYTES = 50_000_000
 _DATA_BYTES = 10_000_000
@@ -44,7 +44,9 @@ def decode(data: bytes, *, declared: str | None = None) -> str:
     mark and are not UTF-8, since such claims often outlive a re-save. Binary data is `BadInput`.
     """
     encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)
-    if encoding is None and b"\0" not in data and b"\x1b$" not in data:  # UTF-16, ISO-2022
+    # Unmarked UTF-16 and ISO-2022 are valid UTF-8 too, but full of control characters.
+    controls = len(re.findall(rb"\0+|[\1-\10\16-\32]", data[:10_000]))
+    if encoding is None and controls <= len(data[:10_000]) / 12 and b"\x1b$" not in data:
         encoding = next((name for name in ("utf-8", declared) if name and _fits(data, name)), None)
     if encoding is None:
         import chardet
@@ -83,6 +85,12 @@ def read_text(path: _Path, *, limit_bytes: int = _TEXT_BYTES) -> str:
         raise BadInput(f"{path} is not a text file.", "Save it as UTF-8 text.") from None
 
 
+def _unfenced(text: str) -> str:
+    """Drop the Markdown fence that comes along from a chat, keeping the line numbers."""
+    fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] if fenced else text
+
+
 class _Fault(Exception):
     """What is wrong, the fix, and the line if known. The reader adds the file's name."""
 
@@ -107,7 +115,7 @@ def read_data(path: _Path) -> Any:
     TOML's dates become ISO text. Repeated keys, NaN, infinity, nesting past 100 levels and aliases
     that repeat more than 100,000 values are refused.
     """
-    text = read_text(path, limit_bytes=_DATA_BYTES)
+    text = _unfenced(read_text(path, limit_bytes=_DATA_BYTES))
     suffix = Path(path).suffix.lower()
     lines = (line.strip() for line in io.StringIO(text))
     first = next((line for line in lines if line and not line.startswith("#")), "")
@@ -272,14 +280,30 @@ def read_table(path: _Path) -> list[dict[str, str]]:
     header, blank rows, empty columns, repeats of the header and padding are dropped. A row that
     does not fit the header is refused with its line.
     """
-    text = read_text(path)
-    csv.field_size_limit(max(csv.field_size_limit(), _TEXT_BYTES))
     try:
-        if hint := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
-            return _records(_rows(text[hint.end() :], hint[1]))
-        return _records(_rows(text, _delimiter(text[:100_000])))
+        return _records(_table(read_text(path)))
     except _Fault as fault:
         raise fault.in_file(path) from None
+
+
+def split_rows(text: str) -> list[list[str]] | None:
+    """Every row of CSV text as cells, titles included, or None if it is not clearly a table."""
+    try:
+        rows = [row for _, row in _table(text) if any(row)]
+    except _Fault:
+        return None
+    wide = [row for row in rows if len(row) > 1]
+    # Under a header of one cell, rows such as 1,5 are decimals.
+    decimals = len(wide) < len(rows) and all("".join(row).lstrip("-").isdigit() for row in wide)
+    return rows if 2 * len(wide) >= len(rows) and not decimals else None
+
+
+def _table(text: str) -> _Rows:
+    text = _unfenced(text).replace("\0", "")
+    csv.field_size_limit(max(csv.field_size_limit(), _TEXT_BYTES))
+    if hint := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
+        return _rows(text[hint.end() :], hint[1])
+    return _rows(text, _delimiter(text[:100_000]))
 
 
 def _rows(text: str, delimiter: str, *, strict: bool = True) -> _Rows:

@@ -1,0 +1,85 @@
+"""The text in Office XML, whose paragraphs, runs and tables have the same names in all programs."""
+
+from collections.abc import Iterator
+
+from lxml import etree
+
+from hubbub.documents.formats.plain import raised, row
+
+Element = etree._Element
+
+_MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# Deleted and moved-away text, pronunciation guides, and settings (which have tabs of their own).
+_SILENT = {"del", "moveFrom", "rt", "rPh", "pPr", "rPr", "sdtPr", "lstStyle", "tblPr", "tcPr"}
+
+
+def local(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def find(element: Element, name: str) -> Iterator[Element]:
+    return element.iter(f"{{*}}{name}")
+
+
+def attribute(element: Element | None, name: str) -> str | None:
+    items = () if element is None else element.items()
+    return next((str(value) for key, value in items if str(key).rpartition("}")[2] == name), None)
+
+
+def text_of(element: Element) -> str:
+    """A line for each paragraph or row, as the document reads with its changes accepted."""
+    tag = local(element)
+    if tag == "t":
+        return element.text or ""
+    if tag in _SILENT or tag in _MARKS:
+        return _MARKS.get(tag, "")
+    if tag == "AlternateContent":  # one text box, stored for new and for old programs
+        return next(filter(str.strip, map(text_of, element)), "")
+    if tag == "sdt" and element.find("{*}sdtPr/{*}showingPlcHdr") is not None:
+        return ""  # an unfilled field's "Click here to enter text"
+    if tag == "ffData":
+        return _form_field(element)
+    if tag == "tr":
+        return row(_cells(element)) + "\n"
+    if tag == "p":
+        # A text box is anchored anywhere in a sentence, so it is read after the paragraph.
+        runs = [(text_of(child), next(find(child, "txbxContent"), None)) for child in element]
+        words = "".join(text for text, box in runs if box is None)
+        return words + "\n" + "".join(text for text, box in runs if box is not None)
+    text = "".join(map(text_of, element))
+    if tag == "r" and text[-1:].isdigit() and _is_raised(element):
+        return raised(text)
+    if tag == "f" and len(sides := [text_of(e) for e in element if local(e) != "fPr"]) == 2:
+        return "({})/({})".format(*sides)  # a fraction in an equation
+    return f"^{text}" if tag == "sup" and text else f"\n{text}" if tag == "txbxContent" else text
+
+
+def _cells(element: Element) -> Iterator[str]:
+    for child in element:
+        if local(child) == "tc":
+            merged = child.find("{*}tcPr/{*}vMerge")  # Word shows only a merger's first cell
+            yield (
+                ""
+                if merged is not None and attribute(merged, "val") != "restart"
+                else text_of(child)
+            )
+            span = attribute(child.find("{*}tcPr/{*}gridSpan"), "val") or "1"
+            yield from [""] * (min(int(span), 64) - 1)
+        elif local(child) not in _SILENT:
+            yield from _cells(child)
+
+
+def _is_raised(run: Element) -> bool:
+    baseline = attribute(run.find("{*}rPr"), "baseline") or "0"
+    aligned = attribute(run.find("{*}rPr/{*}vertAlign"), "val")
+    return aligned == "superscript" or baseline[0] not in "0-"
+
+
+def _form_field(field: Element) -> str:
+    """An old-style tick box or list, whose value is in its settings and not in any run."""
+    for box in find(field, "checkBox"):
+        states = [*find(box, "checked"), *find(box, "default")]
+        return "☒" if states and attribute(states[0], "val") not in ("0", "false") else "☐"
+    entries = [attribute(entry, "val") or "" for entry in find(field, "listEntry")]
+    chosen = int(attribute(next(find(field, "result"), None), "val") or 0)
+    return "".join(entries[chosen : chosen + 1])

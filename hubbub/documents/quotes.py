@@ -1,0 +1,116 @@
+"""Find a quote in a document, however it was typeset, and never with other words or numbers."""
+
+import re
+import unicodedata
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+__all__ = ["Passage", "Source"]
+
+# Scripts without spaces between words, where a quote may start at any character.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+
+_DASHES = "\\-\u2010-\u2015\u2212\uff0d"
+_LETTER = rf"[^\W\d_⁰¹²³⁴-⁹{UNSPACED}]"
+_TOKEN = re.compile(
+    r"(?P<number>(?:(?<![\w%)])[-\u2013\u2212\uff0d][$€£¥]?)?(?:(?<![\w.])\.)?\d+(?:[.,'’]\d+)*"
+    r"|⁻?[⁰¹²³⁴-⁹]+)"
+    rf"|{_LETTER}+(?:(?:['’\xad]|-\n){_LETTER}+)*"
+    rf"|[^\s|│*_`#^•·▪●\xad\u200b-\u200f\u2060\ufeff{_DASHES}]"
+)
+_QUOTE_MARKS = "\"'‘’‚‛“”„‟«»‹›"
+_ALIKE = str.maketrans(
+    dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys("\u2013\u2212", "-") | {"\xad": ""}
+)
+_SEAM = 1_000  # how far a quote may run on each side of a page break
+_CONTEXT = 160
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """Where a quote is: `text` as the page has it, from offset `start`, and what surrounds it.
+
+    A passage that runs on to the next page has the page on which it starts.
+    """
+
+    page: int
+    start: int
+    text: str
+    before: str
+    after: str
+
+
+class Source:
+    """A document's pages, ready for many look-ups."""
+
+    def __init__(self, pages: Sequence[str]) -> None:
+        self._pages = pages
+        self._indexes: dict[tuple[int, bool], _Index] = {}
+
+    def find(self, quote: str, page: int | None = None) -> Passage | None:
+        """The quote on `page` if it is there, else on the nearest page that has it, else None.
+
+        Spacing, case, ligatures, hyphens, the style of quotation marks, table bars, Markdown's
+        emphasis and punctuation at either end may differ. Words may not, nor be left out, and
+        part of a word or number is no match: `5%` is not in `-5%` or `2.5%`.
+        """
+        quote = unicodedata.normalize("NFC", quote)
+        wanted = "".join(key for key, _ in _tokens(quote)).strip("'.,;:。、")
+        if not any(map(str.isalnum, wanted)):
+            return None
+        numbers = sorted(range(1, len(self._pages) + 1), key=lambda n: abs(n - (page or 1)))
+        for seam in (False, True):
+            for number in numbers:
+                if passage := self._search(wanted, number, seam):
+                    return passage
+        return None
+
+    def _search(self, wanted: str, number: int, seam: bool) -> Passage | None:
+        text, skipped = self._pages[number - 1], 0
+        if seam:
+            if number == len(self._pages) or not text:
+                return None
+            skipped = max(0, text.rfind(" ", 0, max(0, len(text) - _SEAM)))
+            following = self._pages[number]
+            end = following.find(" ", _SEAM)
+            text = f"{text[skipped:]}\n{following if end < 0 else following[:end]}"
+        if (number, seam) not in self._indexes:
+            self._indexes[number, seam] = _Index(text)
+        if not (span := self._indexes[number, seam].find(wanted)):
+            return None
+        start, end = span
+        before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
+        return Passage(number, skipped + start, text[start:end], before, after)
+
+
+def _tokens(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    for token in _TOKEN.finditer(text):
+        key = token[0].replace("-\n", "").casefold()
+        if not key.isalnum() or not key.isascii():
+            key = unicodedata.normalize("NFKC", key).translate(_ALIKE)
+        # The brackets keep cells 1 | 23 from matching 12 | 3.
+        yield f"\2{key}\3" if token["number"] else key, token.span()
+
+
+class _Index:
+    """A text's tokens run together, and where each one came from."""
+
+    def __init__(self, text: str) -> None:
+        keys = []
+        self.edges, self.starts, self.ends = array("q", [0]), array("q"), array("q")
+        for key, (start, end) in _tokens(text):
+            keys.append(key)
+            self.edges.append(self.edges[-1] + len(key))
+            self.starts.append(start)
+            self.ends.append(end)
+        self.joined = "".join(keys)
+
+    def find(self, wanted: str) -> tuple[int, int] | None:
+        at = -1
+        while (at := self.joined.find(wanted, at + 1)) >= 0:
+            first, last = bisect_left(self.edges, at), bisect_left(self.edges, at + len(wanted))
+            if (self.edges[first], self.edges[last]) == (at, at + len(wanted)):
+                return self.starts[first], self.ends[last - 1]
+        return None
