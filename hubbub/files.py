@@ -122,6 +122,9 @@ def read_data(path: _Path) -> Any:
     try:
         if not first:
             raise _Fault("the file holds no data", "Write JSON, TOML or YAML in it.", None)
+        if gap := re.search(r"(?m)^ *+(-|[\w ]++[:=])?\xa0", text):
+            line = text.count("\n", 0, gap.start()) + 1
+            raise _Fault("a pasted no-break space hides the layout", "Retype the spaces.", line)
         table = re.fullmatch(r"\[\[?[\w. -]+\]\]?\s*(#.*)?", first) and "=" in text
         if table or re.match(r"""([\w.-]+|"[^"]*"|'[^']*')\s*=""", first):
             return _plain(_toml(text))
@@ -240,8 +243,6 @@ def _yaml(text: str) -> Any:
                 raise _Fault("a key is not plain text", "Put it in quotes.", line)
             if key.value in found:
                 raise _twice(key.value, line)
-            if key.value.startswith("\xa0"):
-                raise _Fault("the indent has no-break spaces", "Use ordinary spaces.", line)
             found[key.value] = build(next(events), depth)
         bases = found.pop("<<", [])
         for base in bases if isinstance(bases, list) else [bases]:
@@ -252,15 +253,19 @@ def _yaml(text: str) -> Any:
 
     try:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [(start.start_mark.line + 1, build(next(events), 0)) for start in starts]
+        documents = [(start.start_mark, build(next(events), 0)) for start in starts]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         what = getattr(error, "problem", None) or str(error).splitlines()[0]
+        if "nesting" in what:
+            raise _too_deep() from None
         fix = "Indent with spaces, and put quotes round text that holds ': ' or ' #'."
-        raise _Fault(f"not valid YAML ({what})", fix, mark and mark.line + 1) from None
-    filled = [document for document in documents if document[1] is not None]
+        raise _Fault(f"not valid YAML ({what})", fix, mark.line + 1 if mark else None) from None
+    filled: list[Any] = [document for document in documents if document[1] is not None]
     if len(filled) > 1:
-        raise _Fault("a second YAML document starts", "Keep one, without '---'.", filled[1][0])
+        raise _Fault(
+            "a second YAML document starts", "Keep one, without '---'.", filled[1][0].line + 1
+        )
     return filled[0][1] if filled else None
 
 
@@ -308,7 +313,7 @@ def _table(text: str) -> _Rows:
 
 def _rows(text: str, delimiter: str, *, strict: bool = True) -> _Rows:
     """Each row's first line and stripped cells."""
-    text = re.sub(r'(?m)" +$', '"', text)
+    text = re.sub(r'(?m)(?<!")" +$', '"', text)
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
     )

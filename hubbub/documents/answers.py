@@ -54,7 +54,7 @@ def _answer_model(fields: str) -> type[BaseModel]:
         absent = "Empty" if field["many"] else "Null"
         about = f"{field['description']} ({absent} if the text does not state it.)".strip()
         # An alias lets a field have any name: `Due date`, `schema`, `_id`.
-        options = Field([] if field["many"] else None, alias=field["name"], description=about)
+        options: Any = Field([] if field["many"] else None, alias=field["name"], description=about)
         definitions[f"field_{index}"] = kind, options
     config = ConfigDict(extra="forbid", serialize_by_alias=True, json_schema_extra=_ask_for_all)
     return pydantic.create_model("Answer", __config__=config, **definitions)

@@ -23,9 +23,12 @@ _OTHER_KINDS = {
     rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": "an archive",
 }
 _HTML_START = re.compile(
-    r"\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head|body)[\s>]", re.I | re.S
+    r"\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head|body)[\s>]",
+    re.IGNORECASE | re.DOTALL,
 )
-_HTML_FRAGMENT = re.compile(r"\s*<(div|p|table|h[1-6]|meta|title|ul|article|section)[\s>]", re.I)
+_HTML_FRAGMENT = re.compile(
+    r"\s*<(div|p|table|h[1-6]|meta|title|ul|article|section)[\s>]", re.IGNORECASE
+)
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
 _LIGATURES = re.compile("[\ufb00-\ufb06]")
 
@@ -64,7 +67,7 @@ def extract(
     except MemoryError:
         reason = too_large("Reading it", limits.MAX_MEMORY_BYTES, "bytes of memory").reason
         return Document("too_large", reason, kind)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         # A library's own message may hold an address, which would differ from run to run.
         reason = f"The file is damaged or cut short ({type(error).__name__}). Save it again."
         return Document("error", reason, kind)
@@ -76,7 +79,9 @@ def _is_wrapped_pdf(data: bytes) -> bool:
 
 
 def _refuse_other_kinds(data: bytes) -> None:
-    what = next((what for start, what in _OTHER_KINDS.items() if re.match(start, data, re.S)), None)
+    what = next(
+        (what for start, what in _OTHER_KINDS.items() if re.match(start, data, re.DOTALL)), None
+    )
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable("password", "The file needs a password. Save a copy without one.")

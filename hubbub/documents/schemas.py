@@ -83,8 +83,8 @@ def _python_class(path: str, name: str | None) -> type[BaseModel]:
     sys.modules[module.__name__] = module  # pydantic looks here for names in quoted annotations
     sys.path.insert(0, folder)
     try:
-        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
+        exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # noqa: S102
+    except (Exception, SystemExit) as error:  # noqa: BLE001
         raise BadInput(f"{path} raised {type(error).__name__}: {error}.", "Correct it.") from None
     finally:
         sys.path.remove(folder)
@@ -118,7 +118,7 @@ def _parts(model: type[BaseModel]) -> set[str]:
 def _schema_of(model: type[BaseModel]) -> Schema:
     try:
         return model.model_json_schema(by_alias=False)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         fault = f"has a type that JSON cannot hold: {str(error).splitlines()[0]}."
         raise BadInput(fault, "Use text, numbers, dates, lists and other models.") from None
 

@@ -1,4 +1,4 @@
-"""A summary made of a document's own sentences, with no model and no list of any language's words."""
+"""A summary made of a document's own sentences, with no model and no word lists."""
 
 import math
 import re

@@ -55,7 +55,8 @@ def _text(root: LexborNode) -> str:
                 out.append(words)
         elif tag in ("input", "select"):
             if value := _value(node):
-                out.append(f" {value} ")
+                _separate(out, "label")
+                out.append(f"{value} ")
         elif tag not in _SILENT:
             _separate(out, tag)
             verbatim += tag in ("pre", "textarea")

@@ -56,7 +56,7 @@ class Package:
         try:
             return etree.fromstring(data, _PARSER)
         except etree.XMLSyntaxError as error:
-            if error.code == 2:  # libxml2's XML_ERR_NO_MEMORY
+            if getattr(error, "code", None) == 2:  # libxml2's XML_ERR_NO_MEMORY
                 raise MemoryError from None
             raise
 

@@ -1,4 +1,4 @@
-"""A PDF's pages by pdfium, with its form values, and a count of the pages that are only pictures."""
+"""A PDF's pages by pdfium, with its form values, and which pages are only pictures."""
 
 import ctypes
 import io
@@ -36,7 +36,7 @@ def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
 
         return pypdf.PdfReader(io.BytesIO(data))
 
-    pages, scanned, damaged, recognized = [], [], [], []
+    pages, scanned, damaged, recognized = list[str](), list[int](), list[int](), list[int]()
     room = limits.MAX_CHARACTERS
     with closing(pdf):
         if len(pdf) > limits.MAX_PAGES:
@@ -116,7 +116,7 @@ def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], An
             if not any(str(font.get_object().get("/Encoding")).endswith("V") for font in fonts):
                 return text
         other: str = other_page.extract_text()
-    except Exception:
+    except Exception:  # noqa: BLE001
         return text  # pdfium's reading stands
     if _letters(other) > 1.2 * _letters(text):
         return other

@@ -20,7 +20,7 @@ def read(text: str, kind: str) -> Document:
     if kind == "csv" and (rows := split_rows(text)):
         return Document(pages=["\n".join(row(cells) for cells in rows if any(cells))])
     if kind == "markdown":
-        front = found[1] if (found := re.match(r"---\n(.*?)\n---", text, re.S)) else ""
+        front = found[1] if (found := re.match(r"---\n(.*?)\n---", text, re.DOTALL)) else ""
         claims = {k: v.strip("\"' ") for k, v in re.findall(r"(?m)^(title|author):(.+)", front)}
         heading = re.match(r"\s*# (.+)", text[found.end() :] if found else text)
         title = claims.get("title") or (heading[1] if heading else None)
@@ -47,7 +47,7 @@ def raised(text: str) -> str:
 def declared_encoding(data: bytes) -> str | None:
     """The encoding that an HTML page's head claims, read as a browser reads it."""
     claim = re.search(
-        rb"<(?:meta[^>]*charset|\?xml[^>]*encoding)=[\"' ]*([\w-]+)", data[:4096], re.I
+        rb"<(?:meta[^>]*charset|\?xml[^>]*encoding)=[\"' ]*([\w-]+)", data[:4096], re.IGNORECASE
     )
     name = claim[1].decode().lower() if claim else ""
     # Editors write the Western default whatever the page holds, so detection knows better.

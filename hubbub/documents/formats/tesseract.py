@@ -37,7 +37,7 @@ def _options() -> tuple[str, ...]:
 
 
 def _run(*arguments: str, data: bytes = b"") -> str:
-    done = subprocess.run(["tesseract", *arguments], input=data, capture_output=True)
+    done = subprocess.run(["tesseract", *arguments], input=data, capture_output=True, check=False)
     if done.returncode:
         raise Unreadable("error", "Tesseract failed. Check that its language data is installed.")
     return done.stdout.decode(errors="replace")
