@@ -124,6 +124,7 @@ def _finish(found: Document) -> Document:
 
 def _tidy(text: str) -> str:
     """One spelling for what looks the same, and nothing that a terminal would obey."""
+    text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\xa0", " ")
     text = "\n".join(_CONTROLS.sub("", line).rstrip() for line in text.splitlines())
     text = _LIGATURES.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     return unicodedata.normalize("NFC", re.sub(r"\n{3,}", "\n\n", text).strip("\n"))

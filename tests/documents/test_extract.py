@@ -32,6 +32,11 @@ def test_only_real_hyphens_outlast_a_line_end():
     assert text == "A well-known warehouse is well-known here."
 
 
+def test_an_arabic_ligature_keeps_its_letters_in_order():
+    data = make.pdf("cba", glyphs={"a": "س", "b": "لا", "c": "م"})
+    assert extract("a.pdf", data).text == "سلام"
+
+
 def test_a_partly_scanned_pdf_says_which_pages_were_not_read():
     stamped = Scan("Second scan")
     stamped.stamp = "Page 3"
@@ -80,6 +85,15 @@ def test_slides_come_in_the_order_shown_with_their_notes():
 def test_each_sheet_is_a_page():
     found = extract("a.xlsx", make.xlsx(Cups=[["Team", 13, 0.1 + 0.2]], Blank=[], Far={"Z900": 1}))
     assert found.pages == ["Cups\nTeam | 13 | 0.3", "", "Far\n1"]
+
+
+def test_a_sheets_printed_footer_is_text():
+    data = make.xlsx(Plan=[[1]], footer='&L&"Arial,Bold"&12R&&D only&R&P')
+    assert extract("a.xlsx", data).text == "Plan\n1\nR&D only"
+
+
+def test_pasted_spaces_and_terminal_colours_are_not_text():
+    assert extract("a.txt", "\x1b[32mall\xa0good\x1b[0m".encode()).text == "all good"
 
 
 def test_html_gives_what_a_browser_shows():

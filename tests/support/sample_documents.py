@@ -25,8 +25,11 @@ class Scan(str):
     stamp = ""
 
 
-def pdf(*pages, title="", author="", fields=None):
-    """A page for each text or `Scan`. `fields` are filled form fields on the first page."""
+def pdf(*pages, title="", author="", fields=None, glyphs=None):
+    """A page for each text or `Scan`. `fields` are filled form fields on the first page.
+
+    `glyphs` gives letters another meaning, as an embedded font does: `{"a": "ffi"}`.
+    """
     objects = [
         b"",
         b"",
@@ -45,6 +48,10 @@ def pdf(*pages, title="", author="", fields=None):
     def literal(text):
         return b"<%s>" % text.encode("cp1252").hex().encode()
 
+    if glyphs:
+        pairs = (f"<{ord(k):02x}> <{v.encode('utf-16-be').hex()}>\n" for k, v in glyphs.items())
+        meanings = stream(f"{len(glyphs)} beginbfchar\n{''.join(pairs)}endbfchar".encode())
+        objects[2] = objects[2][:-2] + b"/ToUnicode %s>>" % meanings
     widget = b"<</Type/Annot/Subtype/Widget/FT/Tx/Rect[72 72 300 90]/T%s/V%s>>"
     widgets = b" ".join(add(widget % (literal(k), literal(v))) for k, v in (fields or {}).items())
     kids = []
@@ -158,7 +165,7 @@ def pptx(*slides, notes=None):
     return _office("ppt/presentation.xml", parts)
 
 
-def xlsx(**sheets):
+def xlsx(*, footer="", **sheets):
     """Each sheet is a list of rows (up to 26 wide), or a mapping such as `{"B7": 12}`."""
     listed = "".join(
         f'<sheet name="{name}" sheetId="{i + 1}" r:id="r{i}"/>' for i, name in enumerate(sheets)
@@ -179,7 +186,9 @@ def xlsx(**sheets):
             number = int("".join(filter(str.isdigit, place)))
             by_row.setdefault(number, []).append(f'<c r="{place}"{inner}</c>')
         data = "".join(f'<row r="{y}">{"".join(row)}</row>' for y, row in by_row.items())
-        parts[f"xl/{target}"] = f"<worksheet {_SHEETS}><sheetData>{data}</sheetData></worksheet>"
+        margin = f"<headerFooter><oddFooter>{escape(footer)}</oddFooter></headerFooter>"
+        body = f"<sheetData>{data}</sheetData>{margin}"
+        parts[f"xl/{target}"] = f"<worksheet {_SHEETS}>{body}</worksheet>"
     return _office("xl/workbook.xml", parts)
 
 

@@ -8,6 +8,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from html import unescape
 from urllib.parse import unquote
 
 from lxml import etree
@@ -158,8 +159,10 @@ def _sheets(package: Package) -> list[str]:
     # Calamine unpacks parts by itself, and lays each sheet out in full.
     for part in package.related(package.main, "sharedStrings", "styles"):
         package.unpack(part)
+    margins = {}
     for _, part in sheets:
-        _refuse_sprawl(package.unpack(part))
+        _refuse_sprawl(data := package.unpack(part))
+        margins[part] = _margins(data)
     book = CalamineWorkbook.from_filelike(io.BytesIO(package.data))
     pages, room = [], limits.MAX_CHARACTERS
     for sheet, part in sheets:
@@ -173,7 +176,7 @@ def _sheets(package: Package) -> list[str]:
             root = package.xml(extra)
             notes = [f"{c.get('ref')}: {text_of(c)}" for c in find(root, "comment")]
             lines += filter(str.strip, notes or [text_of(root), *_figures(package, extra)])
-        pages.append("\n".join([name, *lines]) if lines else "")
+        pages.append("\n".join([name, *lines, *margins[part]]) if lines else "")
     return pages
 
 
@@ -188,6 +191,14 @@ def _refuse_sprawl(sheet: bytes) -> None:
         raise Unreadable(
             "too_large", f"{reason} Delete stray cells far from the data, or split it."
         )
+
+
+def _margins(sheet: bytes) -> list[str]:
+    """A sheet's printed header and footer, without the codes for place, font and page number."""
+    found = re.findall(rb"<(?:\w+:)?(?:odd|even|first)(?:Header|Footer)\b[^>]*>([^<]+)", sheet)
+    texts = (unescape(text.decode(errors="replace")) for text in found)
+    codes = re.compile(r'&(?:(&)|"[^"]*"|K[\dA-F+-]{6}|\d+|[A-Z])')
+    return list(dict.fromkeys(" ".join(codes.sub(lambda m: m[1] or " ", t).split()) for t in texts))
 
 
 def _cell(value: object) -> str:
