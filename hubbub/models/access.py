@@ -38,6 +38,7 @@ class Endpoint:
         self._problem = self._find_problem(url)
         # A client is built on this before the first request, so it must be readable.
         self.url = official if self._problem else url
+        self.host = urlsplit(self.url).netloc.rpartition("@")[2]
 
     def _find_problem(self, url: str) -> tuple[Literal["auth", "bad_request"], str] | None:
         try:

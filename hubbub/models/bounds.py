@@ -13,7 +13,7 @@ DEFAULT_MAX_TURNS = 8
 
 _FRAME = 16  # role markers, for each entry, tool call and tool result
 _TEMPLATE = 64  # a chat template's opening and its default system prompt
-_TOOL_PROMPT = 1000  # what a server adds to explain tools or a schema
+TOOL_PROMPT = 1000  # what a server adds to explain tools or a schema
 _SDK_PROMPT = 200  # the Agent SDK's opening sentence
 _SDK_TOOLS = 60_000  # the definitions of built-in and MCP tools, and the preset prompt
 _SDK_RESULTS = 8_000  # the tool results of one turn, on average
@@ -29,7 +29,7 @@ def api_bound(request: Request) -> Tokens:
         total += sum(_FRAME + _text(r.call_id + r.content) for r in entry.tool_results)
     if request.schema is not None or request.tools:
         # An OpenAI-compatible server is sent the schema twice: to read, and to enforce.
-        total += _TOOL_PROMPT + 2 * _data(request.schema) + _data(request.tools)
+        total += TOOL_PROMPT + 2 * _data(request.schema) + _data(request.tools)
     return Tokens(input=total, output=request.max_tokens)
 
 

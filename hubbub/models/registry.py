@@ -51,7 +51,7 @@ def _guess(spec: str) -> str | None:
 
 
 def open_backend(spec: str, access: Access) -> OpenBackend:
-    """Import the SDK and build the backend, in any thread. A missing key shows at the first call."""
+    """Import the SDK and build the backend, in any thread. A missing key fails each call."""
     check_spec(spec)
     if spec.startswith("claude-"):
         from hubbub.models.agent_sdk import AgentSdk

@@ -23,7 +23,6 @@ import socket
 import threading
 
 from aiohttp import web
-
 from support.model_wire import (
     BAD_KEY,
     CUT_OFF,
@@ -49,8 +48,21 @@ from support.model_wire import (
 )
 
 __all__ = [
-    *("BAD_KEY", "CUT_OFF", "DROP", "GARBAGE", "NO_CREDIT", "NO_SUCH_MODEL", "OVERLOAD"),
-    *("REFUSAL", "STALL", "TOO_LONG", "Call", "ModelServer", "Seen", "Status", "default_answer"),
+    "BAD_KEY",
+    "CUT_OFF",
+    "DROP",
+    "GARBAGE",
+    "NO_CREDIT",
+    "NO_SUCH_MODEL",
+    "OVERLOAD",
+    "REFUSAL",
+    "STALL",
+    "TOO_LONG",
+    "Call",
+    "ModelServer",
+    "Seen",
+    "Status",
+    "default_answer",
 ]
 
 
@@ -124,7 +136,7 @@ class ModelServer:
             if inspect.isawaitable(answer):
                 answer = await answer
             return default_answer(seen) if answer is None else answer
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - raised again when the server stops
             self._errors.append(error)
             return Status(400, message=f"The test's answer function raised {error!r}")
 

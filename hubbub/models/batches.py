@@ -1,0 +1,106 @@
+"""Anthropic's Message Batches: many exchanges at half the price, within a day."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import anthropic
+import httpx2
+
+from hubbub.models import wire
+from hubbub.models.access import Access, Endpoint
+from hubbub.models.messages_api import open_client, sorted_failures, to_body
+from hubbub.models.messages_format import MALFORMED, Json, to_reply
+from hubbub.models.protocol import BackendError, Reply, Request, Tokens
+
+MAX_ITEMS = 100_000
+MAX_BYTES = 256_000_000
+
+_PATH = "/v1/messages/batches"
+
+
+class Batches:
+    """Neither method retries. Both raise `BackendError`."""
+
+    def __init__(self, access: Access, *, timeout_s: float = 600) -> None:
+        self._endpoint = Endpoint(access, "ANTHROPIC")
+        self._client = open_client(self._endpoint, timeout_s)
+
+    async def submit(self, items: Mapping[str, tuple[str, Request]]) -> str:
+        """Send requests, each under an id and with its model's spec, and return the batch's id.
+
+        An id of more than 64 letters, digits, `_` and `-` travels as a hash, which `collect`
+        turns back only if it is given `requests`.
+        """
+        self._endpoint.check()
+        requests = [
+            {"custom_id": _wire_id(name), "params": to_body(_model(spec), request)}
+            for name, (spec, request) in items.items()
+        ]
+        content = wire.encode({"requests": requests})
+        if not 0 < len(items) <= MAX_ITEMS or len(content) > MAX_BYTES:
+            message = (
+                f"A batch holds 1 to {MAX_ITEMS:,} requests and at most {MAX_BYTES:,} bytes; "
+                f"this one has {len(items):,} and {len(content):,}."
+            )
+            raise BackendError("bad_request", message, tokens=Tokens())
+        with sorted_failures(self._endpoint):
+            response = await self._client.post(_PATH, cast_to=httpx2.Response, content=content)
+            return str(wire.decode(response.content)["id"])
+
+    async def collect(
+        self, batch_id: str, requests: Mapping[str, Request] | None = None
+    ) -> dict[str, Reply | BackendError] | None:
+        """Return each id's reply or failure, or None while the batch is being worked on.
+
+        Every id of `requests` is in the result.
+        """
+        self._endpoint.check()
+        path = f"{_PATH}/{quote(batch_id, safe='')}"
+        names = {_wire_id(name): name for name in requests or ()}
+        missing = BackendError("server", f"Batch {batch_id} has no result for this request.")
+        results: dict[str, Reply | BackendError] = dict.fromkeys(names.values(), missing)
+        with sorted_failures(self._endpoint):
+            try:
+                status = await self._client.get(path, cast_to=httpx2.Response)
+            except anthropic.NotFoundError:
+                message = f"The API does not know batch {batch_id}. Use the key that sent it."
+                raise BackendError("bad_request", message) from None
+            if wire.decode(status.content)["processing_status"] != "ended":
+                return None
+            # Not `results_url`: the key goes to the configured host alone.
+            response = await self._client.get(f"{path}/results", cast_to=httpx2.Response)
+            for line in filter(bytes.strip, response.content.splitlines()):
+                item = wire.decode(line)
+                results[names.get(item["custom_id"], item["custom_id"])] = self._read(item)
+        return results
+
+    def _read(self, item: Json) -> Reply | BackendError:
+        try:
+            result = item["result"]
+            if result["type"] == "succeeded":
+                return to_reply(result["message"])
+            if result["type"] == "errored":
+                detail = result["error"].get("error", result["error"])
+                status = 400 if detail.get("type") == "invalid_request_error" else 500
+                return wire.status_error(self._endpoint, status, {}, detail)
+            message = f"The batch ended before this request was served ({result['type']})."
+            return BackendError("timeout", message, tokens=Tokens())
+        except MALFORMED:
+            return wire.foreign_reply(self._endpoint)
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+
+def _model(spec: str) -> str:
+    if not spec.startswith(("anthropic:", "claude-")):
+        message = f"Message Batches cannot serve {spec}. Use an anthropic:NAME model."
+        raise BackendError("unsupported", message, tokens=Tokens())
+    return spec.removeprefix("anthropic:")
+
+
+def _wire_id(name: str) -> str:
+    fits = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)
+    return name if fits else hashlib.sha256(name.encode()).hexdigest()

@@ -1,0 +1,149 @@
+"""The loopback door between the Agent SDK's CLI and the Messages API.
+
+The CLI makes requests of its own accord (after a refusal, a cut-off or a text answer), drops their
+usage and `Retry-After`, and waits for ever on a stalled stream. No option changes that. So its only
+way out is this gate, which holds the key, lets through what an ask has reserved, and counts it.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, field
+
+import httpx2
+from aiohttp import web
+
+from hubbub.models import wire
+from hubbub.models.access import Endpoint
+from hubbub.models.messages_format import MALFORMED, Json, MessageStream, to_tokens
+from hubbub.models.protocol import BackendError, Tokens
+
+_FORWARDED = ("anthropic-", "user-agent", "x-app", "accept", "content-type")
+
+
+@dataclass
+class Permit:
+    """One ask's right to the API, and what came of it."""
+
+    prepare: Callable[[Json], Json]  # finishes the CLI's request, or raises `BackendError`
+    is_last: Callable[[Json], bool]  # whether this reply ends the ask
+    requests_left: int
+    input_left: int | None = None  # None when `prepare` alone bounds the request
+    replies: list[Json] = field(default_factory=list)
+    unsettled: int = 0  # requests that were sent and whose usage is not known
+    error: BackendError | None = None
+    exhausted: bool = False
+
+    @property
+    def tokens(self) -> Tokens:
+        counts = (astuple(to_tokens(reply["usage"])) for reply in self.replies)
+        return Tokens(*map(sum, zip(*counts, strict=True)))
+
+
+class Gate:
+    """A CLI shows a ticket in place of a key, and `permits` says what that ticket may do now."""
+
+    def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
+        self.permits: dict[str, Permit] = {}
+        self._endpoint = endpoint
+        self._client = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
+            limits=httpx2.Limits(max_connections=None),
+        )
+        self._runner: web.ServerRunner | None = None
+        self._opening = asyncio.Lock()
+        self._url = ""
+
+    async def open(self) -> str:
+        """Start listening, once, and return the address."""
+        async with self._opening:
+            if not self._url:
+                server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+                self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+                await self._runner.setup()
+                listener = socket.create_server(("127.0.0.1", 0))
+                await web.SockSite(self._runner, listener).start()
+                self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return self._url
+
+    async def aclose(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+            self._runner = None
+        await self._client.aclose()
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        permit = self.permits.get(http.headers.get("x-api-key", ""))
+        if permit is None or http.path != "/v1/messages":
+            return _turned_away()
+        asked = wire.decode(await http.content.read())
+        if permit.error:
+            return _turned_away()
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        try:
+            content = wire.encode(permit.prepare(asked)) if permit.requests_left else b""
+            if not content or (permit.input_left is not None and len(content) > permit.input_left):
+                permit.exhausted = True
+                return _turned_away()
+            await self._relay(http, content, permit, response)
+        except BackendError as error:
+            permit.error = error
+        except httpx2.HTTPError as error:
+            permit.error = wire.transport_error(self._endpoint, error)
+        except MALFORMED:
+            permit.error = wire.foreign_reply(self._endpoint)
+        except ConnectionError:
+            return response  # The CLI has died, which its own pipes report.
+        if permit.error and permit.error.tokens == Tokens():
+            permit.unsettled = max(0, permit.unsettled - 1)
+        return response if response.prepared else _turned_away()
+
+    async def _relay(
+        self, http: web.BaseRequest, content: bytes, permit: Permit, response: web.StreamResponse
+    ) -> None:
+        endpoint = self._endpoint
+        headers = {k.lower(): v for k, v in http.headers.items()}
+        headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
+        headers |= {"x-api-key": endpoint.key, "accept-encoding": "gzip"}
+        permit.requests_left -= 1
+        permit.unsettled += 1
+        if permit.input_left is not None:
+            permit.input_left -= len(content)
+        url = endpoint.url + http.path_qs
+        async with self._client.stream("POST", url, content=content, headers=headers) as source:
+            if not source.is_success:
+                body = wire.decode(await source.aread()) or source.text
+                raise wire.status_error(endpoint, source.status_code, source.headers, body)
+            await response.prepare(http)
+            stream, rest = MessageStream(), b""
+            async for chunk in source.aiter_bytes():
+                # Split as bytes: text may hold separators that Unicode counts as line ends.
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    if line.startswith(b"data:") and not stream.done:
+                        self._note(wire.decode(line[5:]), stream, permit, len(content))
+                await response.write(chunk)
+        if not stream.message:
+            raise wire.foreign_reply(endpoint)
+        if not stream.done:
+            raise BackendError("connection", f"{endpoint.host} ended its reply early.")
+
+    def _note(self, event: Json, stream: MessageStream, permit: Permit, reserved: int) -> None:
+        if event["type"] == "error":
+            raise wire.status_error(self._endpoint, 200, {}, event)
+        stream.add(event)
+        if stream.done:
+            used = to_tokens(stream.message["usage"])
+            permit.replies.append(stream.message)
+            permit.unsettled -= 1
+            if permit.input_left is not None:
+                permit.input_left += reserved - used.input
+            if permit.is_last(stream.message):
+                permit.requests_left = 0
+
+
+def _turned_away() -> web.Response:
+    # After a 400 the CLI would try again with features switched off; a 500 it accepts.
+    error = {"type": "api_error", "message": "Hubbub allows no further request for this ask."}
+    body = {"type": "error", "error": error}
+    return web.json_response(body, status=500, headers={"x-should-retry": "false"})
