@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import anyio
 import claude_agent_sdk as sdk
 
 from hubbub.models import wire
@@ -34,6 +33,7 @@ from hubbub.models.protocol import BackendError, Reply, Request, Tokens
 MAX_PROCESSES = 32
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_SEARCH = "WebSearch"
 _START_TIMEOUT_S = 120
 # The CLI stops sending when it believes that its own history fills the model's window.
 _MOST_LOAD = 100_000
@@ -81,31 +81,35 @@ class AgentSdk:
     async def _ask(self, cli: Cli, request: Request, permit: Permit) -> list[sdk.Message]:
         """Return the CLI's messages, or none and an error in `permit` if it did not finish."""
         self._gate.permits[cli.ticket] = permit
+        ready = cli.started
         try:
-            if not cli.started:
+            if not ready:
                 async with asyncio.timeout(_START_TIMEOUT_S):
                     await cli.start(await self._gate.open(), request.system, self._options(request))
+                ready = True
             messages = await cli.ask(_prompt(request))
             if messages and isinstance(messages[-1], sdk.ResultMessage):
                 return messages
-            reason = "it gave no result"
-        except (sdk.ClaudeSDKError, OSError, anyio.BrokenResourceError) as error:
+            raise sdk.CLIConnectionError("it gave no result")
+        except Exception as error:  # noqa: BLE001 - the SDK also raises bare Exceptions
             reason = " ".join(cli.stderr) or str(error).partition("\n")[0] or type(error).__name__
-        except Exception as error:
-            # The SDK reports a failed handshake as a bare Exception.
-            if type(error) is not Exception:
-                raise
-            reason = " ".join(cli.stderr) or str(error)
+            reason = self._endpoint.redact(reason)[:500]
+            killed = (getattr(error, "exit_code", None) or 0) < 0 or isinstance(error, OSError)
+            if isinstance(error, sdk.CLINotFoundError) or (
+                request.sdk_options and not ready and not killed
+            ):
+                permit.error = _unsupported(f"The Claude CLI cannot start like this: {reason}")
+            elif permit.error is None:
+                permit.error = BackendError("connection", f"The Claude CLI stopped: {reason}")
+            return []
         finally:
             del self._gate.permits[cli.ticket]
-        message = f"The Claude CLI stopped: {self._endpoint.redact(reason)[:500]}"
-        permit.error = permit.error or BackendError("connection", message)
-        return []
 
     def _options(self, request: Request) -> Json:
         options: Json = {"model": self._model, "effort": request.effort}
         options |= request.sdk_options or {}
         options["max_turns"] = max_turns(request)
+        options["disallowed_tools"] = [*options.get("disallowed_tools", ()), _SEARCH]
         limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_tokens)}
         options["env"] = limit | options.get("env", {})
         if request.schema is not None:
@@ -151,7 +155,15 @@ def _unsupported(message: str) -> BackendError:
 def _check_options(request: Request) -> None:
     if request.effort and request.effort not in _EFFORTS:
         raise _unsupported(f"The effort {request.effort!r} is not one of {', '.join(_EFFORTS)}.")
-    for name in request.sdk_options or ():
+    options = request.sdk_options or {}
+    if options.get("max_turns") not in (None, max_turns(request)):
+        raise _unsupported("max_turns in sdk_options must be a whole number above zero.")
+    if _SEARCH in (options.get("tools") or ()):
+        raise _unsupported(
+            f"{_SEARCH} is billed by the search, so no cap could hold. "
+            "Take it out of the tools in sdk_options, and search with a tool of your own."
+        )
+    for name in options:
         if name in _RESERVED:
             raise _unsupported(f"Hubbub sets {name!r} itself. Take it out of sdk_options.")
         if name not in sdk.ClaudeAgentOptions.__dataclass_fields__:
@@ -213,13 +225,12 @@ def _conclude(request: Request, permit: Permit, messages: list[sdk.Message]) -> 
     reply = to_reply(last | {"content": content})
     if result.structured_output is not None and not reply.tool_calls:
         reply = Reply(json.dumps(result.structured_output, ensure_ascii=False))
-    elif reply.stop == "end" and (permit.exhausted or result.subtype.startswith("error_max")):
+    elif reply.stop == "end" and len(content) < len(last["content"]) and result.is_error:
         message = (
             f"The agent had no answer after {len(permit.replies)} turns of the Agent SDK. "
             "Raise max_turns in its sdk_options."
         )
-        if len(content) < len(last["content"]):
-            raise BackendError("bad_request", message, tokens=tokens)
+        raise BackendError("bad_request", message, tokens=tokens)
     return dataclasses.replace(reply, tokens=tokens, activity=tuple(_activity(messages, names)))
 
 

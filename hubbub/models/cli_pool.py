@@ -82,7 +82,7 @@ class Cli:
             "stderr": self.stderr.append,
         }
         extra_args = {"no-session-persistence": None, **options.get("extra_args", {})}
-        fixed = {"env": env, "extra_args": extra_args, "verbatim_prompts": True}
+        fixed: dict[str, Any] = {"env": env, "extra_args": extra_args, "verbatim_prompts": True}
         self._client = ClaudeSDKClient(ClaudeAgentOptions(**(isolated | dict(options) | fixed)))
         self._connecting = asyncio.create_task(self._client.connect())
         await asyncio.shield(self._connecting)

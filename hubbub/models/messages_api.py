@@ -26,6 +26,7 @@ from hubbub.models.messages_format import (
 from hubbub.models.protocol import BackendError, Reply, Request
 from hubbub.models.strict_schema import strict_schema
 
+_PATH = "/v1/messages"
 # Networks drop a connection that is silent for minutes, so a long reply is streamed.
 _STREAM_ABOVE_TOKENS = 4096
 
@@ -45,14 +46,14 @@ class MessagesApi:
             if request.max_tokens > _STREAM_ABOVE_TOKENS:
                 return to_reply(await self._stream(body))
             response = await self._client.post(
-                "/v1/messages", cast_to=httpx2.Response, content=wire.encode(body)
+                _PATH, cast_to=httpx2.Response, content=wire.encode(body)
             )
             return to_reply(wire.decode(response.content))
 
     async def _stream(self, body: Json) -> Json:
         stream = MessageStream()
         events: anthropic.AsyncStream[Any] = await self._client.post(
-            "/v1/messages",
+            _PATH,
             cast_to=object,
             content=wire.encode(body | {"stream": True}),
             stream=True,
@@ -71,8 +72,29 @@ class MessagesApi:
         await self._client.close()
 
 
+class _Client(anthropic.AsyncAnthropic):
+    """Works out a message's address and headers once, since only its body differs."""
+
+    _template: httpx2.Request | None = None
+
+    def _build_request(self, options: Any, **rest: Any) -> httpx2.Request:
+        if options.url != _PATH:
+            return super()._build_request(options, **rest)
+        if self._template is None:
+            self._template = super()._build_request(options, **rest)
+            del self._template.headers["content-length"]
+        like = self._template
+        return httpx2.Request(
+            "POST",
+            like.url,
+            headers=like.headers,
+            content=options.content,
+            extensions=dict(like.extensions),
+        )
+
+
 def open_client(endpoint: Endpoint, timeout_s: float) -> anthropic.AsyncAnthropic:
-    return anthropic.AsyncAnthropic(
+    return _Client(
         api_key=endpoint.key,
         base_url=endpoint.url,
         max_retries=0,

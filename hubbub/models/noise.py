@@ -109,10 +109,8 @@ class _Sampler:
 
     def union(self, schema: dict[str, Any], key: str, depth: int) -> Any:
         options = schema[key]
-        # A Decimal is a bounded number or a string, and the string's schema omits the bounds.
-        if [option.get("type") for option in options[:2]] == ["number", "string"] and (
-            options[0].keys() - {"type"} or "(?!" in options[1].get("pattern", "")
-        ):
+        # A Decimal is a number or a string, and the string's schema does not say of digits.
+        if [option.get("type") for option in options[:2]] == ["number", "string"]:
             options = [options[0], *options[2:]]
         if depth >= _SHALLOW:
             heights = [self.height(option, ()) for option in options]
@@ -140,10 +138,11 @@ class _Sampler:
 
     def mapping(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
         required = schema.get("required", ())
+        # A union's tag is needed even when it has a default.
         result = {
             name: self.value(part, depth)
             for name, part in schema.get("properties", {}).items()
-            if depth < _SHALLOW or name in required
+            if depth < _SHALLOW or name in required or "const" in part or "enum" in part
         }
         keys = {"type": "string"} | schema.get("propertyNames", {})
         values = schema.get("additionalProperties", True)

@@ -98,8 +98,7 @@ def status_error(
     if fault is None and 300 <= status < 500:
         found = (name for name, words in _BY_TEXT.items() if re.search(words, text.lower()))
         fault = next(found, "bad_request")
-    text = " ".join(endpoint.redact(text).split())[:500]
-    text = "".join(character for character in text if character.isprintable())
+    text = _one_line(endpoint, text)
     # A stream had begun, or a gateway gave up on a model that may have gone on working.
     maybe_billed = status in (200, 408, 504, 524)
     return BackendError(
@@ -121,13 +120,19 @@ def transport_error(endpoint: Endpoint, error: BaseException) -> BackendError:
         return BackendError("connection", message, tokens=Tokens())
     if any("Timeout" in type(link).__name__ for link in chain):
         return BackendError("timeout", f"{endpoint.host} went silent.")
-    reason = endpoint.redact(str(chain[-1]) or type(chain[-1]).__name__)[:200]
+    reason = _one_line(endpoint, str(chain[-1]) or type(chain[-1]).__name__)
     return BackendError("connection", f"The connection to {endpoint.host} broke: {reason}")
 
 
 def foreign_reply(endpoint: Endpoint) -> BackendError:
     message = f"{endpoint.host} sent something that is not a model's reply. Check the base URL."
     return BackendError("server", message)
+
+
+def _one_line(endpoint: Endpoint, text: str) -> str:
+    """A server's words, fit for a log or a terminal."""
+    text = " ".join(endpoint.redact(text).split())[:500]
+    return "".join(character for character in text if character.isprintable())
 
 
 def _retry_after_s(headers: Mapping[str, str]) -> float | None:

@@ -121,6 +121,16 @@ def test_the_model_sees_the_requests_history_and_no_other(rig):
     assert "trout" not in json.dumps(rig.seen.body)
 
 
+def test_calls_made_at_once_get_their_own_answers(rig):
+    async def together():
+        calls = [rig.backend.complete(rig.request("?" * n, context=str(n))) for n in (1, 20, 300)]
+        return await asyncio.gather(*calls)
+
+    rig.server.answer = lambda seen: str(len(seen.prompt))
+
+    assert [reply.text for reply in rig.run(together())] == ["1", "20", "300"]
+
+
 def test_who_is_asking_is_never_sent(rig):
     rig.ask("Yes", agent="ada-the-agent", seed=987654321)
 
