@@ -1,0 +1,1 @@
+"""Agents, the arbiter, their doors, and the hosts that hold them."""

@@ -1,0 +1,96 @@
+"""Hubbub: a runtime for multi-agent simulation on Ray.
+
+Names are loaded when they are first used, so that importing this costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hubbub.actors.agent import Agent, Arbiter
+    from hubbub.actors.failure import Failure
+    from hubbub.actors.tick import Tick
+    from hubbub.actors.tool import tool
+    from hubbub.actors.turn import Turn
+    from hubbub.actors.world import Crowd, World, scenario
+    from hubbub.bus.message import Kind, Message
+    from hubbub.errors import (
+        BadInput,
+        HubbubError,
+        InvalidAnswer,
+        ModelError,
+        ModelTimeout,
+        PrivateTopic,
+        ToolDenied,
+        ToolError,
+        UnknownAgent,
+        Unsendable,
+    )
+    from hubbub.runtime.effects import approve
+    from hubbub.runtime.many import run_many
+    from hubbub.runtime.result import Result
+    from hubbub.runtime.runs import arun, fork, replay, resume, run
+
+_HOMES = {
+    "actors.agent": "Agent Arbiter",
+    "actors.failure": "Failure",
+    "actors.tick": "Tick",
+    "actors.tool": "tool",
+    "actors.turn": "Turn",
+    "actors.world": "Crowd World scenario",
+    "bus.message": "Kind Message",
+    "errors": "BadInput HubbubError InvalidAnswer ModelError ModelTimeout PrivateTopic "
+    "ToolDenied ToolError UnknownAgent Unsendable",
+    "runtime.effects": "approve",
+    "runtime.many": "run_many",
+    "runtime.result": "Result",
+    "runtime.runs": "arun fork replay resume run",
+}
+
+__all__ = [
+    "Agent",
+    "Arbiter",
+    "BadInput",
+    "Crowd",
+    "Failure",
+    "HubbubError",
+    "InvalidAnswer",
+    "Kind",
+    "Message",
+    "ModelError",
+    "ModelTimeout",
+    "PrivateTopic",
+    "Result",
+    "Tick",
+    "ToolDenied",
+    "ToolError",
+    "Turn",
+    "UnknownAgent",
+    "Unsendable",
+    "World",
+    "approve",
+    "arun",
+    "fork",
+    "replay",
+    "resume",
+    "run",
+    "run_many",
+    "scenario",
+    "tool",
+]  # fmt: skip
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("hubbub")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"hubbub.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'hubbub' has no attribute {name!r}")

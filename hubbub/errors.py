@@ -72,3 +72,15 @@ class ToolDenied(ToolError):
     """A person, or a dry run, did not let a tool run."""
 
     code = "tool_denied"
+
+
+class Pause(HubbubError):
+    """The run cannot go on now, and `resume` will take it up. No hook ever sees this."""
+
+    code = "paused"
+
+
+class Divergence(HubbubError):
+    """Running the code again gave something other than the record."""
+
+    code = "divergence"

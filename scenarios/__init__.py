@@ -1,0 +1,1 @@
+"""The bundled worlds. They use the public API alone."""

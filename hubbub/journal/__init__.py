@@ -1,0 +1,1 @@
+"""The run folder. Nothing here runs a user's code or loads a pickle."""

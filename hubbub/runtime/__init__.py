@@ -1,0 +1,1 @@
+"""The tick loop, recovery, episodes, limits and engines."""

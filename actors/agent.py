@@ -1,0 +1,99 @@
+"""The two classes that users subclass."""
+
+from collections.abc import Callable, Mapping, Sequence
+from inspect import isawaitable
+from typing import Any
+
+from hubbub.actors.failure import is_failure
+from hubbub.actors.tick import Tick
+from hubbub.actors.turn import Turn
+from hubbub.bus.message import Kind, Message
+
+
+class Speaker:
+    """What an agent and the arbiter share: a mailbox, and a model to ask."""
+
+    topics: Sequence[str] = ()
+    """The topics and patterns that it hears from the start."""
+    system: str = ""
+    """The system prompt of every ask."""
+    model: str | None = None
+    """A model or a tier. An ask's model goes before this one, and this one before the run's."""
+    tools: Sequence[Callable[..., Any]] = ()
+    """The `@tool` functions that its model may use."""
+    context_tokens: int | None = None
+    """The size within which each of its contexts is kept, if not the run's."""
+    summarize: bool = False
+    """Have the model summarise the oldest turns of a full context, instead of dropping them."""
+    sdk_options: Mapping[str, Any] | None = None
+    """`ClaudeAgentOptions` fields that turn on the SDK's own tools, MCP servers and hooks."""
+
+
+class Agent(Speaker):
+    """State is ordinary attributes. Every hook may be `def` or `async def`."""
+
+    description: str = ""
+    """What it is good for. Routers and supervisors show this to a model."""
+    keep_last: int | None = None
+    """Keep only this many unread messages. Older ones are dropped and counted."""
+
+    def step(self, turn: Turn[Any, Any]) -> Any:
+        """Act for one tick, and return a decision or None.
+
+        By default each message goes to its handler, and the agent runs only when it has mail. The
+        decision is then the last value that a handler returned.
+        """
+        return _handle_mail(self, turn)
+
+    def on_task(self, message: Message, turn: Turn[Any, Any]) -> Any:
+        """If this raises, or is missing, the sender gets an `error` in reply."""
+        raise NotImplementedError(f"{turn.name} takes no tasks: it has no on_task.")
+
+    def on_result(self, message: Message, turn: Turn[Any, Any]) -> Any:
+        """Ignored by default."""
+
+    def on_error(self, message: Message, turn: Turn[Any, Any]) -> Any:
+        """Ignored by default."""
+
+    def on_revise(self, message: Message, turn: Turn[Any, Any]) -> Any:
+        """Ignored by default."""
+
+    def outcome(self) -> Any:
+        """Its final state, for the arbiter's `outcome`."""
+
+
+class Arbiter(Speaker):
+    """Holds the world. If one of its hooks raises, the run fails."""
+
+    accepts: Any = None
+    """The type of a decision. A decision of any other is that agent's failure."""
+
+    def open(self, tick: Tick[Any, Any]) -> Any:
+        """Runs before the agents: show them the world, and wake some."""
+
+    def resolve(self, tick: Tick[Any, Any]) -> Any:
+        """Runs after the agents: apply their decisions."""
+
+    def outcome(self, agents: dict[str, Any]) -> Any:
+        """The run's outcome as JSON data. By default, the agents' outcomes that are not None."""
+        return {name: outcome for name, outcome in agents.items() if outcome is not None}
+
+
+async def _handle_mail(agent: Agent, turn: Turn[Any, Any]) -> Any:
+    decision = None
+    for message in turn.inbox:
+        mark = turn._begin_handling(message)
+        try:
+            result = getattr(agent, f"on_{message.kind}")(message, turn)
+            if isawaitable(result):
+                result = await result
+            if result is not None:
+                decision = result
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            failure = turn._undo_handling(mark, error)
+            if message.kind is Kind.TASK:
+                turn.reply(message, str(failure), kind=Kind.ERROR)
+    turn._task_id = None
+    return decision

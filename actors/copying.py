@@ -1,0 +1,92 @@
+"""Private copies of agents, and pickles of users' objects."""
+
+import copy
+import gc
+import io
+import pickle
+import sys
+from enum import Enum
+from functools import lru_cache
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from hubbub.errors import HubbubError
+
+T = TypeVar("T")
+
+_UNCHANGING = frozenset(
+    {int, float, complex, str, bytes, bool, type(None), range}
+    | {type, FunctionType, BuiltinFunctionType, ModuleType}
+)
+
+
+def private(thing: T, *, fresh: bool = False) -> T:
+    """A copy that shares nothing mutable with anyone, class attributes included.
+
+    A `fresh` object has no other owner, and needs no copy unless it holds something mutable.
+    """
+    # get_referents reads the attributes without making a __dict__ for each of a million agents.
+    if not (fresh and _UNCHANGING.issuperset(map(type, gc.get_referents(thing)))):
+        try:
+            thing = copy.deepcopy(thing)
+        except Exception:
+            thing = copy.copy(thing)
+            vars(thing).update({name: _copied(item) for name, item in vars(thing).items()})
+    cls: type = type(thing)
+    for name in _mutable_attributes(cls):
+        if name not in vars(thing):
+            vars(thing)[name] = _copied(getattr(cls, name))
+    return thing
+
+
+def _copied(value: object) -> object:
+    try:
+        return copy.deepcopy(value)
+    except Exception:  # A lock or a connection has no copy.
+        return value
+
+
+@lru_cache(maxsize=1024)
+def _mutable_attributes(cls: type) -> tuple[str, ...]:
+    found = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    return tuple(
+        name
+        for name, value in found.items()
+        if not name.startswith(("__", "_abc_")) and name != "accepts" and _can_change(value)
+    )
+
+
+def _can_change(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return any(map(_can_change, value))
+    return not (
+        type(value) in _UNCHANGING
+        or isinstance(value, type | Enum)
+        or hasattr(type(value), "__get__")
+    )
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        # Loading a class by value in the process that defined it would replace its methods.
+        if isinstance(obj, type | FunctionType) and obj.__module__ == "__main__":
+            if getattr(sys.modules["__main__"], obj.__qualname__, None) is obj:
+                return NotImplemented
+        return super().reducer_override(obj)
+
+
+def freeze(thing: object) -> bytes:
+    """Pickle for a checkpoint."""
+    buffer = io.BytesIO()
+    try:
+        _Pickler(buffer, protocol=5).dump(thing)
+    except Exception as error:
+        message = f"The world's state cannot be pickled: {error}."
+        raise HubbubError(message, code="unpicklable") from None
+    return buffer.getvalue()
+
+
+def thaw(data: bytes) -> Any:
+    return pickle.loads(data)

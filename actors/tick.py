@@ -1,0 +1,143 @@
+"""The arbiter's door."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, NoReturn
+
+from msgspec import field
+
+from hubbub.actors.door import Door
+from hubbub.actors.failure import Failure, clean
+from hubbub.actors.turn import Decision, View
+from hubbub.bus.message import ARBITER, Kind
+from hubbub.bus.roster import Roster
+from hubbub.bus.shapes import SCALARS
+from hubbub.errors import BadInput
+
+if TYPE_CHECKING:
+    from hubbub.actors.agent import Agent
+    from hubbub.actors.chair import Chair
+
+
+class Names(list[str]):
+    """The roster. It is shared between ticks, because a copy of a million names is not free."""
+
+    def __init__(self, names: Iterable[str], roster: Roster) -> None:
+        super().__init__(names)
+        self._roster = roster
+
+    def __contains__(self, name: object) -> bool:
+        if self._roster.gone or self._roster.spawned or not isinstance(name, str):
+            return super().__contains__(name)
+        return name != ARBITER and self._roster.get(name) is not None
+
+    def __reduce__(self) -> Any:
+        return list, (self[:],)
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("tick.agents cannot be changed. Work on list(tick.agents).")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+
+class Decisions(dict[str, Any]):
+    """Iterates over a snapshot, so that the arbiter can reject while it loops."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(super().keys()))
+
+    def keys(self) -> Any:
+        return dict.fromkeys(super().keys()).keys()
+
+    def values(self) -> Any:
+        return list(super().values())
+
+    def items(self) -> Any:
+        return list(super().items())
+
+    def __reduce__(self) -> Any:
+        return dict, (self.items(),)
+
+
+class Tick(Door, Generic[View, Decision], eq=False):
+    """One tick, from `open` to the end of `resolve`. `phase` lasts until it is set again."""
+
+    decisions: dict[str, Decision] = field(default_factory=Decisions)
+    """By name, in roster order, without the Nones."""
+    failures: dict[str, Failure] = {}
+    """By name, in roster order."""
+    _chair: "Chair" = None  # type: ignore[assignment]
+    _resolving: bool = False
+
+    @property
+    def number(self) -> int:
+        return self._tick
+
+    @property
+    def agents(self) -> list[str]:
+        """The names, in roster order, as they were when this hook began."""
+        return self._chair.names()
+
+    def show(self, view: View, to: str | Iterable[str] | None = None) -> None:
+        """Give a copy of `view` to everyone for this tick, or instead to the agents in `to`."""
+        self._only_in_open("show")
+        body = self._scene.encode(view)
+        if to is None:
+            self._chair.acts.view = body
+        else:
+            self._chair.acts.views.update(dict.fromkeys(self._places(to), body))
+
+    def wake(self, names: str | Iterable[str]) -> None:
+        """Name who acts in this tick. Calls add up, and without any everyone acts."""
+        self._only_in_open("wake")
+        acts = self._chair.acts
+        if acts.woken is None:
+            acts.woken = []
+        acts.woken += self._places(names)
+
+    def reject(self, name: str, reason: str) -> None:
+        """Take a decision out, and send the agent `revise` with the reason. It is no failure."""
+        reason = clean(str(reason))
+        self.send(name, reason, Kind.REVISE)
+        self.decisions.pop(name, None)
+        self._scene.notes.rejections.append((str.__str__(name), reason))
+
+    def record(self, **metrics: object) -> None:
+        """Keep numbers, or other JSON data, with this tick."""
+        self._open()
+        if "tick" in metrics:
+            raise BadInput("A metric cannot be named 'tick'.", "Every row has its tick already.")
+        if SCALARS.issuperset(map(type, metrics.values())):
+            self._scene.encode(metrics)
+        else:
+            metrics = self._scene.codec.to_json(metrics)
+        self._chair.acts.metrics.update(metrics)
+
+    def spawn(self, name: str, agent: "Agent") -> None:
+        """Add a copy of an agent at the roster's end when this hook ends. It can get mail now."""
+        self._open()
+        self._chair.spawn(name, agent)
+
+    def remove(self, name: str) -> None:
+        """Remove an agent when this hook ends. Mail to it is dropped and counted."""
+        self._open()
+        self._chair.acts.removals += self._places(name)
+
+    def stop(self, reason: str = "stopped") -> None:
+        """End the run when this tick is complete."""
+        self._open()
+        self._chair.acts.stop = clean(str(reason))
+
+    def _places(self, names: str | Iterable[str]) -> list[int]:
+        places = list(map(self._scene.roster.find, [names] if isinstance(names, str) else names))
+        if places and min(places) < 0:
+            raise BadInput("The arbiter is not one of the agents.", "Leave 'arbiter' out.")
+        return places
+
+    def _only_in_open(self, what: str) -> None:
+        self._open()
+        if self._resolving:
+            raise BadInput(
+                f"tick.{what} was called in resolve, when the agents have already acted.",
+                "Call it in open.",
+            )

@@ -1,0 +1,58 @@
+"""The agent's door."""
+
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+from hubbub.actors.door import Door
+from hubbub.actors.failure import Failure
+from hubbub.bus.message import Message
+from hubbub.bus.topics import check_topic
+
+View = TypeVar("View", default=Any)
+Decision = TypeVar("Decision", default=Any)
+
+
+class Turn(Door, Generic[View, Decision], eq=False):
+    """All that an agent knows and can do in one tick. It is of no use after the step."""
+
+    _view: Any = ...
+
+    @property
+    def name(self) -> str:
+        return self._seat.name
+
+    @property
+    def tick(self) -> int:
+        return self._tick
+
+    @property
+    def view(self) -> View:
+        """The agent's own copy of what the arbiter shows it in this tick, or None."""
+        if self._view is ...:
+            self._open()
+            scene = self._scene
+            body = scene.views.get(self._seat.index, scene.view)
+            self._view = None if body is None else scene.decode(body)
+        return self._view  # type: ignore[no-any-return]
+
+    def subscribe(self, topic: str) -> None:
+        """Hear what is published on a topic or pattern from the next tick on."""
+        self._change(topic, True)
+
+    def unsubscribe(self, topic: str) -> None:
+        """Undo a subscription from the next tick on."""
+        self._change(topic, False)
+
+    def _change(self, topic: str, on: bool) -> None:
+        self._open()
+        pattern = str.__str__(check_topic(topic, pattern=True))
+        self._scene.notes.subscriptions.append((self._seat.index, pattern, on))
+
+    def _begin_handling(self, message: Message) -> int:
+        self._task_id = message.task_id
+        return len(self._open())
+
+    def _undo_handling(self, mark: int, error: BaseException) -> Failure:
+        del self._open()[mark:]
+        return self._scene.fail(self._seat, error)

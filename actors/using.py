@@ -1,0 +1,140 @@
+"""A host's side of a tool call."""
+
+import importlib
+import sys
+from contextvars import ContextVar
+from functools import reduce
+from typing import Any
+
+import anyio
+from pydantic import BaseModel
+
+from hubbub.actors.failure import describe
+from hubbub.actors.forms import to_text
+from hubbub.actors.scene import Scene
+from hubbub.actors.signatures import values_of
+from hubbub.actors.tool import Tool
+from hubbub.actors.wire import Key, ToolOutcome, ToolUse
+from hubbub.bus.codec import Codec, show
+from hubbub.errors import ToolDenied, ToolError, Unsendable
+from hubbub.models.protocol import ToolCall, ToolResult
+
+# What is recorded of a result that is then cut for a model, or refused to an agent.
+MAX_RECORDED_BYTES = 64 << 20
+
+
+_scene: ContextVar[Scene] = ContextVar("scene")
+
+
+async def episode_input() -> bytes:
+    """Inside an async tool: the episode's input, fetched from the driver. It is not recorded."""
+    scene = _scene.get()
+    data: bytes | OSError = await scene.desk.call("input", scene.setup.episode)
+    if isinstance(data, OSError):
+        raise data
+    return data
+
+
+async def call_tool(scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str) -> Any:
+    outcome = await _use(scene, key, tool, arguments, span, None)
+    if outcome.body is None:
+        raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
+    if len(outcome.body) > tool.marks.max_result_bytes:
+        raise ToolError(
+            f"{tool.name} returned {len(outcome.body):,} bytes, "
+            f"past its limit of {tool.marks.max_result_bytes:,}.",
+            "Return less, or raise the tool's max_result_bytes.",
+        )
+    codec = Codec(scene.codec.home)
+    for cls in tool.result_classes:
+        codec.learn(cls)
+    for (module, qualname), described in zip(outcome.classes, outcome.described, strict=True):
+        if described.tag in scene.codec.shapes:
+            codec.learn(scene.codec.shapes[described.tag].cls)
+        elif described.tag not in codec.shapes:
+            codec.learn(_find_class(module or codec.home, qualname, tool))
+    return codec.decode(outcome.body)
+
+
+async def serve_tool(
+    scene: Scene, key: Key, tools: dict[str, Tool], call: ToolCall, span: str, cause: int
+) -> ToolResult:
+    """Run a tool for a model. Whatever goes wrong goes back to it as an error result."""
+    tool = tools.get(call.name)
+    try:
+        if tool is None:
+            raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.")
+        arguments = tool.validate(call.arguments)
+    except ToolError as error:
+        return ToolResult(call.id, str(error), is_error=True)
+    outcome = await _use(scene, key, tool, arguments, span, cause)
+    if outcome.body is None:
+        return ToolResult(call.id, outcome.message, is_error=True)
+    result = show(outcome.body, {item.tag: item.fields for item in outcome.described})
+    text = result if isinstance(result, str) and result else to_text(result)
+    data, limit = text.encode(), tool.marks.max_result_bytes
+    if len(data) > limit:
+        scene.counts["trimmed"] += 1
+        text = f"{data[:limit].decode(errors='ignore')}\n[cut: {limit} of {len(data)} bytes shown]"
+    return ToolResult(call.id, text)
+
+
+async def _use(
+    scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str, cause: int | None
+) -> ToolOutcome:
+    home, marks = scene.codec.home, tool.marks
+
+    async def perform(order: tuple[str, bool]) -> ToolOutcome:
+        idempotency_key, lookup = order
+        _scene.set(scene)
+        try:
+            with anyio.move_on_after(marks.timeout_s):
+                result = await tool.run(arguments, idempotency_key, lookup=lookup)
+                if lookup and (result is None or result is False):
+                    return ToolOutcome(fault="absent")
+                return _packed(result, scene)
+        except (Exception, SystemExit) as error:
+            failure = describe(error, trace=False)
+            return ToolOutcome(fault="error", message=f"{tool.name} raised {failure}")
+        message = f"{tool.name} gave no result in {marks.timeout_s:g} s."
+        return ToolOutcome(fault="timeout", message=message)
+
+    try:
+        shown = Codec(home).to_json(arguments)
+    except Unsendable as error:
+        return ToolOutcome(fault="error", message=f"Invalid arguments for {tool.name}: {error}")
+    named = dict(zip(values_of(arguments), shown.values(), strict=True))
+    has_lookup = marks.lookup is not None
+    use = ToolUse(key, tool.name, marks.effect, named, tool.takes_key, has_lookup, cause, span)
+    outcome: ToolOutcome = await scene.desk.call("tool", use, perform)
+    if outcome.degraded:
+        scene.counts["degraded"] += 1
+    return outcome
+
+
+def _packed(result: object, scene: Scene) -> ToolOutcome:
+    home = scene.codec.home
+    codec = Codec(home, MAX_RECORDED_BYTES)
+    body = codec.encode(result)
+    classes = []
+    for shape in codec.fresh:
+        scene.codec.announce(shape.cls)
+        module = shape.cls.__module__
+        classes.append(("" if module in (home, "__main__") else module, shape.cls.__qualname__))
+    return ToolOutcome(body, classes=classes, described=[s.described for s in codec.fresh])
+
+
+def _find_class(module: str, qualname: str, tool: Tool) -> type:
+    """A replay has not run the tool, and so may not have met the classes of its result."""
+    first, *rest = qualname.split(".")
+    try:
+        found = getattr(tool.function, "__globals__", {}).get(first)
+        if getattr(found, "__module__", None) != module:
+            found = getattr(sys.modules.get(module) or importlib.import_module(module), first)
+        cls: type = reduce(getattr, rest, found)  # type: ignore[assignment]
+        return cls
+    except (ImportError, AttributeError):
+        raise ToolError(
+            f"The recorded result of {tool.name} is of the class {qualname}, which is not found.",
+            "Name the class in the tool's return annotation, or define it at the top of a file.",
+        ) from None

@@ -1,0 +1,109 @@
+"""A world, and the function that builds one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hubbub.actors.agent import Agent, Arbiter
+from hubbub.bus.roster import Group, check_name
+from hubbub.bus.topics import check_topic
+from hubbub.errors import BadInput
+
+MAX_AGENTS = 100_000_000
+
+F = TypeVar("F", bound=Callable[..., "World"])
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Agents `prefix-0` and on, each built by `factory(index)` on its own host.
+
+    A factory that declares `rng` gets a generator that depends on the seed and the agent's name.
+    """
+
+    prefix: str
+    count: int
+    factory: Callable[..., Agent]
+
+    def __post_init__(self) -> None:
+        check_name(f"{self.prefix}-0" if isinstance(self.prefix, str) else self.prefix)
+        if not isinstance(self.count, int) or not 0 <= self.count <= MAX_AGENTS:
+            raise BadInput(
+                f"The crowd {self.prefix!r} cannot have {self.count!r} agents.",
+                f"Give a whole number from 0 to {MAX_AGENTS:,}.",
+            )
+        if not callable(self.factory):
+            raise BadInput(
+                f"The factory of the crowd {self.prefix!r} cannot be called.",
+                "Pass a class or a function that takes an index, not an agent.",
+            )
+
+
+Part = Mapping[str, Agent] | Crowd
+
+
+class World:
+    """An arbiter and its agents, whose order is the roster.
+
+    `ticks` limits the run. `private` maps a topic to the only names that may hear or use it.
+    """
+
+    def __init__(
+        self,
+        arbiter: Arbiter,
+        agents: Part | Sequence[Part],
+        ticks: int | None = None,
+        private: Mapping[str, Iterable[str]] | None = None,
+    ) -> None:
+        check_instance(arbiter, Arbiter, "A world's arbiter")
+        if ticks is not None and (not isinstance(ticks, int) or ticks < 0):
+            raise BadInput(f"A world cannot last {ticks!r} ticks.", "Give 0 or more, or None.")
+        self.arbiter, self.agents, self.ticks = arbiter, agents, ticks
+        self.private = {
+            check_topic(topic, pattern=True): sorted({names} if isinstance(names, str) else names)
+            for topic, names in (private or {}).items()
+        }
+        for part in parts_of(self):
+            if isinstance(part, Mapping):
+                for name, agent in part.items():
+                    check_instance(agent, Agent, f"The agent {name!r}")
+            elif not isinstance(part, Crowd):
+                raise BadInput(
+                    f"A world's agents cannot be given as {type(part).__name__} values.",
+                    "Pass a mapping of names to agents, a Crowd, or a list of those.",
+                )
+
+
+def scenario(function: F) -> F:
+    """Mark a function that returns a `World`. Its typed signature is its parameter schema.
+
+    If it declares `rng`, it gets a generator that depends on the seed alone.
+    """
+    function.__dict__["_hubbub_scenario"] = True
+    return function
+
+
+def is_scenario(value: object) -> bool:
+    return callable(value) and "_hubbub_scenario" in getattr(value, "__dict__", ())
+
+
+def parts_of(world: World) -> list[Part]:
+    agents = world.agents
+    return list(agents) if isinstance(agents, list | tuple) else [agents]  # type: ignore[list-item]
+
+
+def groups_of(world: World) -> list[Group]:
+    return [
+        (part.prefix, part.count) if isinstance(part, Crowd) else list(part)
+        for part in parts_of(world)
+    ]
+
+
+def check_instance(value: object, cls: type, what: str) -> None:
+    if isinstance(value, cls):
+        return
+    if isinstance(value, type) and issubclass(value, cls):
+        raise BadInput(f"{what} is a class.", f"Pass an instance: {value.__name__}().")
+    raise BadInput(
+        f"{what} is of type {type(value).__name__}.", f"Subclass hubbub.{cls.__name__} for it."
+    )

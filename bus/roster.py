@@ -1,0 +1,139 @@
+"""Who is in a world, in which order, and on which host."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+
+from hubbub.bus.message import ARBITER, TO_ARBITER
+from hubbub.errors import BadInput, UnknownAgent
+
+# A group is a list of names, or a crowd's prefix and count.
+Group = list[str] | tuple[str, int]
+
+MAX_NAME = 200
+_REMEMBERED = 1 << 18
+
+
+def check_name(name: object) -> None:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME):
+        raise BadInput(
+            f"{name!r:.80} cannot be an agent's name.",
+            f"Use a string of 1 to {MAX_NAME} printable characters.",
+        )
+    if name == ARBITER:
+        raise BadInput("The name 'arbiter' is the arbiter's address.", "Rename the agent.")
+
+
+class Roster:
+    """Names and their places. A crowd's names are computed, so a million cost no memory."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        self.groups = groups
+        self.spawned: list[str] = []
+        self.gone: set[int] = set()
+        self.known: dict[str, int] = {ARBITER: TO_ARBITER}
+        """Every listed name, and the crowd names that were looked up first."""
+        self._crowds: dict[str, tuple[int, int]] = {}
+        self._starts: list[int] = []
+        self.base = 0
+        for group in groups:
+            self._starts.append(self.base)
+            if isinstance(group, tuple):
+                if group[0] in self._crowds:
+                    raise _taken(f"{group[0]}-0")
+                self._crowds[group[0]] = (self.base, group[1])
+            self.base += group[1] if isinstance(group, tuple) else len(group)
+        for start, group in zip(self._starts, groups, strict=True):
+            if isinstance(group, list):
+                for index, name in enumerate(group, start):
+                    self._enter(name, index)
+
+    def __len__(self) -> int:
+        return self.base + len(self.spawned) - len(self.gone)
+
+    def __iter__(self) -> Iterator[str]:
+        everyone = self.everyone()
+        if not self.gone:
+            return everyone
+        return (name for index, name in enumerate(everyone) if index not in self.gone)
+
+    def everyone(self) -> Iterator[str]:
+        """Every name there has been, in order, the removed ones too."""
+        for group in self.groups:
+            if isinstance(group, tuple):
+                prefix = group[0]
+                yield from (f"{prefix}-{i}" for i in range(group[1]))
+            else:
+                yield from group
+        yield from self.spawned
+
+    def get(self, name: str) -> int | None:
+        known = self.known
+        index = known.get(name)
+        if index is not None:
+            return index
+        prefix, _, digits = name.rpartition("-")
+        crowd = self._crowds.get(prefix)
+        if crowd is None or not (digits.isascii() and digits.isdigit() and len(digits) < 12):
+            return None
+        index = int(digits)
+        if index >= crowd[1] or (digits[0] == "0" and len(digits) > 1):
+            return None
+        index += crowd[0]
+        if len(known) < _REMEMBERED:
+            known[name] = index
+        return index
+
+    def find(self, name: str) -> int:
+        index = self.get(name) if isinstance(name, str) else None
+        if index is None:
+            names = list(islice(self, 1000))
+            near = get_close_matches(str(name)[:MAX_NAME], [*names, ARBITER], n=1)
+            some = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+            fix = f"Did you mean {near[0]!r}?" if near else f"The names are: {some}."
+            raise UnknownAgent(f"No agent is named {name!r:.80}.", fix)
+        return index
+
+    def name(self, index: int) -> str:
+        if index < 0:
+            return ARBITER
+        if index >= self.base:
+            return self.spawned[index - self.base]
+        at = bisect_right(self._starts, index) - 1
+        group, offset = self.groups[at], index - self._starts[at]
+        return f"{group[0]}-{offset}" if isinstance(group, tuple) else group[offset]
+
+    def add(self, name: str) -> int:
+        index = self.base + len(self.spawned)
+        self._enter(name, index)
+        self.spawned.append(name)
+        return index
+
+    def _enter(self, name: str, index: int) -> None:
+        check_name(name)
+        if self.get(name) is not None:
+            raise _taken(name)
+        self.known[name] = index
+
+
+def _taken(name: str) -> BadInput:
+    return BadInput(
+        f"Two agents are named {name!r}.",
+        "Give each its own name; a removed agent's name stays taken.",
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Hosts own contiguous ranges of the first roster, and take later agents in turn."""
+
+    base: int
+    hosts: int
+
+    def host_of(self, index: int) -> int:
+        return index * self.hosts // self.base if index < self.base else index % self.hosts
+
+    def range_of(self, host: int) -> range:
+        return range(-(-host * self.base // self.hosts), -(-(host + 1) * self.base // self.hosts))

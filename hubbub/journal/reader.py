@@ -1,0 +1,257 @@
+"""Reads a run folder, live or not, and changes nothing in it."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+import zstandard
+from msgspec import msgpack
+
+from hubbub.bus.codec import show
+from hubbub.bus.roster import Roster
+from hubbub.bus.shapes import Described
+from hubbub.errors import BadInput
+from hubbub.journal import requests
+from hubbub.journal.lock import is_locked
+from hubbub.journal.manifest import Plan, damaged, read_manifest
+from hubbub.journal.records import TickRecord
+from hubbub.journal.ticks import Cast, expand
+
+VALIDITY = ("offline", "repaired", "trimmed", "degraded", "dropped")
+
+_EPISODE = (
+    "SELECT number, id, cell, attempt, plan, label, status, reason, error, ticks, agents, digest,"
+    " outcome, failures, validity, setup_s, run_s FROM episodes"
+)
+_USAGE = """
+    coalesce(sum(state = 'answered'), 0) AS calls,
+    coalesce(sum(input_tokens), 0) AS input_tokens,
+    coalesce(sum(output_tokens), 0) AS output_tokens,
+    total(cost_usd) AS cost_usd,
+    total(reserved_usd * (state = 'unknown' OR (state = 'open' AND ?))) AS unconfirmed_usd
+"""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An episode that has not ended has the status `paused`, even while it is being run."""
+
+    number: int
+    id: str
+    cell: str
+    attempt: int
+    plan_json: str
+    label: dict[str, Any]
+    status: str
+    reason: str | None
+    error: dict[str, str] | None
+    ticks: int
+    agents: int
+    digest: str | None
+    outcome: Any
+    failures: int
+    validity: dict[str, int]
+    setup_s: float
+    run_s: float
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self.plan_json)
+
+
+class RunFolder:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        self.manifest = read_manifest(self.path)
+        if not (self.path / "journal.db").is_file():
+            raise damaged(self.path, "journal.db is missing")
+        self.db = self._connect()
+        self.db.row_factory = sqlite3.Row
+        self._rosters: dict[int, tuple[Roster, int]] = {}
+        self._classes: dict[bytes, Described] = {}
+        try:
+            self.query("SELECT 1 FROM episodes, ticks, calls, ledger LIMIT 0")
+        except BadInput:
+            self.db.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        uri = f"{(self.path / 'journal.db').resolve().as_uri()}?mode=ro"
+        try:
+            return sqlite3.connect(uri, uri=True, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise damaged(self.path, f"journal.db: {error}") from None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether a process is writing to the folder now."""
+        return is_locked(self.path)
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
+        return list(self.stream(sql, values))
+
+    def stream(self, sql: str, values: Sequence[object] = ()) -> Iterator[sqlite3.Row]:
+        try:
+            yield from self.db.execute(sql, values)
+        except sqlite3.DatabaseError as error:
+            raise damaged(self.path, f"journal.db: {error}") from None
+
+    def check(self) -> None:
+        """Read the whole journal, and refuse it if any page is broken."""
+        if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise damaged(self.path, f"journal.db: {verdict.splitlines()[-1]}")
+
+    def episodes(self, where: str = "1", values: Sequence[object] = ()) -> Iterator[Episode]:
+        for row in self.stream(f"{_EPISODE} WHERE {where} ORDER BY number", values):
+            fields = dict(row)
+            try:
+                for name in ("label", "error", "outcome", "validity"):
+                    fields[name] = json.loads(fields[name] or "null")
+            except ValueError:
+                raise damaged(self.path, f"episode {row['id']} cannot be read") from None
+            fields["validity"] = dict.fromkeys(VALIDITY, 0) | fields["validity"]
+            yield Episode(plan_json=fields.pop("plan"), **fields)
+
+    def episode(self, which: str | int | None = None) -> Episode:
+        """An episode by number, by id or the start of one, or the only one."""
+        if isinstance(which, int):
+            found = list(self.episodes("number = ?", [which]))
+        else:
+            start = which or ""
+            matching = "SELECT number FROM episodes WHERE substr(id, 1, ?) = ? LIMIT 2"
+            found = list(self.episodes(f"number IN ({matching})", [len(start), start]))
+        if len(found) == 1:
+            return found[0]
+        if which is None and not found:
+            raise BadInput(f"{self.path} has no episode yet.", "Resume it.", "unknown_episode")
+        problem = "more than one episode" if found else "no episode"
+        raise BadInput(
+            f"{self.path} has {problem}" + (f" with the id {which!r}." if which else "."),
+            f"Pass --episode with an id that `hubbub show {self.path}` lists.",
+            "unknown_episode",
+        )
+
+    def cast(self, episode: int) -> Cast:
+        blob = self.query("SELECT roster FROM episodes WHERE number = ?", [episode])[0][0]
+        if blob is None:
+            return Cast([], {}, [])
+        cast = msgpack.decode(expand(blob), type=Cast)
+        # MessagePack has no tuples, and a crowd's count is the only number in a group.
+        cast.groups = [tuple(g) if g and isinstance(g[-1], int) else g for g in cast.groups]
+        return cast
+
+    def roster(self, episode: int) -> Roster:
+        """Everyone who has been in an episode so far. `gone` has those who were removed."""
+        roster, seen = self._rosters.get(episode) or (Roster(self.cast(episode).groups), -1)
+        sql = "SELECT tick, covered, notes FROM ticks WHERE episode = ? AND tick > ? AND changed"
+        last = self.query("SELECT max(tick) FROM ticks WHERE episode = ?", [episode])[0][0]
+        if last is None:
+            return roster
+        for row in self.query(f"{sql} AND tick <= ? ORDER BY tick", [episode, seen, last]):
+            covered = self._record(row, roster).covered
+            for hook in (covered.opening, covered.closing):
+                for name in hook.spawned:
+                    roster.add(name)
+                roster.gone.update(hook.removed)
+        self._rosters = {episode: (roster, last)}
+        return roster
+
+    def classes(self) -> dict[bytes, Described]:
+        if len(self._classes) != self.query("SELECT count(*) FROM classes")[0][0]:
+            self._classes = {
+                tag: Described(tag, name, json.loads(fields), json.loads(schema))
+                for tag, name, fields, schema in self.query("SELECT * FROM classes")
+            }
+        return self._classes
+
+    def tick(self, episode: int, number: int) -> TickRecord:
+        sql = "SELECT tick, covered, notes FROM ticks WHERE episode = ? AND tick = ?"
+        rows = self.query(sql, [episode, min(number, 2**62)]) if number >= 0 else []
+        if not rows:
+            ticks = self.episode(episode).ticks
+            fix = f"Give a tick from 0 to {ticks - 1}." if ticks else "It has none yet."
+            raise BadInput(f"{self.path} has no tick {number}.", fix, "unknown_tick")
+        return self._record(rows[0], self.roster(episode))
+
+    def covered(self, episode: int, number: int) -> bytes:
+        """The bytes that a tick added to the digest."""
+        sql = "SELECT covered FROM ticks WHERE episode = ? AND tick = ?"
+        try:
+            return expand(self.query(sql, [episode, number])[0][0])
+        except zstandard.ZstdError:
+            raise damaged(self.path, f"tick {number} cannot be read") from None
+
+    def metrics(self, episode: int) -> list[dict[str, Any]]:
+        """A row for each tick that recorded any, with its `tick`."""
+        sql = "SELECT tick, metrics FROM ticks WHERE episode = ? AND metrics NOT NULL ORDER BY tick"
+        return [{"tick": tick} | json.loads(data) for tick, data in self.stream(sql, [episode])]
+
+    def calls(self, where: str = "1", values: Sequence[object] = ()) -> Iterator[dict[str, Any]]:
+        """Model exchanges and tool calls, each with its whole request and result as JSON data."""
+        order = "ORDER BY episode, tick, agent, number, step"
+        return map(self.call, self.stream(f"SELECT * FROM calls WHERE {where} {order}", values))
+
+    def call(self, row: sqlite3.Row) -> dict[str, Any]:
+        call = dict(row) | {"hash": row["hash"].hex(), "result": None}
+        request = expand(row["request"])
+        is_model = row["kind"] == "model"
+        call["request"] = requests.fill(request, self._part) if is_model else json.loads(request)
+        if row["result"] is not None and is_model:
+            call["result"] = json.loads(expand(row["result"]))
+        elif row["result"] is not None:
+            outcome = msgpack.decode(expand(row["result"]))
+            fields = {item["tag"]: item["fields"] for item in outcome["described"]}
+            value = None if outcome["body"] is None else show(outcome["body"], fields)
+            call["result"] = {"value": value} | {k: outcome[k] for k in ("fault", "message")}
+        return call
+
+    def usage(self, episode: int | None = None) -> dict[str, Any]:
+        """What the folder, or one episode, has used over its whole life."""
+        where, values = ("", []) if episode is None else ("WHERE episode = ?", [episode])
+        row = self.query(f"SELECT {_USAGE} FROM ledger {where}", [not self.is_live, *values])[0]
+        return _rounded(row)
+
+    def usage_by(
+        self, column: Literal["agent", "model", "episode"], episode: int | None = None
+    ) -> list[dict[str, Any]]:
+        """The dearest first."""
+        where, values = ("", []) if episode is None else ("WHERE episode = ?", [episode])
+        order = f"GROUP BY {column} ORDER BY cost_usd DESC, input_tokens DESC, {column}"
+        sql = f"SELECT {column}, {_USAGE} FROM ledger {where} {order}"
+        return [_rounded(row) for row in self.query(sql, [not self.is_live, *values])]
+
+    def approvals(self) -> list[dict[str, Any]]:
+        rows = self.query("SELECT * FROM approvals ORDER BY episode, tick, agent, asked")
+        return [dict(row) | {"arguments": json.loads(row["arguments"])} for row in rows]
+
+    def _part(self, name: str) -> bytes:
+        rows = self.query("SELECT body FROM parts WHERE hash = ?", [name])
+        if not rows:
+            raise damaged(self.path, "a piece of a request is missing")
+        return expand(rows[0][0])
+
+    def _record(self, row: sqlite3.Row, roster: Roster) -> TickRecord:
+        fields = {tag: described.fields for tag, described in self.classes().items()}
+        try:
+            return TickRecord(row["tick"], row["covered"], row["notes"], roster, fields)
+        except (msgspec.DecodeError, zstandard.ZstdError):
+            raise damaged(self.path, f"tick {row['tick']} cannot be read") from None
+
+
+def _rounded(row: sqlite3.Row) -> dict[str, Any]:
+    return {k: round(v, 10) if isinstance(v, float) else v for k, v in dict(row).items()}

@@ -1,0 +1,124 @@
+"""How a tick is kept. The order of every struct's fields is part of the format."""
+
+import hashlib
+from typing import Any
+
+import zstandard
+from msgspec import Raw, Struct
+
+from hubbub.bus.packets import encode
+from hubbub.bus.roster import Group
+
+# An agent's place and name, and the exception's type, message and traceback.
+FailureRow = tuple[int, str, str, str, str]
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_WORTH_COMPRESSING = 1024
+
+
+class Hook(Struct, array_like=True, gc=False):
+    spawned: list[str]
+    removed: list[int]
+    letters: Raw
+
+
+class Covered(Struct, array_like=True, gc=False):
+    """All that the digest covers. `shown` pairs an agent's place with an index into `views`."""
+
+    phase: str | None
+    view: bytes | None
+    views: list[bytes]
+    shown: list[tuple[int, int]]
+    opening: Hook
+    letters: Raw
+    decisions: Raw
+    failures: list[tuple[str, str]]
+    closing: Hook
+    metrics: dict[str, Any]
+    stop: str | None
+
+
+class Profile(Struct, array_like=True):
+    """What `count` agents in a row were like when they joined."""
+
+    first: int
+    count: int
+    role: str
+    reactive: bool
+    topics: tuple[str, ...]
+    keep_last: int | None
+
+
+class FreeAsk(Struct, array_like=True, omit_defaults=True):
+    """An ask that no model saw. An estimate adds the model, and tokens in, out and at most."""
+
+    agent: str
+    source: str
+    prompt: str
+    answer: str
+    estimate: tuple[str | None, int, int, int] | None = None
+
+
+class Notes(Struct, omit_defaults=True):
+    """What the digest does not cover, and a reader needs to show an agent's tick."""
+
+    woken: list[int] | None = None
+    failures: list[FailureRow] = []
+    rejections: list[tuple[str, str]] = []
+    subscriptions: list[tuple[int, str, bool]] = []
+    profiles: list[Profile] = []
+    asks: list[FreeAsk] = []
+
+    def add(self, other: "Notes") -> None:
+        self.failures += other.failures
+        self.rejections += other.rejections
+        self.subscriptions += other.subscriptions
+        self.profiles += other.profiles
+        self.asks += other.asks
+
+
+class Cast(Struct):
+    """An episode's first roster."""
+
+    groups: list[Any]
+    private: dict[str, list[str]]
+    profiles: list[Profile]
+
+
+class TickRow(Struct, gc=False):
+    """`changed` marks a tick in which the roster or a subscription changed."""
+
+    tick: int
+    digest: bytes
+    phase: str | None
+    steps: int
+    messages: int
+    decisions: int
+    failures: int
+    changed: bool
+    metrics: str | None
+    started: float
+    seconds: float
+    covered: bytes
+    notes: bytes
+
+
+def first_digest(groups: list[Group]) -> bytes:
+    return chain(b"hubbub 1", encode(groups))
+
+
+def chain(previous: bytes, data: bytes) -> bytes:
+    digest = hashlib.sha256(previous)
+    digest.update(data)
+    return digest.digest()
+
+
+def squeeze(data: bytes) -> bytes:
+    """No MessagePack array or map, and no JSON, starts as a zstd frame does."""
+    if len(data) < _WORTH_COMPRESSING:
+        return data
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+
+
+def expand(data: bytes) -> bytes:
+    return zstandard.decompress(data) if data[:4] == _ZSTD else data

@@ -1,0 +1,186 @@
+"""The driver's side of a tool call: approval, intent, result, and never twice in silence."""
+
+import hashlib
+import json
+from os import PathLike
+from pathlib import Path
+from time import time
+from typing import Any
+
+import anyio
+from msgspec import msgpack
+
+from hubbub.actors.wire import Perform, ToolOutcome, ToolUse
+from hubbub.errors import BadInput, Pause
+from hubbub.journal.events import Events, span_id
+from hubbub.journal.reader import RunFolder
+from hubbub.journal.ticks import expand
+from hubbub.journal.writer import Journal
+from hubbub.runtime.control import Control
+from hubbub.runtime.recorder import Recorder
+from hubbub.runtime.settings import Settings
+
+MAX_AT_ONCE = 256
+# How often one command tries a write whose outcome is unknown, before it asks a person.
+_TRIES = 3
+
+_ASKS = {
+    "destructive": "is destructive",
+    "fork": "would repeat an effect in a fork",
+    "unknown": "may or may not have happened",
+}
+
+
+class Effects:
+    def __init__(
+        self, settings: Settings, recorder: Recorder, events: Events, control: Control
+    ) -> None:
+        self._settings, self._recorder = settings, recorder
+        self._events, self._control = events, control
+        self._slots = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
+
+    async def use(self, use: ToolUse, perform: Perform) -> ToolOutcome:
+        shown = {"tool": use.tool, "arguments": use.arguments}
+        request = json.dumps(shown, ensure_ascii=False).encode()
+        row = self._recorder.find(use.key, hashlib.sha256(request).digest(), lambda: shown)
+        if row is not None and row["result"] is not None:
+            return msgpack.decode(expand(row["result"]), type=ToolOutcome)
+        call = _Call(self._recorder, use, request, 0 if row is None else row["attempts"])
+        try:
+            outcome = None if use.effect == "read" or call.attempts else await self._refusal(call)
+            tries = 0
+            while outcome is None:
+                outcome = await self._try(call, perform, tries := tries + 1)
+            if not call.kept:
+                await call.keep(outcome)
+        finally:
+            self._control.waiting.pop(use.key, None)
+        self._events.emit("tool_result", **call.where, fault=outcome.fault, message=outcome.message)
+        self._events.emit(
+            "trace_span",
+            kind="tool",
+            name=use.tool,
+            id=span_id(*use.key[:3], f"{use.key.number}.{use.key.step}"),
+            parent=use.span,
+            **call.where,
+            start=call.started,
+            seconds=time() - call.started,
+            status="error" if outcome.fault else "ok",
+        )
+        return outcome
+
+    async def _refusal(self, call: "_Call") -> ToolOutcome | None:
+        use, settings = call.use, self._settings
+        if settings.read_only_tools:
+            message = f"{use.tool} was not run: this run has read-only tools."
+            return ToolOutcome(fault="denied", message=message, degraded=True)
+        why = None
+        if use.effect == "destructive" and not settings.allow_destructive:
+            why = "destructive"
+        elif (
+            not settings.allow_fork_effects
+            and self._recorder.folder.episode(use.key.episode).plan.parent
+        ):
+            why = "fork"
+        if why is None or await self._granted(call, why):
+            return None
+        return ToolOutcome(fault="denied", message=f"A person denied this call of {use.tool}.")
+
+    async def _try(self, call: "_Call", perform: Perform, tries: int) -> ToolOutcome | None:
+        """None means that the outcome is unknown."""
+        use, key = call.use, call.name("idempotency")[:32]
+        if use.effect != "read" and call.attempts:
+            safe = use.takes_key
+            if use.has_lookup and not safe:
+                await self._control.clear_to_fly()
+                found: ToolOutcome = await perform((key, True))
+                if found.fault is None:
+                    return found
+                safe = found.fault == "absent"
+            if (not safe or tries > _TRIES) and not await self._granted(call, "unknown"):
+                message = f"Whether {use.tool} took effect is unknown. It was not called again."
+                return ToolOutcome(fault="denied", message=message)
+        async with self._slots:
+            await self._control.clear_to_fly()
+            self._control.wait_on(use.key, f"the tool {use.tool}")
+            with self._control.flight():
+                call.attempts += 1
+                if use.effect != "read":
+                    await call.keep(None)
+                self._events.emit("tool_start", **call.where, attempt=call.attempts)
+                outcome: ToolOutcome = await perform((key, False))
+                if outcome.fault == "timeout" and use.effect != "read":
+                    return None
+                await call.keep(outcome)
+                return outcome
+
+    async def _granted(self, call: "_Call", why: str) -> bool:
+        """A person's decision. Until there is one, the run pauses."""
+        use, journal = call.use, self._recorder.journal
+        # Every unknown outcome needs a decision of its own.
+        id_ = call.name(why, call.attempts, call.request)[:8]
+        journal.write(
+            "INSERT OR IGNORE INTO approvals (id, episode, tick, agent, tool, arguments, why, asked)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [id_, *use.key[:3], use.tool, json.dumps(use.arguments), why, time()],
+        )
+        status = journal.query("SELECT status FROM approvals WHERE id = ?", [id_])[0][0]
+        if status == "pending":
+            self._control.wait_on(use.key, f"approval {id_}")
+            await self._control.park(
+                Pause(
+                    f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person.",
+                    f"Decide with `hubbub approve {journal.path}`, then resume.",
+                    "approval",
+                )
+            )
+        return bool(status == "granted")
+
+
+class _Call:
+    def __init__(self, recorder: Recorder, use: ToolUse, request: bytes, attempts: int) -> None:
+        self._recorder, self.use, self.request, self.attempts = recorder, use, request, attempts
+        self.started, self.kept = time(), False
+        self.where: dict[str, Any] = dict(zip(("episode", "tick", "agent"), use.key, strict=False))
+        self.where |= {"tool": use.tool, "effect": use.effect}
+
+    def name(self, *purpose: object) -> str:
+        """Unique to this run and call, and the same after a resume."""
+        identity = (self._recorder.folder.manifest.id, tuple(self.use.key), purpose)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    async def keep(self, outcome: ToolOutcome | None) -> None:
+        use = self.use
+        self._recorder.keep(
+            use.key,
+            kind="tool", hash=hashlib.sha256(self.request).digest(), name=use.tool,
+            purpose=use.effect, cause=use.cause, source="live",
+            attempts=self.attempts, fault=outcome and outcome.fault,
+            started=self.started, seconds=time() - self.started, request=self.request,
+            result=None if outcome is None else msgpack.encode(outcome),
+        )
+        self.kept = outcome is not None
+        await self._recorder.journal.durable()
+
+
+def approve(
+    folder: str | PathLike[str], *, grant: list[str] | None = None, deny: list[str] | None = None
+) -> list[dict[str, Any]]:
+    """Grant or deny requests by id, and return those that are still pending.
+
+    Granting a call whose outcome is unknown has it made again. Denying one tells the agent so.
+    """
+    decisions = [(id_, "granted") for id_ in grant or ()] + [(id_, "denied") for id_ in deny or ()]
+    with Journal(Path(folder)) if decisions else RunFolder(folder) as journal:
+        pending = {item["id"]: item for item in journal.approvals() if item["status"] == "pending"}
+        for id_, _ in decisions:
+            if pending.pop(id_, None) is None:
+                raise BadInput(
+                    f"{id_!r} is not a pending request, or is given twice.",
+                    f"List them with: hubbub approve {folder}",
+                    "unknown_request",
+                )
+        if isinstance(journal, Journal):
+            sql = "UPDATE approvals SET status = ?, decided = ? WHERE id = ?"
+            journal.write_many(sql, [(status, time(), id_) for id_, status in decisions])
+        return list(pending.values())

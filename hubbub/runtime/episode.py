@@ -1,0 +1,31 @@
+"""One of many small worlds, run inline wherever the pool has put it."""
+
+from time import monotonic
+
+from hubbub.actors.backends import Backends
+from hubbub.actors.wire import Desk
+from hubbub.errors import HubbubError
+from hubbub.runtime.conductor import Conductor
+from hubbub.runtime.inline import InlineStage
+from hubbub.runtime.production import Production
+from hubbub.runtime.recorder import Tally
+from hubbub.runtime.watch import Watch
+
+
+async def play_episode(
+    production: Production, desk: Desk, backends: Backends, watch: Watch
+) -> Tally:
+    """A world that cannot be built, or that fails, is a failed episode and stops no other."""
+    began, conductor = monotonic(), None
+    try:
+        async with InlineStage(production, 1, desk, backends, watch) as stage:
+            conductor = Conductor(stage, desk, stage.setup, production.limit)
+            await conductor.start()
+            setup_s = monotonic() - began
+            tally = await conductor.run()
+            tally.setup_s = setup_s
+    except HubbubError as error:
+        unbuilt = Tally(production.episode, status="failed", error=error.to_dict())
+        tally = unbuilt if conductor is None else conductor.failed(error)
+    await desk.call("end", tally)
+    return tally

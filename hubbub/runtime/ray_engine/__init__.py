@@ -1,0 +1,1 @@
+"""The only importer of Ray. Import `cluster` and connect before any other module here."""

@@ -1,0 +1,209 @@
+"""The Ray actor around a worker, and the driver's handle on one."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import anyio
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hubbub.actors.wire import Delivery, Order, Report
+from hubbub.errors import HubbubError
+from hubbub.journal.manifest import Code
+from hubbub.runtime import shipping
+from hubbub.runtime.channel import DriverEnd, Word
+from hubbub.runtime.conductor import Lost
+from hubbub.runtime.ray_engine import cluster
+from hubbub.runtime.session import Session
+from hubbub.runtime.watch import Sighting
+from hubbub.runtime.worker import Boot, Worker
+
+# Mail past this size goes from host to host through the object store, not through the driver.
+_BY_REFERENCE = 100_000
+_LOOK_S = 0.5
+
+
+def scratch_folder() -> Path:
+    """On any node, a folder that goes when its Ray does."""
+    return Path(ray._private.worker.global_worker.node.get_session_dir_path())
+
+
+class Hubbub:
+    """Ray shows this name in `ps` and in its dashboard."""
+
+    def __init__(self, boot: Boot) -> None:
+        self._boot = boot
+        self._made: Worker | None = None
+
+    def _worker(self) -> Worker:
+        if self._made is None:  # Not in __init__, which is not on the event loop.
+            self._made = Worker(self._boot, scratch_folder())
+        return self._made
+
+    async def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        if method == "step":
+            order: Order = arguments[0]
+            await _fetch(order.late)
+        elif method == "settle":
+            await _fetch(arguments[0])
+        result = await self._worker().call(method, arguments)
+        if isinstance(result, Report):
+            for bucket in result.buckets[:-1]:
+                if sum(len(packet[2]) for packet in bucket) > _BY_REFERENCE:
+                    held = ray.put([packet[2] for packet in bucket])
+                    bucket[:] = [(first, n, (held, i)) for i, (first, n, _) in enumerate(bucket)]
+        return result
+
+    async def pull(self) -> list[Word]:
+        return await self._worker().desk.take()
+
+    async def push(self, words: list[Word]) -> None:
+        self._worker().desk.hear(words)
+
+    @ray.method(concurrency_group="watch")
+    async def look(self) -> Sighting:
+        """On a thread of its own, so that it answers while an agent blocks."""
+        return Sighting([]) if self._made is None else self._made.watch.look()
+
+
+async def _fetch(deliveries: list[Delivery]) -> None:
+    fetched: dict[Any, list[bytes]] = {}
+    for delivery in deliveries:
+        for at, (first, count, data) in enumerate(delivery.mail):
+            if not isinstance(data, bytes):
+                if data[0] not in fetched:
+                    fetched[data[0]] = await data[0]
+                delivery.mail[at] = first, count, fetched[data[0]][data[1]]
+
+
+# Ray's own restarts would go on with empty state, so they stay off. Asking for CPUs could wait
+# for ever, so hosts are placed by hand.
+_Actor: Any = ray.remote(num_cpus=0, max_restarts=0, concurrency_groups={"watch": 1})(Hubbub)
+
+
+def boot_for(session: Session, codes: list[Code]) -> Boot:
+    own = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    return Boot(
+        shipping.pack(codes),
+        session.config.access,
+        session.remote_models,
+        session.settings.tick_deadline_s,
+        os.getcwd(),
+        [os.path.abspath(path) for path in sys.path] if cluster.is_private else [],
+        own if cluster.is_private else {},
+    )
+
+
+def places(nodes: list[dict[str, Any]]) -> "cycle[str]":
+    """Node ids in turn, each as often as it has CPUs."""
+    cpus = {node["NodeID"]: max(1, int(node["Resources"].get("CPU", 0))) for node in nodes}
+    return cycle([id_ for turn in range(max(cpus.values())) for id_, n in cpus.items() if turn < n])
+
+
+class Remote:
+    """One actor, with its line to the desk. `on_lost` is told once if it dies."""
+
+    def __init__(
+        self, session: Session, boot: Boot, node: str, title: str, on_lost: Callable[[Lost], object]
+    ) -> None:
+        self.title, self.node = title, node
+        self.silent = False
+        """Whether it was given up on because not even its watch thread answered."""
+        self.overdue: tuple[int, str] | None = None
+        self._session, self._on_lost = session, on_lost
+        placed = NodeAffinitySchedulingStrategy(node, soft=False)
+        self._actor = _Actor.options(scheduling_strategy=placed, max_concurrency=100_000).remote(
+            boot
+        )
+        self._line = DriverEnd(session.desk)
+        self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._calls: set[asyncio.Future[Any]] = set()
+        loops = self._pull, self._push, self._look
+        self._tasks = [asyncio.create_task(self._guard(loop)) for loop in loops]
+
+    @property
+    def is_lost(self) -> bool:
+        return self._lost.done()
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        if self.is_lost:
+            raise Lost(self)
+        pending = asyncio.wrap_future(self._actor.call.remote(method, arguments).future())
+        self._calls.add(pending)
+        try:
+            result = await pending
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task is not None and task.cancelling():
+                raise
+            raise Lost(self) from None
+        except RayError as error:
+            if isinstance(error, RayTaskError) and not isinstance(error.cause, RayError):
+                raise
+            self.give_up()
+            raise Lost(self) from None
+        finally:
+            self._calls.discard(pending)
+        if isinstance(result, HubbubError):
+            raise result
+        return result
+
+    def give_up(self) -> None:
+        """From now on nothing that it says is heard."""
+        if not self.is_lost:
+            self.kill()
+            self._on_lost(Lost(self))
+
+    def abandon_calls(self) -> None:
+        """Those who wait for it get `Lost`. Its line to the desk stays open."""
+        for pending in self._calls:
+            pending.cancel()
+
+    async def leave(self) -> None:
+        with anyio.move_on_after(2), suppress(Lost):
+            await self.call("leave")
+
+    def kill(self) -> None:
+        if self.is_lost:
+            return
+        self._lost.set_result(None)
+        for task in (*self._tasks, *self._calls):
+            task.cancel()
+        self._line.close()
+        self._session.sightings.pop(self, None)
+        with suppress(Exception):  # Ray itself may be gone.
+            ray.kill(self._actor)
+
+    async def _guard(self, loop: Callable[[], Any]) -> None:
+        try:
+            await loop()
+        except RayError:
+            self.give_up()
+
+    async def _pull(self) -> None:
+        while True:
+            self._line.hear(await self._actor.pull.remote())
+
+    async def _push(self) -> None:
+        while True:
+            await self._actor.push.remote(await self._line.take())
+
+    async def _look(self) -> None:
+        patience_s = None  # It may take long to start.
+        while True:
+            with anyio.move_on_after(patience_s) as waited:
+                sighting: Sighting = await self._actor.look.remote()
+            if waited.cancelled_caught:
+                self.silent = True
+                return self.give_up()
+            self.overdue = sighting.overdue
+            self._session.saw(self, sighting)
+            patience_s = self._session.settings.tick_deadline_s + 10
+            await asyncio.sleep(_LOOK_S)

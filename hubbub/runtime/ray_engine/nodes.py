@@ -1,0 +1,73 @@
+"""The nodes that can take work."""
+
+import asyncio
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hubbub.errors import BadInput, Pause
+from hubbub.runtime.ray_engine import cluster
+
+_PATIENCE_S = 20
+
+
+async def usable_nodes() -> list[dict[str, Any]]:
+    """Those that answer now. Ray takes 15 s to mark a node dead, so each is asked."""
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    if cluster.is_private:
+        return nodes
+    nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
+
+    def installed() -> str:  # Local, so that it travels by value to a node without Hubbub.
+        import importlib.metadata
+
+        try:
+            return "Hubbub " + importlib.metadata.version("hubbub")
+        except ImportError:
+            return "no Hubbub"
+
+    found = await asyncio.gather(*(on_node(node["NodeID"], installed) for node in nodes))
+    ours = f"Hubbub {version('hubbub')}"
+    for node, theirs in zip(nodes, found, strict=True):
+        if theirs not in (ours, None):
+            raise BadInput(
+                f"The node {node['NodeManagerAddress']} has {theirs}, and this machine has {ours}.",
+                "Install the same version on every node.",
+                "node_version",
+            )
+    if not any(found):
+        raise Pause("No node of the cluster answers.", "Bring one up, then resume.", "cluster")
+    return [node for node, theirs in zip(nodes, found, strict=True) if theirs]
+
+
+def cpus(nodes: list[dict[str, Any]]) -> int:
+    return max(1, int(sum(node["Resources"].get("CPU", 0) for node in nodes)))
+
+
+async def read_trail(node: str, name: str) -> str | None:
+    """Whose code a dead host was running, if it was leaving a trail and its node lives."""
+
+    def read() -> str:
+        import ray
+
+        path = Path(ray._private.worker.global_worker.node.get_session_dir_path(), name)
+        return path.read_bytes().partition(b"\0")[0].decode() if path.exists() else ""
+
+    return await on_node(node, read) or None
+
+
+async def on_node(node: str, function: Any) -> Any:
+    """None if the node does not answer."""
+    placed = NodeAffinitySchedulingStrategy(node, soft=False)
+    task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=placed)(function)
+    with anyio.move_on_after(_PATIENCE_S):
+        try:
+            return await task.remote()
+        except RayError:
+            pass
+    return None

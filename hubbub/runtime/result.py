@@ -1,0 +1,91 @@
+"""What a run gives back."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hubbub.journal.reader import Episode, RunFolder
+
+USAGE = ("calls", "replayed", "input_tokens", "output_tokens", "cost_usd", "unconfirmed_usd")
+
+# Up to this many ticks, a result holds its metrics even if its folder is deleted.
+_EAGER_TICKS = 5000
+
+
+class Figures(dict[str, Any]):
+    """A dict whose keys can also be read as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@dataclass(frozen=True)
+class Result:
+    """`status` is finished, paused or failed. `reason` is what `stop` was given.
+
+    `error` has a `code`, a `message` and a `fix`. `usage` covers the folder's whole life, and its
+    `replayed` this command alone. `episode` is set for one of a batch, and `reuse` with `reuse=`.
+    """
+
+    status: str
+    reason: str | None
+    error: Figures | None
+    scenario: str
+    seed: int
+    ticks: int
+    agents: int
+    digest: str | None
+    outcome: Any
+    failures: int
+    path: Path
+    usage: Figures
+    validity: Figures
+    timing: Figures
+    episode: str | None = None
+    reuse: Figures | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def metrics(self) -> list[dict[str, Any]]:
+        """A row for each tick that recorded any, such as `{"tick": 0, "stock": 100}`."""
+        with RunFolder(self.path) as folder:
+            return folder.metrics(folder.episode(self.episode).number)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        data = {item.name: getattr(self, item.name) for item in fields(self)}
+        absent = ["params", *(name for name in ("episode", "reuse") if data[name] is None)]
+        return {k: v for k, v in data.items() if k not in absent} | {"path": str(self.path)}
+
+
+def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -> Figures:
+    usage = folder.usage(episode) | {"replayed": replayed}
+    return Figures({name: usage[name] for name in USAGE})
+
+
+def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes: Any) -> Result:
+    """An episode as its folder has it. `changes` are what one command knows better."""
+    error, plan = changes.pop("error", episode.error), episode.plan
+    timing = Figures(setup_s=round(episode.setup_s, 6), run_s=round(episode.run_s, 6))
+    known = {name: getattr(episode, name) for name in _AS_KEPT} | {
+        "error": error and Figures(error),
+        "scenario": plan.scenario,
+        "seed": plan.segments[-1].seed,
+        "path": folder.path,
+        "usage": usage_of(folder, episode.number, replayed),
+        "validity": Figures(episode.validity),
+        "timing": timing,
+        "episode": None if folder.manifest.kind == "run" else episode.id,
+        "params": plan.params,
+    }
+    result = Result(**known | changes)
+    if episode.ticks <= _EAGER_TICKS and result.episode is None:
+        vars(result)["metrics"] = folder.metrics(episode.number)
+    return result
+
+
+_AS_KEPT = ("status", "reason", "ticks", "agents", "digest", "outcome", "failures")

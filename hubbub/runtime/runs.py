@@ -1,0 +1,364 @@
+"""Run, resume, replay and fork: one mechanism, entered four ways."""
+
+import importlib
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Unpack
+
+from hubbub.errors import BadInput, Divergence, HubbubError, Pause
+from hubbub.journal.manifest import Plan, Segment
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.records import Difference
+from hubbub.journal.writer import Journal
+from hubbub.runtime.code import Function, find_again, locate
+from hubbub.runtime.folders import (
+    cell_of,
+    mirrored,
+    new_manifest,
+    place_for,
+    unless_stillborn,
+    with_sources,
+)
+from hubbub.runtime.production import Production, interventions_of
+from hubbub.runtime.recorder import Tally, diverged
+from hubbub.runtime.recovery import Player
+from hubbub.runtime.result import Figures, Result, result_of
+from hubbub.runtime.scenarios import Scenario, ScenarioLike, find_function, find_scenario
+from hubbub.runtime.session import Session, complete, status_of
+from hubbub.runtime.settings import Config, Options, PathName, configure
+
+InterventionLike = Callable[[Any, Any], Any] | str
+
+# A batch is taken up again by the module that began it.
+_RESUMERS = {
+    "many": "hubbub.runtime.many",
+    "sweep": "hubbub.experiments.sweeps",
+    "docs": "hubbub.documents.batch",
+}
+# What a parent was allowed or limited to says nothing of its fork.
+_NOT_INHERITED = ("allow_destructive", "allow_fork_effects", "reuse")
+
+
+def run(
+    scenario: ScenarioLike,
+    params: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a scenario into a new folder, by default under `runs/`.
+
+    Raises `BadInput` for what the CLI exits with 2. A pause or a failure is in the result.
+    """
+    return complete(arun(scenario, params, seed=seed, ticks=ticks, out=out, **options))
+
+
+async def arun(
+    scenario: ScenarioLike,
+    params: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """`run`, on the caller's event loop."""
+    config, found = configure(options), find_scenario(scenario)
+    plan = plan_for(found, params, config.segment(0, seed), ticks)
+    return await begin(Production(1, plan, found.function, {}, config.settings), config, out)
+
+
+def plan_for(
+    scenario: Scenario, params: Mapping[str, Any] | None, segment: Segment, ticks: int | None
+) -> Plan:
+    checked = scenario.check(params)
+    shape = {"params": checked, "ticks": _ticks(ticks), "segments": [segment]}
+    return Plan.model_validate({"scenario": scenario.name, "code": scenario.code} | shape)
+
+
+async def begin(
+    production: Production,
+    config: Config,
+    out: PathName | None,
+    inherit: Callable[[Journal], None] | None = None,
+) -> Result:
+    """Give a production a new folder, and play it."""
+    plan = production.plan
+    _check_players(production)
+    # Building the world may have imported more of the user's modules.
+    plan = plan.model_copy(update={"code": locate(production.function)})
+    manifest = new_manifest("run", plan.scenario, config, **mirrored(plan))
+    journal = Journal.create(place_for(out, plan.scenario), manifest, plan, cell_of(plan))
+    with unless_stillborn(journal):
+        if inherit is not None:
+            inherit(journal)
+        production.plan = with_sources(plan, journal)
+        journal.replan(production.episode, production.plan)
+        journal.commit()
+        return await _perform(journal, config, production)
+
+
+def resume(
+    folder: PathName,
+    *,
+    ticks: int | None = None,
+    scenario: ScenarioLike | None = None,
+    intervention: InterventionLike | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Go on with a run, a sweep or a document batch, and return what its first command would.
+
+    It keeps its settings unless others are given. `scenario` and `intervention` are needed only
+    for functions that were not defined at the top of a file. A finished run is left as it is.
+    """
+    with RunFolder(folder) as opened:
+        if opened.manifest.kind != "run":
+            module = importlib.import_module(_RESUMERS[opened.manifest.kind])
+            opened.close()
+            return module.resume(Path(folder), scenario=scenario, **options)
+        configure(options, opened.manifest.settings)
+        if (episode := opened.episode()).status == "finished":
+            opened.check()
+            return result_of(opened, episode)
+    return complete(_resume(Path(folder), _ticks(ticks), scenario, intervention, options))
+
+
+async def _resume(
+    path: Path,
+    ticks: int | None,
+    scenario: ScenarioLike | None,
+    intervention: InterventionLike | None,
+    options: Options,
+) -> Result:
+    with Journal(path) as journal:
+        config, episode = configure(options, journal.manifest.settings), journal.episode()
+        production = _revive(journal, episode, config, scenario, intervention)
+        plan = production.plan
+        if ticks is not None and ticks < episode.ticks:
+            message = f"The run already has {episode.ticks} ticks."
+            raise BadInput(
+                message, f"For a shorter one: hubbub fork {path} --at {ticks} --ticks {ticks}"
+            )
+        segments = _resegmented(journal, episode, config)
+        changes = {"segments": segments, "ticks": plan.ticks if ticks is None else ticks}
+        production.plan = plan.model_copy(update=changes)
+        _check_players(production)
+        located = production.plan.model_copy(update={"code": locate(production.function)})
+        if located.code.files != plan.code.files or not plan.code.copied_to:
+            production.plan = with_sources(located, journal)
+        journal.replan(episode.number, production.plan)
+        journal.close_episode(episode.number, "paused", None)
+        journal.commit()
+        journal.revise(settings=config.kept(), **mirrored(production.plan))
+        return await _perform(journal, config, production)
+
+
+def _resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segment]:
+    """Other models hold from the first tick that is not kept, if its records stay good."""
+    segments = episode.plan.segments
+    last = segments[-1]
+    wanted = config.segment(last.first_tick, last.seed, last.intervention)
+    if wanted == last:
+        return segments
+    first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
+    same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
+    if not same_calls or last.asking != wanted.asking:
+        called = journal.query("SELECT max(tick) FROM calls WHERE episode = ?", [episode.number])
+        first = first if called[0][0] is None else max(first, called[0][0] + 1)
+    if first == last.first_tick:
+        return [*segments[:-1], wanted]
+    return [*segments, config.segment(first, last.seed)]
+
+
+def replay(
+    folder: PathName,
+    *,
+    episode: str | None = None,
+    scenario: ScenarioLike | None = None,
+    intervention: InterventionLike | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Run again from the record, with no model or tool, and confirm the digest.
+
+    The folder is not changed. At the first difference the result is `failed`, with the error
+    `divergence`. A run that had not finished is replayed as far as it got.
+    """
+    return complete(_replay(Path(folder), episode, scenario, intervention, options))
+
+
+async def _replay(
+    path: Path,
+    which: str | None,
+    scenario: ScenarioLike | None,
+    intervention: InterventionLike | None,
+    options: Options,
+) -> Result:
+    with RunFolder(path) as folder:
+        folder.check()
+        # The cluster that it ran on may be far away.
+        kept = folder.manifest.settings | {"address": None, "reuse": None}
+        if folder.manifest.kind != "run":
+            kept |= {"engine": "inline", "hosts": None}
+        config, episode = configure(options, kept), folder.episode(which)
+        production = _revive(folder, episode, config, scenario, intervention)
+        async with Session(folder, config) as session:
+            tally = await session.supervise(Player(session, production, episode.ticks).play())
+            error = tally if isinstance(tally, HubbubError) else _disagreement(episode, tally)
+            if isinstance(error, BadInput):
+                raise error
+            changes: dict[str, Any] = {"timing": _timing(tally)}
+            if error is not None:
+                changes |= {"status": status_of(error), "error": error.to_dict()}
+                changes |= {"ticks": session.desk.recorder.latest.ticks, "digest": None}
+                changes |= {"outcome": None, "reason": None}
+            result = result_of(folder, episode, session.desk.exchanges.replayed, **changes)
+            session.finish(result.status, result.error)
+            return result
+
+
+def _disagreement(kept: Episode, now: Tally) -> HubbubError | None:
+    if now.ticks < kept.ticks and now.error is not None:
+        return Divergence(f"At tick {now.ticks}: {now.error['message']}", "The code has changed.")
+    if kept.status != "finished" or now.digest == kept.digest:
+        return None
+    sides = (kept.outcome, now.error["message"] if now.error else now.outcome)
+    if now.status == "paused":
+        return diverged(
+            kept.number, Difference(now.ticks, "the world", "course", "has ended", "goes on")
+        )
+    return diverged(kept.number, Difference(now.ticks, "the arbiter", "outcome", *sides))
+
+
+def fork(
+    folder: PathName,
+    at: int,
+    *,
+    seed: int | None = None,
+    intervention: InterventionLike | None = None,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    episode: str | None = None,
+    scenario: ScenarioLike | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Make a new run that shares the first `at` ticks, at no cost, and then goes its own way.
+
+    `intervention(arbiter, tick)` runs before that tick's `open`. The parent is not changed. A
+    fork's write tools wait for approval, unless `allow_fork_effects` is set.
+    """
+    with RunFolder(folder) as parent:
+        parent.check()
+        kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
+        source = parent.episode(episode)
+        config = configure(options, kept | settings_of(source.plan.segments[-1]))
+        production = forked(parent, source, at, config, seed, intervention, ticks, scenario)
+
+        def inherit(journal: Journal) -> None:
+            journal.inherit(parent, source.number, production.episode, at)
+            for name in ("source", "checkpoints"):
+                with suppress(OSError):
+                    shutil.copytree(parent.path / name, journal.path / name, dirs_exist_ok=True)
+            for path in journal.path.glob("checkpoints/*"):
+                if not path.stem.isdigit() or int(path.stem) > at:
+                    path.unlink()
+
+        return complete(begin(production, config, out, inherit))
+
+
+def forked(
+    parent: RunFolder,
+    source: Episode,
+    at: int,
+    config: Config,
+    seed: int | None,
+    intervention: InterventionLike | None,
+    ticks: int | None,
+    scenario: ScenarioLike | None = None,
+) -> Production:
+    """A fork of one episode, not yet in any folder."""
+    if not isinstance(at, int) or not 0 <= at <= source.ticks:
+        message = f"{parent.path} cannot be forked at tick {at!r}."
+        raise BadInput(message, f"Give a tick from 0 to {source.ticks}.", "unknown_tick")
+    if ticks is not None and ticks < at:
+        raise BadInput(f"A fork at tick {at} cannot have {ticks} ticks.", "Raise --ticks.")
+    plan = source.plan
+    # Set-up uses the first segment's seed, so that one is always shared.
+    shared = [plan.segments[0], *(s for s in plan.segments[1:] if s.first_tick < at)]
+    function = find_scenario(scenario).function if scenario else find_again(plan.code, parent.path)
+    hook: Function | None = None if intervention is None else find_function(intervention)
+    seed = shared[-1].seed if seed is None else seed
+    digest = parent.query(
+        "SELECT digest FROM ticks WHERE episode = ? AND tick = ?", [source.number, at - 1]
+    )
+    origin = {"run": parent.manifest.id, "episode": source.id, "tick": at}
+    plan = plan.model_copy(
+        update={
+            "code": locate(function),
+            "segments": [*shared, config.segment(at, seed, hook and locate(hook))],
+            "ticks": plan.ticks if ticks is None else _ticks(ticks),
+            "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
+        }
+    )
+    return Production(1, plan, function, interventions_of(plan, parent.path, hook), config.settings)
+
+
+def settings_of(segment: Segment) -> dict[str, Any]:
+    return segment.model_dump(include={"model", "models", "play"}) | segment.asking.model_dump()
+
+
+def _revive(
+    folder: RunFolder,
+    episode: Episode,
+    config: Config,
+    scenario: ScenarioLike | None,
+    intervention: InterventionLike | None,
+) -> Production:
+    plan = episode.plan
+    function = find_scenario(scenario).function if scenario else find_again(plan.code, folder.path)
+    last = None if intervention is None else find_function(intervention)
+    hooks = interventions_of(plan, folder.path, last)
+    return Production(episode.number, plan, function, hooks, config.settings)
+
+
+async def _perform(journal: Journal, config: Config, production: Production) -> Result:
+    async with Session(journal, config) as session:
+        session.figures["limit"] = production.limit
+        ended = await session.supervise(Player(session, production).play())
+        changes: dict[str, Any] = {}
+        if isinstance(ended, HubbubError):
+            changes = {"status": status_of(ended), "error": ended.to_dict()}
+            with suppress(Pause):  # The disk may be full.
+                journal.close_episode(production.episode, **changes)
+                journal.commit()
+        if (earlier := session.desk.exchanges.earlier) is not None:
+            changes["reuse"] = Figures(earlier.figures())
+        episode, replayed = journal.episode(production.episode), session.desk.exchanges.replayed
+        result = result_of(journal, episode, replayed, **changes)
+        session.finish(result.status, result.error)
+        if isinstance(ended, BadInput):
+            raise ended
+        return result
+
+
+def _check_players(production: Production) -> None:
+    roster = production.roster
+    for name in production.settings.play:
+        try:
+            roster.find(name)
+        except HubbubError as error:
+            raise BadInput(f"--play: {error.message}", error.fix, error.code) from None
+
+
+def _timing(tally: Tally | HubbubError) -> Figures:
+    known = tally if isinstance(tally, Tally) else Tally(0)
+    return Figures(setup_s=round(known.setup_s, 6), run_s=round(known.run_s, 6))
+
+
+def _ticks(ticks: int | None) -> int | None:
+    if ticks is not None and (isinstance(ticks, bool) or not isinstance(ticks, int) or ticks < 0):
+        raise BadInput(f"A run cannot last {ticks!r} ticks.", "Give a whole number, 0 or more.")
+    return ticks

@@ -1,0 +1,262 @@
+"""Settings: defaults, then `.env`, then the environment, then what the caller passes."""
+
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypedDict
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hubbub.errors import BadInput
+from hubbub.files import read_text
+from hubbub.journal.events import Listener
+from hubbub.journal.manifest import TIERS, Asking, Code, Segment
+from hubbub.models.protocol import Backend
+from hubbub.models.registry import ACCESS_VARIABLES, Access, check_spec
+
+CUSTOM = "custom:"
+MAX_HOSTS = 1000
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+PathName = str | PathLike[str]
+
+
+class Settings(BaseModel):
+    """Each is a keyword of `run`, a flag of the CLI, and a variable `HUBBUB_<NAME>`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    model: str | None = None
+    models: dict[str, str] = {}
+    fallback_model: str | None = None
+    play: list[str] = []
+    base_url: str | None = None
+    batch_api: bool = False
+    reuse: str | None = None
+    reuse_max_age_s: Positive | None = None
+
+    max_tokens: Count = 1024
+    context_tokens: Annotated[int, Field(ge=100)] = 16_000
+    max_repairs: Annotated[int, Field(ge=0)] = 2
+    max_tool_rounds: Count = 10
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    effort: str | None = None
+
+    budget_usd: Annotated[float, Field(ge=0)] | None = None
+    prices: dict[str, list[float]] = {}
+    concurrency: Count = 16
+    requests_per_minute: Count | None = None
+    tokens_per_minute: Count | None = None
+    request_timeout_s: Positive = 300
+    retry_deadline_s: Positive = 120
+
+    allow_destructive: bool = False
+    allow_fork_effects: bool = False
+    read_only_tools: bool = False
+
+    engine: Literal["ray", "inline"] = "ray"
+    hosts: Annotated[int, Field(ge=1, le=MAX_HOSTS)] | Literal["each"] | None = None
+    address: str | None = None
+    deadline_s: Positive | None = None
+    tick_deadline_s: Positive = 600
+    max_mailbox: Count = 100_000
+    max_message_bytes: Count = 1 << 20
+
+    metrics_port: Annotated[int, Field(ge=0, le=65535)] | None = None
+    otlp_endpoint: str | None = None
+    alerts: dict[str, float] = {}
+
+
+# These say where and how long one command runs, and so are not kept for the next.
+_NOT_KEPT = {"deadline_s", "metrics_port", "otlp_endpoint"}
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every way of running takes. None stands for "not given"."""
+
+    model: str | Backend | None
+    models: Mapping[str, str | Backend] | None
+    fallback_model: str | Backend | None
+    play: str | Sequence[str] | None
+    base_url: str | None
+    batch_api: bool | None
+    reuse: PathName | None
+    reuse_max_age_s: float | None
+    max_tokens: int | None
+    context_tokens: int | None
+    max_repairs: int | None
+    max_tool_rounds: int | None
+    temperature: float | None
+    effort: str | None
+    budget_usd: float | None
+    prices: Mapping[str, Sequence[float]] | None
+    concurrency: int | None
+    requests_per_minute: int | None
+    tokens_per_minute: int | None
+    request_timeout_s: float | None
+    retry_deadline_s: float | None
+    allow_destructive: bool | None
+    allow_fork_effects: bool | None
+    read_only_tools: bool | None
+    engine: Literal["ray", "inline"] | None
+    hosts: int | Literal["each"] | None
+    address: str | None
+    deadline_s: float | None
+    tick_deadline_s: float | None
+    max_mailbox: int | None
+    max_message_bytes: int | None
+    metrics_port: int | None
+    otlp_endpoint: str | None
+    alerts: Mapping[str, float] | None
+    env_file: PathName | None
+    on_event: Listener | None
+
+
+@dataclass(frozen=True)
+class Config:
+    """Settings, with what never enters a file: keys, and the caller's own objects."""
+
+    settings: Settings
+    access: Access
+    backends: dict[str, Backend]
+    listeners: list[Listener]
+    given: frozenset[str]
+    """The names of the settings that the caller passed."""
+
+    def segment(self, first_tick: int, seed: int, intervention: Code | None = None) -> Segment:
+        settings = self.settings
+        if isinstance(seed, bool) or not isinstance(seed, int) or not -(2**63) <= seed < 2**63:
+            raise BadInput(f"The seed cannot be {seed!r}.", "Give a whole number of up to 63 bits.")
+        return Segment(
+            first_tick=first_tick,
+            seed=seed,
+            model=settings.model,
+            models=settings.models,
+            play=settings.play,
+            asking=Asking(**{name: getattr(settings, name) for name in Asking.model_fields}),
+            intervention=intervention,
+        )
+
+    def kept(self) -> dict[str, Any]:
+        """The settings for a manifest."""
+        return self.settings.model_dump(mode="json", exclude=_NOT_KEPT)
+
+
+def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None) -> Config:
+    """`kept` are an earlier run's settings, which go before the environment's."""
+    given = {name: value for name, value in options.items() if value is not None}
+    environment = _environment(given.pop("env_file", None))
+    listeners = [given.pop("on_event")] if "on_event" in given else []
+    for name in given.keys() - Settings.model_fields.keys():
+        near = get_close_matches(name, Options.__annotations__, n=1)
+        fix = f"Did you mean {near[0]!r}?" if near else "A scenario's parameters go in `params`."
+        raise BadInput(f"There is no setting {name!r}.", fix)
+    backends = _name_backends(given)
+    if isinstance(given.get("play"), str):
+        given["play"] = [given["play"]]
+    if "reuse" in given:
+        given["reuse"] = os.path.abspath(given["reuse"])
+    variables = _variables(environment)
+    values = variables | {k: v for k, v in (kept or {}).items() if k in Settings.model_fields}
+    for name in given.keys() & values.keys() & {"models", "prices", "alerts"}:
+        if isinstance(given[name], Mapping) and isinstance(values[name], Mapping):
+            given[name] = {**values[name], **given[name]}
+    if given.get("engine") == "inline":
+        values["address"] = None
+    if "engine" in given and given["engine"] != values.get("engine", "ray"):
+        values.pop("hosts", None)
+    if "address" in given:
+        values["engine"] = "ray"
+    try:
+        settings = Settings(**values | given)
+    except ValidationError as error:
+        item = error.errors()[0]
+        name = str(item["loc"][0])
+        origin = name if name in given or kept else f"HUBBUB_{name.upper()}"
+        fix = "Give a number from 1 to 1000, or each." if name == "hosts" else f"{item['msg']}."
+        raise BadInput(f"{origin} cannot be {item['input']!r:.80}.", fix, "bad_setting") from None
+    _check(settings)
+    keys = {name: environment[name].strip() for name in ACCESS_VARIABLES if environment.get(name)}
+    return Config(settings, Access(settings.base_url, keys), backends, listeners, frozenset(given))
+
+
+def specs_of(settings: Settings) -> list[str]:
+    """The models that the settings name."""
+    if settings.model in ("offline", "random"):
+        return []
+    named = [settings.model, *settings.models.values(), settings.fallback_model]
+    return list(dict.fromkeys(spec for spec in named if spec is not None))
+
+
+def _check(settings: Settings) -> None:
+    for spec in specs_of(settings):
+        if not spec.startswith(CUSTOM):
+            check_spec(spec)
+    if settings.address and settings.engine == "inline":
+        raise BadInput("The inline engine cannot use a cluster.", "Drop --address or --engine.")
+    if settings.base_url is not None:
+        try:
+            url = urlsplit(settings.base_url)
+        except ValueError:
+            url = urlsplit("")
+        if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
+            raise BadInput(
+                "The base URL is not a plain http or https address.",
+                "Give one like http://localhost:8080, and put any key in the environment.",
+                "bad_setting",
+            )
+
+
+def _name_backends(given: dict[str, Any]) -> dict[str, Backend]:
+    """Put a name in the place of each of the caller's own backends."""
+    backends: dict[str, Backend] = {}
+
+    def named(name: str, model: object) -> object:
+        if isinstance(model, type) or not isinstance(model, Backend):
+            return model
+        backends[CUSTOM + name] = model
+        return CUSTOM + name
+
+    for name in given.keys() & {"model", "fallback_model"}:
+        given[name] = named(name, given[name])
+    if isinstance(given.get("models"), Mapping):
+        given["models"] = {name: named(name, model) for name, model in given["models"].items()}
+    return backends
+
+
+def _environment(env_file: PathName | None) -> dict[str, str]:
+    path = Path(".env" if env_file is None else env_file)
+    if env_file is None and not path.is_file():
+        return dict(os.environ)
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(read_text(path)))
+    found = {name: value for name, value in values.items() if value}
+    return found | {name: value for name, value in os.environ.items() if value}
+
+
+def _variables(environment: Mapping[str, str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name in Settings.model_fields:
+        variable = f"HUBBUB_{name.upper()}"
+        if not (text := environment.get(variable, "").strip()):
+            continue
+        values[name] = [part.strip() for part in text.split(",")] if name == "play" else text
+        if name in ("models", "prices", "alerts"):
+            try:
+                values[name] = dict(json.loads(text))
+            except (ValueError, TypeError):
+                raise BadInput(f"{variable} is not a JSON object.", "Mend it.") from None
+    for tier in TIERS:
+        if spec := environment.get(f"HUBBUB_MODEL_{tier.upper()}"):
+            values.setdefault("models", {})[tier] = spec
+    if endpoint := environment.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
+        values.setdefault("otlp_endpoint", endpoint)
+    return values
