@@ -71,9 +71,9 @@ def _can_change(value: object) -> bool:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         # Loading a class by value in the process that defined it would replace its methods.
-        if isinstance(obj, type | FunctionType) and obj.__module__ == "__main__":
-            if getattr(sys.modules["__main__"], obj.__qualname__, None) is obj:
-                return NotImplemented
+        in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
+        if in_main and getattr(sys.modules["__main__"], obj.__qualname__, None) is obj:
+            return NotImplemented
         return super().reducer_override(obj)
 
 

@@ -41,9 +41,11 @@ class Events:
                 if self._file.tell() and self._file.seek(-1, 2) >= 0 and self._file.read() != b"\n":
                     self._file.write(b"\n")
 
-    def emit(self, type: EventType, *, keep: bool = True, tell: bool = True, **fields: Any) -> None:
+    def emit(self, type: EventType, **fields: Any) -> None:
+        self.send({"time": time(), "type": type, **fields})
+
+    def send(self, event: Event, *, keep: bool = True, tell: bool = True) -> None:
         """`keep` writes it to the file, and `tell` hands it to the listeners."""
-        event = {"time": time(), "type": type, **fields}
         if keep and self._file is not None:
             with suppress(OSError, UnicodeError):  # A full disk is the journal's to report.
                 self._file.write(json.encode(event) + b"\n")

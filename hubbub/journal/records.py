@@ -17,6 +17,8 @@ from hubbub.journal.ticks import Covered, Notes, expand
 
 Fields = Mapping[bytes, list[str] | None]
 
+_END: Any = ((9,), "", "", None, None)
+
 
 class TickRecord:
     """Decodes no more than is asked for. `roster` has every name that the episode ever had."""
@@ -89,7 +91,7 @@ class Difference:
 
 def first_difference(left: TickRecord, right: TickRecord) -> Difference | None:
     """The first thing that differs, in the order in which a tick happens."""
-    for a, b in zip_longest(_facts(left), _facts(right), fillvalue=((9,), "", "", None, None)):
+    for a, b in zip_longest(_facts(left), _facts(right), fillvalue=_END):
         if a[0] != b[0]:
             _, agent, what, _, shown = min(a, b, key=lambda fact: fact[0])
             sides = (shown(), None) if a[0] < b[0] else (None, shown())

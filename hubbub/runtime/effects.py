@@ -120,7 +120,8 @@ class Effects:
         # Every unknown outcome needs a decision of its own.
         id_ = call.name(why, call.attempts, call.request)[:8]
         journal.write(
-            "INSERT OR IGNORE INTO approvals (id, episode, tick, agent, tool, arguments, why, asked)"
+            "INSERT OR IGNORE INTO approvals"
+            " (id, episode, tick, agent, tool, arguments, why, asked)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             [id_, *use.key[:3], use.tool, json.dumps(use.arguments), why, time()],
         )
@@ -153,10 +154,17 @@ class _Call:
         use = self.use
         self._recorder.keep(
             use.key,
-            kind="tool", hash=hashlib.sha256(self.request).digest(), name=use.tool,
-            purpose=use.effect, cause=use.cause, source="live",
-            attempts=self.attempts, fault=outcome and outcome.fault,
-            started=self.started, seconds=time() - self.started, request=self.request,
+            kind="tool",
+            hash=hashlib.sha256(self.request).digest(),
+            name=use.tool,
+            purpose=use.effect,
+            cause=use.cause,
+            source="live",
+            attempts=self.attempts,
+            fault=outcome and outcome.fault,
+            started=self.started,
+            seconds=time() - self.started,
+            request=self.request,
             result=None if outcome is None else msgpack.encode(outcome),
         )
         self.kept = outcome is not None

@@ -265,10 +265,19 @@ class Exchanges:
         seconds, result = time() - call.started, _encoded(answer)
         self._recorder.keep(
             exchange.key,
-            kind="model", hash=call.digest, name=call.model, source=source,
-            purpose=exchange.purpose, form=exchange.form, seed=exchange.seed,
-            attempts=call.attempts, fault=answer.fault, started=call.started,
-            seconds=seconds, request=call.outline, result=result,
+            kind="model",
+            hash=call.digest,
+            name=call.model,
+            source=source,
+            purpose=exchange.purpose,
+            form=exchange.form,
+            seed=exchange.seed,
+            attempts=call.attempts,
+            fault=answer.fault,
+            started=call.started,
+            seconds=seconds,
+            request=call.outline,
+            result=result,
         )
         await journal.durable()
         self._tell_of(call, answer, usd, source, seconds)

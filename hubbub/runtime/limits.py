@@ -93,8 +93,8 @@ class Ledger:
     async def pace(self, worst: Tokens) -> list[list[float] | None]:
         """Wait for room in the minute's requests and tokens."""
         requests, tokens = self._windows
-        of_tokens = tokens and await tokens.take(worst.input + worst.output)
-        return [requests and await requests.take(1), of_tokens]
+        of_tokens = await tokens.take(worst.input + worst.output) if tokens else None
+        return [await requests.take(1) if requests else None, of_tokens]
 
     async def room_for(self, model: str, worst: Tokens, *, batch: bool = False) -> float:
         """Wait until the worst case fits under the cap. `reserve` it before the next await."""
@@ -102,8 +102,9 @@ class Ledger:
         usd, budget = self.prices.ceiling(model, worst, batch=batch), self._budget_usd
         while budget is not None and usd and self.cost_usd + self._held_usd + usd > budget:
             if not self._open:
+                left = max(0, budget - self.cost_usd - self._held_usd)
                 raise Pause(
-                    f"The budget of ${budget:g} has ${max(0, budget - self.cost_usd - self._held_usd):.4f} "
+                    f"The budget of ${budget:g} has ${left:.4f} "
                     f"left, and the next call could cost ${usd:.4f}.",
                     f"Go on with: hubbub resume {self._journal.path} --budget-usd MORE",
                     "budget",

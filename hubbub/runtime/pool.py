@@ -117,7 +117,7 @@ async def run_jobs(
             None if said is None else Figures(said),
             usage_of(journal, None, exchanges.replayed),
             Figures(setup_s=round(first - session.began, 6), run_s=round(monotonic() - first, 6)),
-            exchanges.earlier and Figures(exchanges.earlier.figures()),
+            Figures(exchanges.earlier.figures()) if exchanges.earlier else None,
             pool.ran,
             pool.skipped,
         )

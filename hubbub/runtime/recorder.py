@@ -154,8 +154,12 @@ class Recorder:
         if known is not None:
             self._events.emit(
                 "trace_span",
-                kind="episode", name=f"episode {episode}", id=span_id(episode),
-                parent=span_id(), episode=episode, start=known.began,
+                kind="episode",
+                name=f"episode {episode}",
+                id=span_id(episode),
+                parent=span_id(),
+                episode=episode,
+                start=known.began,
                 seconds=time() - known.began,
                 status="ok" if tally.status == "finished" else "error",
             )
@@ -242,8 +246,12 @@ class Recorder:
                     emit("phase_boundary", **where, phase=row.phase, previous=known.phase)
                 emit(
                     "trace_span",
-                    kind="tick", name=f"tick {row.tick}", id=span_id(episode, row.tick),
-                    parent=span_id(episode), start=row.started, seconds=row.seconds,
+                    kind="tick",
+                    name=f"tick {row.tick}",
+                    id=span_id(episode, row.tick),
+                    parent=span_id(episode),
+                    start=row.started,
+                    seconds=row.seconds,
                     **where,
                     status="ok",
                 )

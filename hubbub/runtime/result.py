@@ -71,7 +71,7 @@ def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes:
     """An episode as its folder has it. `changes` are what one command knows better."""
     error, plan = changes.pop("error", episode.error), episode.plan
     timing = Figures(setup_s=round(episode.setup_s, 6), run_s=round(episode.run_s, 6))
-    known = {name: getattr(episode, name) for name in _AS_KEPT} | {
+    known: dict[str, Any] = {name: getattr(episode, name) for name in _AS_KEPT} | {
         "error": error and Figures(error),
         "scenario": plan.scenario,
         "seed": plan.segments[-1].seed,

@@ -24,6 +24,7 @@ from hubbub.runtime.control import Control
 from hubbub.runtime.desk import FrontDesk, as_hubbub_error
 from hubbub.runtime.inline import lazy_collector
 from hubbub.runtime.settings import CUSTOM, Config, specs_of
+from hubbub.runtime.telemetry import telemetry
 from hubbub.runtime.watch import Sighting, Watch, too_slow
 
 T = TypeVar("T")
@@ -60,6 +61,7 @@ class Session:
     async def __aenter__(self) -> Self:
         with ExitStack() as exits:
             exits.callback(self.events.close)
+            exits.enter_context(telemetry(self.events, self.settings, self.folder))
             self.desk = FrontDesk(self.folder, self.config, self.events, self.control)
             if isinstance(self.folder, Journal):
                 for spec in specs_of(self.settings):
@@ -115,7 +117,8 @@ class Session:
             )
             self._exits.callback(self._loop.call_later(deadline_s, control.stop, late).cancel)
         try:
-            await asyncio.wait([task, control.stopped], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, control.stopped]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if task.done() and (error := task.exception()) is not None:
                 control.stop(
                     self._interrupted if isinstance(error, Abort) else as_hubbub_error(error)
@@ -138,7 +141,7 @@ class Session:
 
     def finish(self, status: str, error: dict[str, str] | None) -> None:
         """Say how the command ended."""
-        self._progress(keep=True)
+        self._progress()
         if error is not None:
             self.events.emit("error", **error)
         name, seconds = self.folder.manifest.scenario, time() - self._started
@@ -191,7 +194,7 @@ class Session:
                 continue
             if sighting.blocking != self.sightings.get(self, Sighting([])).blocking:
                 self.sightings[self] = sighting
-                self._progress(keep=True, listeners=False)
+                self._progress(listeners=False)
             deadline_s = self.settings.deadline_s
             late = deadline_s is not None and monotonic() - self.began > deadline_s
             if sighting.overdue or late or self._signalled or self.control.stopped.done():
@@ -213,10 +216,10 @@ class Session:
                 keep = due and state != kept
                 if keep:
                     kept, kept_at = state, monotonic()
-                self.events.emit("progress", keep=keep, **state)
+                self.events.send({"time": time(), "type": "progress"} | state, keep=keep)
 
-    def _progress(self, *, keep: bool, listeners: bool = True) -> None:
-        self.events.emit("progress", keep=keep, tell=listeners, **self._state())
+    def _progress(self, *, listeners: bool = True) -> None:
+        self.events.send({"time": time(), "type": "progress"} | self._state(), tell=listeners)
 
     def _state(self) -> dict[str, Any]:
         exchanges, latest = self.desk.exchanges, self.desk.recorder.latest

@@ -67,7 +67,7 @@ class Hubbub:
     async def push(self, words: list[Word]) -> None:
         self._worker().desk.hear(words)
 
-    @ray.method(concurrency_group="watch")
+    @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     async def look(self) -> Sighting:
         """On a thread of its own, so that it answers while an agent blocks."""
         return Sighting([]) if self._made is None else self._made.watch.look()

@@ -116,7 +116,7 @@ def _join(address: str) -> None:
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
         except (OSError, OverflowError) as error:
             raise BadInput(
-                f"No Ray cluster answers at {address}: {getattr(error, 'strerror', None) or error}.",
+                f"No Ray cluster answers at {address}: {error}.",
                 "Check the address, or leave --address out to run on this machine.",
                 "cluster",
             ) from None
