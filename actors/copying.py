@@ -68,13 +68,29 @@ def _can_change(value: object) -> bool:
     )
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        reduced = super().reducer_override(obj)
+        # cloudpickle drops a class's qualified name, which is part of its tag in the digest.
+        if isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2:
+            reduced[2][0]["__qualname__"] = obj.__qualname__
+        return reduced
+
+
+class _Pickler(_ByValue):
     def reducer_override(self, obj: Any) -> Any:
         # Loading a class by value in the process that defined it would replace its methods.
         in_main = isinstance(obj, type | FunctionType) and obj.__module__ == "__main__"
         if in_main and getattr(sys.modules["__main__"], obj.__qualname__, None) is obj:
             return NotImplemented
         return super().reducer_override(obj)
+
+
+def parcel(thing: object) -> bytes:
+    """Pickle for another process, with any class or function that it could not import."""
+    buffer = io.BytesIO()
+    _ByValue(buffer, protocol=5).dump(thing)
+    return buffer.getvalue()
 
 
 def freeze(thing: object) -> bytes:

@@ -1,6 +1,7 @@
 """What is left of an exception in a user's hook."""
 
 import asyncio
+import os
 import re
 import traceback
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from pathlib import Path
 
 from hubbub.errors import HubbubError
 
+# In a checkout these folders have two paths each: their own, and a link's inside the package.
 _OURS = tuple(
-    str(Path(__file__).resolve().parent.parent / folder)
-    for folder in ("actors", "bus", "runtime", "hubbub/runtime")
+    f"{root / folder}{os.sep}"
+    for root in (Path(__file__).parents[1], Path(__file__).resolve().parents[1])
+    for folder in ("actors", "bus", "runtime", "hubbub/actors", "hubbub/bus", "hubbub/runtime")
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 MAX_MESSAGE = 2000

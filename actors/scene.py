@@ -6,9 +6,9 @@ from collections import Counter
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 from msgspec import Struct
 
+from hubbub.actors import copying
 from hubbub.actors.context import Memory
 from hubbub.actors.failure import Failure, describe
 from hubbub.actors.wire import Announced, Desk, Report, Setup
@@ -107,7 +107,7 @@ class Scene:
         if not self.setup.remote:
             return thing
         try:
-            return cloudpickle.dumps(thing)
+            return copying.parcel(thing)
         except Exception as error:
             raise Unsendable(
                 f"{getattr(thing, '__name__', type(thing).__name__)} cannot be pickled: {error}.",
@@ -115,7 +115,7 @@ class Scene:
             ) from None
 
     def unwrap(self, parcel: Any) -> Any:
-        return cloudpickle.loads(parcel) if self.setup.remote else parcel
+        return copying.thaw(parcel) if self.setup.remote else parcel
 
     def learn(self, classes: list[Announced]) -> None:
         for announced in classes:

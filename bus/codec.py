@@ -47,9 +47,10 @@ class Codec:
         shape = self._by_class.get(type(value))
         tree = self._plain(value, 0) if shape is None else shape.pack(value, self._typed, 1)
         try:
-            body = _encode(tree)
-        except OverflowError:
-            body = _encode(_spell_large_integers(tree))
+            try:
+                body = _encode(tree)
+            except OverflowError:
+                body = _encode(_spell_large_integers(tree))
         except UnicodeEncodeError:
             raise Unsendable(
                 "A string holds a lone surrogate, which is not text.",
