@@ -65,6 +65,10 @@ class Episode:
         return Plan.model_validate_json(self.plan_json)
 
 
+class _Wakes(msgspec.Struct):
+    woken: list[int] | None = None
+
+
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -128,12 +132,17 @@ class RunFolder:
             yield Episode(plan_json=fields.pop("plan"), **fields)
 
     def episode(self, which: str | int | None = None) -> Episode:
-        """An episode by number, by id or the start of one, or the only one."""
+        """An episode by number, by id or the start of one, or the only one.
+
+        A cell's id stands for its last attempt.
+        """
         if isinstance(which, int):
             found = list(self.episodes("number = ?", [which]))
-        else:
+        elif not (found := list(self.episodes("id = ?", [which]))):
             start = which or ""
-            matching = "SELECT number FROM episodes WHERE substr(id, 1, ?) = ? LIMIT 2"
+            matching = (
+                "SELECT max(number) FROM episodes WHERE substr(id, 1, ?) = ? GROUP BY cell LIMIT 2"
+            )
             found = list(self.episodes(f"number IN ({matching})", [len(start), start]))
         if len(found) == 1:
             return found[0]
@@ -187,6 +196,15 @@ class RunFolder:
             fix = f"Give a tick from 0 to {ticks - 1}." if ticks else "It has none yet."
             raise BadInput(f"{self.path} has no tick {number}.", fix, "unknown_tick")
         return self._record(rows[0], self.roster(episode))
+
+    def woken(self, episode: int, number: int) -> list[int] | None:
+        """Whom the arbiter woke in a tick, or None for everyone, without decoding the rest."""
+        sql = "SELECT notes FROM ticks WHERE episode = ? AND tick = ?"
+        try:
+            blob = self.query(sql, [episode, number])[0][0]
+            return msgpack.decode(expand(blob), type=_Wakes).woken
+        except (msgspec.DecodeError, zstandard.ZstdError, IndexError):
+            raise damaged(self.path, f"tick {number} cannot be read") from None
 
     def covered(self, episode: int, number: int) -> bytes:
         """The bytes that a tick added to the digest."""
