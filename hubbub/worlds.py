@@ -1,0 +1,145 @@
+"""Small helpers for building worlds: neighbours as topics, and agents from a CSV of personas."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from hubbub.actors.agent import Agent
+from hubbub.actors.signatures import complaints
+from hubbub.bus.roster import check_name
+from hubbub.bus.topics import check_topic
+from hubbub.errors import BadInput
+from hubbub.files import read_table
+
+__all__ = ["grid", "neighbour_topics", "own_topic", "personas"]
+
+A = TypeVar("A", bound=Agent)
+
+_MAX_CELLS = 10_000_000
+
+
+def own_topic(name: str) -> str:
+    """The topic on which an agent publishes to its neighbours."""
+    # In a subscription a star would be a pattern, and hear strangers.
+    return check_topic("from." + name.replace("%", "%25").replace("*", "%2A"), pattern=False)
+
+
+def neighbour_topics(graph: Any, *, prefix: str = "agent") -> dict[str, list[str]]:
+    """For each node's agent, by name and in the graph's order, the `topics` that it should hear.
+
+    `graph` is a networkx graph, a `grid`, or a mapping of each node to its neighbours. An edge from
+    a to b lets b hear a. A node that is text is its agent's name. The node 3 is `agent-3`, as in a
+    `Crowd`, and the node (1, 2) is `agent-1-2`.
+    """
+    edges = getattr(graph, "adj", graph)
+    if not isinstance(edges, Mapping) or not all(map(_is_listing, edges.values())):
+        raise BadInput(
+            f"This {type(graph).__name__} is not a graph.",
+            "Pass a networkx graph, or a mapping of each node to a list of its neighbours.",
+        )
+    edges = {node: list(hearers) for node, hearers in edges.items()}
+    nodes = dict.fromkeys([*edges, *(node for hearers in edges.values() for node in hearers)])
+    names = {node: _name_of(node, prefix) for node in nodes}
+    heard: dict[str, set[str]] = {}
+    for name in names.values():
+        if name in heard:
+            raise BadInput(f"Two nodes would both be the agent {name!r}.", "Rename one.")
+        heard[name] = set()
+    for node, hearers in edges.items():
+        topic = own_topic(names[node])
+        for hearer in hearers:
+            heard[names[hearer]].add(topic)
+    return {name: sorted(topics) for name, topics in heard.items()}
+
+
+def grid(
+    width: int, height: int, *, diagonal: bool = False, wrap: bool = False
+) -> dict[int, list[int]]:
+    """A graph of cells, numbered row by row: the cell at (x, y) is `y * width + x`.
+
+    Each has four neighbours, or eight with `diagonal`. With `wrap`, opposite edges meet.
+    """
+    whole = isinstance(width, int) and isinstance(height, int)
+    if not whole or min(width, height) < 1 or width * height > _MAX_CELLS:
+        message = f"A grid cannot be {width!r} by {height!r}."
+        raise BadInput(message, f"Give whole numbers that make 1 to {_MAX_CELLS:,} cells.")
+    steps = [(dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if diagonal or not (dx and dy)]
+    return {
+        y * width + x: sorted(
+            {
+                (y + dy) % height * width + (x + dx) % width
+                for dx, dy in steps
+                if wrap or (0 <= x + dx < width and 0 <= y + dy < height)
+            }
+            - {y * width + x}
+        )
+        for y in range(height)
+        for x in range(width)
+    }
+
+
+def personas(
+    path: str | PathLike[str],
+    factory: Callable[[Any], A],
+    *,
+    schema: Any = None,
+    name: str | None = "name",
+) -> dict[str, A]:
+    """An agent for each row of a CSV file, by name and in the file's order.
+
+    `factory` gets the row as text by column, or as a valid `schema` (a pydantic model or a
+    dataclass), for which an empty cell is an absent one. Columns are known in lower case with
+    underscores: "Home Town" is `home_town`. `name` is the column of names; with None the agents
+    are `persona-0` and on.
+    """
+    rows = read_table(path)
+    if not rows:
+        raise BadInput(f"{path} has a header and no personas.", "Add a row for each agent.")
+    columns: dict[str, str] = {}
+    for heading in rows[0]:
+        if (twin := columns.setdefault(_key(heading), heading)) != heading:
+            raise BadInput(f"{path} has both the columns {twin!r} and {heading!r}.", "Rename one.")
+    if name is not None and _key(name) not in columns:
+        raise BadInput(
+            f"{path} has no column {name!r}. It has: {', '.join(columns):.300}.",
+            "Pass name= with the column of names, or name=None to number the agents.",
+        )
+    adapter = None if schema is None else TypeAdapter(schema)
+    agents: dict[str, A] = {}
+    for index, cells in enumerate(rows):
+        row = {key: cells[heading] for key, heading in columns.items()}
+        called = f"persona-{index}"
+        if name is not None:
+            called = row[_key(name)] = " ".join(row[_key(name)].split())
+        where = f"{path}, persona {index + 1}"
+        if called in agents:
+            raise BadInput(f"{where}: the name {called!r} is taken.", "Give each its own name.")
+        try:
+            check_name(called)
+            filled = {key: cell for key, cell in row.items() if cell}
+            persona = row if adapter is None else adapter.validate_python(filled)
+        except BadInput as error:
+            raise BadInput(f"{where}: {error.message}", error.fix) from None
+        except ValidationError as error:
+            fix = "Correct that cell. Write numbers like 1234.5, without units."
+            raise BadInput(f"{where} ({called}): {complaints(error)}.", fix) from None
+        agents[called] = factory(persona)
+    return agents
+
+
+def _is_listing(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _name_of(node: object, prefix: str) -> str:
+    parts = node if isinstance(node, tuple) else (node,)
+    name = node if isinstance(node, str) else "-".join(map(str, (prefix, *parts)))
+    check_name(name)
+    return name
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"\W+", "_", heading.lower()).strip("_") or heading
