@@ -12,12 +12,12 @@ from hubbub.actors.agent import Agent, Arbiter
 from hubbub.actors.copying import freeze, private, thaw
 from hubbub.actors.failure import Failure, hook_failed, is_failure
 from hubbub.actors.scene import Scene, Seat
-from hubbub.actors.tick import Names, Tick
+from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.wire import Acts, Announced, Report
 from hubbub.actors.world import check_instance
 from hubbub.bus.mailboxes import sort_mail
 from hubbub.bus.message import ARBITER, TO_ARBITER
-from hubbub.bus.packets import Packet, pack
+from hubbub.bus.packets import Packet, join, pack
 from hubbub.errors import BadInput
 from hubbub.journal.ticks import FailureRow
 
@@ -73,7 +73,8 @@ class Chair:
             scene.learn(classes)
         if mail:
             scene.mail.deliver(mail)
-        self._read(decisions, tick.decisions)
+        if decisions:
+            tick.decisions = Decisions(self._read(decisions))
         if failures:
             tick.failures = {row[1]: Failure(*row[2:]) for row in failures}
         tick._letters, tick._inbox = scene.mail.boxes.pop(TO_ARBITER, None), None
@@ -90,8 +91,7 @@ class Chair:
 
     async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
         self.scene.learn(classes)
-        agents: dict[str, Any] = {}
-        self._read(outcomes, agents)
+        agents = self._read(outcomes)
 
         async def as_json() -> Any:
             outcome = self._seat.agent.outcome(agents)
@@ -108,7 +108,7 @@ class Chair:
         for name in spawned:
             scene.roster.add(name)
         scene.roster.gone.update(gone)
-        self._seat, self._phase, scene.mail.boxes, classes = thaw(frozen)
+        self._seat, self._phase, scene.mail.boxes, classes = thaw(frozen, scene.setup.home)
         scene.connect(self._seat)
         for cls in classes:
             scene.codec.announce(cls)
@@ -161,6 +161,6 @@ class Chair:
             scene.mail.deliver(report.buckets.pop())
         return acts
 
-    def _read(self, packets: list[Packet], into: dict[str, Any]) -> None:
-        for packet in packets:
-            into.update(self.scene.codec.revive(_decode(packet[2])))
+    def _read(self, packets: list[Packet]) -> dict[str, Any]:
+        by_name: dict[str, Any] = self.scene.codec.revive(_decode(join(packets, as_map=True)))
+        return by_name

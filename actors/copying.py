@@ -104,5 +104,19 @@ def freeze(thing: object) -> bytes:
     return buffer.getvalue()
 
 
-def thaw(data: bytes) -> Any:
-    return pickle.loads(data)
+class _Unpickler(pickle.Unpickler):
+    home = "__main__"
+
+    def find_class(self, module: str, name: str) -> Any:
+        # What a script wrote as `__main__` has another name when the command line loads it.
+        found = getattr(sys.modules["__main__"], name.partition(".")[0], None)
+        if module == "__main__" and getattr(found, "__module__", None) != "__main__":
+            module = self.home
+        return super().find_class(module, name)
+
+
+def thaw(data: bytes, home: str) -> Any:
+    """`home` is the name of the scenario's module here."""
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.home = home
+    return unpickler.load()

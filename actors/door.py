@@ -104,7 +104,7 @@ class Door(Struct, eq=False):
     ) -> None:
         """Queue a copy of `payload` for one agent, or for "arbiter"."""
         scene, out = self._scene, self._out
-        index = scene.known.get(to) if type(to) is str else None
+        index = scene.roster.get(to) if type(to) is str else None
         if index is None:
             index = scene.roster.find(to)
         if task_id is not None or metadata is not None or out is None or kind not in KIND_CODES:

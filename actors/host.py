@@ -90,10 +90,14 @@ class Host:
         report.steps = steps
         return report
 
-    async def settle(self, late: list[Delivery], classes: list[Announced]) -> Report:
-        """Deliver what the last tick left, without starting another."""
+    async def settle(self, late: list[Delivery], classes: list[Announced], last: bool) -> Report:
+        """Deliver what a tick has left, without starting another. `last` means no more comes."""
         self.scene.learn(classes)
-        self._end_tick(late)
+        if last:
+            self._end_tick(late)
+        else:
+            for delivery in late:
+                self._deliver(delivery)
         return self._report()
 
     async def outcomes(self) -> Report:
@@ -130,9 +134,12 @@ class Host:
         for name in spawned:
             scene.roster.add(name)
         scene.roster.gone.update(gone)
-        host_of = scene.placement.host_of
+        host_of, home = scene.placement.host_of, scene.setup.home
         own = [
-            it for *_, data in frozen for it in thaw(data) if host_of(it[0].index) == self.number
+            it
+            for *_, data in frozen
+            for it in thaw(data, home)
+            if host_of(it[0].index) == self.number
         ]
         for seat, box in sorted(own, key=lambda item: item[0].index):
             self._keep(seat)

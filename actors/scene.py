@@ -54,7 +54,7 @@ class Scene:
         self.placement = Placement(self.roster.base, setup.hosts)
         self.privacy = Privacy(setup.private)
         self.mail = Mailboxes(self.roster, self.privacy, setup.max_mailbox)
-        self.known, self.encode, self.decode = self.roster.known, codec.encode, codec.decode
+        self.encode, self.decode = codec.encode, codec.decode
         self.segment = setup.segments[0]
         self.view: bytes | None = None
         self.views: dict[int, bytes] = {}
@@ -115,7 +115,7 @@ class Scene:
             ) from None
 
     def unwrap(self, parcel: Any) -> Any:
-        return copying.thaw(parcel) if self.setup.remote else parcel
+        return copying.thaw(parcel, self.setup.home) if self.setup.remote else parcel
 
     def learn(self, classes: list[Announced]) -> None:
         for announced in classes:

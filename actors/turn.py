@@ -1,6 +1,6 @@
 """The agent's door."""
 
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
@@ -22,9 +22,13 @@ class Turn(Door, Generic[View, Decision], eq=False):
     def name(self) -> str:
         return self._seat.name
 
-    @property
-    def tick(self) -> int:
-        return self._tick
+    if TYPE_CHECKING:
+
+        @property
+        def tick(self) -> int: ...
+
+    else:
+        tick = Door._tick  # The field itself: a property would cost every step a call.
 
     @property
     def view(self) -> View:

@@ -13,7 +13,8 @@ from hubbub.errors import BadInput, UnknownAgent
 Group = list[str] | tuple[str, int]
 
 MAX_NAME = 200
-_REMEMBERED = 1 << 18
+# Past this size, parsing a name is quicker than the cache misses of looking it up.
+_REMEMBERED = 16_384
 
 
 def check_name(name: object) -> None:
@@ -34,7 +35,7 @@ class Roster:
         self.spawned: list[str] = []
         self.gone: set[int] = set()
         self.known: dict[str, int] = {ARBITER: TO_ARBITER}
-        """Every listed name, and the crowd names that were looked up first."""
+        """Every listed name, and in a small world the crowd names that have been looked up."""
         self._crowds: dict[str, tuple[int, int]] = {}
         self._starts: list[int] = []
         self.base = 0
@@ -70,21 +71,19 @@ class Roster:
         yield from self.spawned
 
     def get(self, name: str) -> int | None:
-        known = self.known
-        index = known.get(name)
-        if index is not None:
-            return index
+        if name in self.known:
+            return self.known[name]
         prefix, _, digits = name.rpartition("-")
-        crowd = self._crowds.get(prefix)
-        if crowd is None or not (digits.isascii() and digits.isdigit() and len(digits) < 12):
+        try:
+            start, count = self._crowds[prefix]
+            index = int(digits)
+        except (KeyError, ValueError):
             return None
-        index = int(digits)
-        if index >= crowd[1] or (digits[0] == "0" and len(digits) > 1):
+        if index >= count or f"{index}" != digits:
             return None
-        index += crowd[0]
-        if len(known) < _REMEMBERED:
-            known[name] = index
-        return index
+        if self.base <= _REMEMBERED:
+            self.known[name] = start + index
+        return start + index
 
     def find(self, name: str) -> int:
         index = self.get(name) if isinstance(name, str) else None

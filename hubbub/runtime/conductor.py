@@ -20,6 +20,8 @@ from hubbub.runtime.recorder import Tally
 
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
 _FLUSH_S = 0.05
+# With this much mail, hosts sort it while the arbiter resolves, instead of standing idle.
+_SORT_EARLY = 10_000
 _NO_LETTERS = Raw(join([]))
 
 
@@ -64,6 +66,7 @@ class Conductor:
         self._rows: list[TickRow] = []
         self._timer: asyncio.TimerHandle | None = None
         self._flushed = 0.0
+        self._sorting: asyncio.Future[list[Report]] | None = None
         self._horizon = -1
         self.first_open: float | None = None
 
@@ -115,8 +118,11 @@ class Conductor:
                         await work
                 elif self._timer is None:
                     self._timer = asyncio.get_running_loop().call_later(_FLUSH_S, self.flush)
+            await self._catch_up()
         finally:
             self.flush()
+            if self._sorting is not None and not self._sorting.cancel():
+                self._sorting.exception()
         await self._desk.call("sync", None)
         run_s = monotonic() - began
         outcome = await self._outcome()
@@ -154,6 +160,7 @@ class Conductor:
         stage, number, started = self._stage, self.ticks, time()
         opening: Acts = await stage.chair("open", number)
         self._absorb(opening.report)
+        await self._catch_up()
         reports: list[Report] = await stage.hosts("step", self._orders(number, opening))
         for report in reports:
             self._absorb(report)
@@ -165,6 +172,8 @@ class Conductor:
                 if bucket := in_order(report.buckets[host] for report in reports):
                     late.append(Delivery(bucket))
             mail = in_order(report.buckets[-1] for report in reports)
+            if self._setup.remote and count(letters) > _SORT_EARLY:
+                self._sorting = asyncio.ensure_future(self._send_late(last=False))
         notes.failures.sort()
         classes, self._for_chair = self._for_chair, []
         closing: Acts = await stage.chair("resolve", mail, decisions, notes.failures, classes)
@@ -294,12 +303,22 @@ class Conductor:
         return Tally(self._setup.episode, self.ticks, agents, self._digest.hex(), *counts)
 
     async def _settle(self) -> list[Report]:
-        shares: list[tuple[Any, ...]] = [(late, self._for_hosts) for late in self._late]
-        self._late, self._for_hosts = [[] for _ in shares], []
-        reports: list[Report] = await self._stage.hosts("settle", shares)
+        await self._catch_up()
+        reports: list[Report] = await self._send_late(last=True)
         for report in reports:
             self._absorb(report)
         return reports
+
+    def _send_late(self, *, last: bool) -> Awaitable[list[Report]]:
+        shares: list[tuple[Any, ...]] = [(late, self._for_hosts, last) for late in self._late]
+        self._late, self._for_hosts = [[] for _ in shares], []
+        return self._stage.hosts("settle", shares)
+
+    async def _catch_up(self) -> None:
+        if self._sorting is not None:
+            sorting, self._sorting = self._sorting, None
+            for report in await sorting:
+                self._absorb(report)
 
     async def _quiet(self) -> bool:
         """Whether everyone waits for mail and there is none."""

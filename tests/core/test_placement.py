@@ -211,3 +211,33 @@ def test_gossip_has_one_digest_inline_and_on_one_two_and_three_hosts():
 
 def test_the_digest_of_a_world_never_changes():
     assert run("gossip", {"agents": 20}, engine="inline").digest.startswith("4013c30c")
+
+
+class Caller(Agent):
+    """Every block of agents sends direct mail, and one block publishes too."""
+
+    topics = ("all",)
+
+    def __init__(self, index):
+        self.index = index
+
+    def step(self, turn):
+        senders = [int(message.sender[2:]) for message in turn.inbox]
+        turn.send(f"c-{self.index * 7 % 100 * 90}", 0)
+        if self.index == 4500:
+            turn.publish("all", 0)
+        self.heard = len(senders) if senders == sorted(senders) else "out of order"
+
+    def outcome(self):
+        return self.heard
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_a_large_worlds_mail_keeps_its_order(hosts):
+    @scenario
+    def large():
+        return World(Arbiter(), Crowd("c", 9000, Caller), ticks=2)
+
+    heard = run(large, engine="inline", hosts=hosts).outcome
+
+    assert heard == {f"c-{i}": 90 * (i % 90 == 0) + (i != 4500) for i in range(9000)}
