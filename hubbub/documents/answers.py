@@ -17,6 +17,8 @@ from hubbub.documents.schemas import Schema
 __all__ = ["answer_model", "violations"]
 
 _SHAPES = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "properties"}
+# The Messages API enforces a schema only if it has no more unions than this, and a null is one.
+_MOST_UNIONS = 16
 
 
 def answer_model(schema: Schema) -> type[BaseModel]:
@@ -24,6 +26,7 @@ def answer_model(schema: Schema) -> type[BaseModel]:
 
     Each field is null or `{"value", "quote", "page"}`, and a field of many values is a list of
     those. A value must meet the user's types and constraints, save that its parts may be null.
+    In a schema too wide for so many nulls, a single value is asked for as a list of one or none.
     The class is made on the spot, so send findings between agents, and never its instances.
     """
     return _answer_model(json.dumps(schema["fields"], sort_keys=True))
@@ -42,19 +45,23 @@ def violations(schema: Schema, values: Mapping[str, Any]) -> list[str]:
 @lru_cache(maxsize=32)
 def _answer_model(fields: str) -> type[BaseModel]:
     definitions: dict[str, Any] = {}
-    for index, field in enumerate(json.loads(fields)):
+    listed = json.loads(fields)
+    parts = json.dumps([_nullable_parts(field["schema"], shown=True) for field in listed])
+    unions, singles = parts.count('"anyOf": ['), sum(not field["many"] for field in listed)
+    as_lists = unions <= _MOST_UNIONS < unions + singles
+    for index, field in enumerate(listed):
         spec = field["schema"]
         item = spec.get("items") if field["many"] else spec
         cited: Any = _cited(f"Value{index}", item if isinstance(item, dict) else {})
-        if field["many"]:
-            limit = Field(max_length=spec.get("maxItems"))
+        if many := field["many"] or as_lists:
+            limit = Field(max_length=spec.get("maxItems") if field["many"] else None)
             kind: Any = Annotated[list[cited], limit, BeforeValidator(_stated_items)]
         else:
             kind = Annotated[cited | None, BeforeValidator(_stated)]
-        absent = "Empty" if field["many"] else "Null"
+        absent = "Empty" if field["many"] else "One item, or none" if many else "Null"
         about = f"{field['description']} ({absent} if the text does not state it.)".strip()
         # An alias lets a field have any name: `Due date`, `schema`, `_id`.
-        options: Any = Field([] if field["many"] else None, alias=field["name"], description=about)
+        options: Any = Field([] if many else None, alias=field["name"], description=about)
         definitions[f"field_{index}"] = kind, options
     config = ConfigDict(extra="forbid", serialize_by_alias=True, json_schema_extra=_ask_for_all)
     return pydantic.create_model("Answer", __config__=config, **definitions)
@@ -87,6 +94,7 @@ def _stated(cited: Any) -> Any:
 
 
 def _stated_items(items: Any) -> Any:
+    items = [items] if isinstance(items, dict) else items
     if isinstance(items, list):
         return [item for item in items if _stated(item) is not None]
     return [] if items is None else items
@@ -147,7 +155,12 @@ _Validator = jsonschema.validators.extend(  # type: ignore[no-untyped-call]
 
 
 def _validator(spec: Schema) -> Any:
-    return _Validator(_nullable_parts(spec, shown=False), format_checker=_formats())
+    return _compiled(json.dumps(spec))
+
+
+@lru_cache(maxsize=1024)
+def _compiled(spec: str) -> Any:
+    return _Validator(_nullable_parts(json.loads(spec), shown=False), format_checker=_formats())
 
 
 def _faults(validator: Any, value: Any) -> Iterator[str]:

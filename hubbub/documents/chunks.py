@@ -1,12 +1,14 @@
 """Split a long document into pieces that fit a prompt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hubbub.errors import BadInput
 
-__all__ = ["Chunk", "Piece", "split"]
+__all__ = ["Chunk", "Piece", "pages_of", "split"]
+
+CHUNK_CHARACTERS = 24_000
 
 _BREAKS = (r"\n\n", r"[.!?。！？।؟]\n", r"\n", r"[.!?।؟]\s|[。！？]", r"\s", r"[^\w.,]")
 
@@ -29,7 +31,7 @@ class Chunk:
         return "".join(map(_marked, self.pieces))
 
 
-def split(pages: Sequence[str], *, max_characters: int = 24_000) -> list[Chunk]:
+def split(pages: Sequence[str], *, max_characters: int = CHUNK_CHARACTERS) -> list[Chunk]:
     """Pack pages, in order, into chunks whose `text` is at most `max_characters` long.
 
     Only a page too long for a chunk is cut: between paragraphs if possible, else between lines,
@@ -48,6 +50,16 @@ def split(pages: Sequence[str], *, max_characters: int = 24_000) -> list[Chunk]:
             chunks[-1].pieces.append(piece)
             room -= size
     return chunks
+
+
+def pages_of(chunks: Iterable[Chunk]) -> list[str]:
+    """The pages that `split` was given, up to the last one that has text."""
+    pages: list[list[str]] = []
+    for chunk in chunks:
+        for piece in chunk.pieces:
+            pages += [[] for _ in range(piece.page - len(pages))]
+            pages[-1].append(piece.text)
+    return ["".join(texts) for texts in pages]
 
 
 def _marked(piece: Piece) -> str:

@@ -73,6 +73,12 @@ def extract(
         return Document("error", reason, kind)
 
 
+def telling_suffix(name: str) -> str:
+    """All of a name that matters to `extract`: one suffix for each format, or none."""
+    kind = _BY_SUFFIX.get(PurePath(name).suffix.lower())
+    return (_BINARY | _TEXT)[kind].split()[0] if kind else ""
+
+
 def _is_wrapped_pdf(data: bytes) -> bool:
     """Mail and web tools leave lines before the header, which a text about PDF could mention."""
     return b"%PDF-" in data[:1024] and b"startxref" in data[-1024:] and b"%%EOF" in data[-1024:]

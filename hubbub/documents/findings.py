@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from hubbub.documents.quotes import Source
 from hubbub.documents.schemas import Schema
 
-__all__ = ["Finding", "Findings", "Merged", "check", "findings_in", "merge"]
+__all__ = ["Finding", "Findings", "Merged", "amend", "check", "findings_in", "merge", "unverified"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,34 @@ def check(findings: Mapping[str, Sequence[Finding]], source: Source) -> Findings
         return Finding(finding.value, found.text, found.page, True, found.before, found.after)
 
     return {name: [checked(finding) for finding in found] for name, found in findings.items()}
+
+
+def unverified(findings: Findings) -> Findings:
+    """The findings whose quotes are not in the source, for the fields that have any."""
+    missing = {name: [f for f in found if not f.verified] for name, found in findings.items()}
+    return {name: found for name, found in missing.items() if found}
+
+
+def amend(first: Findings, revised: Findings) -> tuple[Findings, Findings]:
+    """Put a revision in the place of the unverified findings. Gives also those that it took back.
+
+    What was verified stays, whatever the revision says of it.
+    """
+    amended, withdrawn = dict(first), Findings()
+    for name, missing in unverified(first).items():
+        good = {(_key(f.value), _key(f.quote)) for f in first[name] if f.verified}
+        fresh = [f for f in revised.get(name, ()) if (_key(f.value), _key(f.quote)) not in good]
+        places: list[Finding | None] = []
+        for finding in first[name]:
+            same = (i for i, f in enumerate(fresh) if _key(f.value) == _key(finding.value))
+            at = None if finding.verified else next(same, None)
+            places.append(finding if finding.verified else None if at is None else fresh.pop(at))
+        known = {_key(f.value) for f in places if f}
+        fresh = [finding for finding in fresh if _key(finding.value) not in known]
+        amended[name] = [f or fresh.pop(0) for f in places if f or fresh] + fresh
+        if gone := [finding for finding in missing if _key(finding.value) not in known]:
+            withdrawn[name] = gone
+    return amended, withdrawn
 
 
 def merge(schema: Schema, chunks: Iterable[Mapping[str, Sequence[Finding]]]) -> dict[str, Merged]:

@@ -43,10 +43,10 @@ class Passage:
 
 
 class Source:
-    """A document's pages, ready for many look-ups."""
+    """A document's pages, ready for many look-ups. `numbers` are theirs, if not 1, 2 and on."""
 
-    def __init__(self, pages: Sequence[str]) -> None:
-        self._pages = pages
+    def __init__(self, pages: Sequence[str], numbers: Sequence[int] | None = None) -> None:
+        self._pages, self._numbers = pages, numbers or range(1, len(pages) + 1)
         self._indexes: dict[tuple[int, bool], _Index] = {}
 
     def find(self, quote: str, page: int | None = None) -> Passage | None:
@@ -60,7 +60,9 @@ class Source:
         wanted = "".join(key for key, _ in _tokens(quote)).strip("'.,;:。、")
         if not any(map(str.isalnum, wanted)):
             return None
-        numbers = sorted(range(1, len(self._pages) + 1), key=lambda n: abs(n - (page or 1)))
+        numbers = sorted(
+            range(1, len(self._pages) + 1), key=lambda n: abs(self._numbers[n - 1] - (page or 1))
+        )
         for seam in (False, True):
             for number in numbers:
                 if passage := self._search(wanted, number, seam):
@@ -82,7 +84,7 @@ class Source:
             return None
         start, end = span
         before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
-        return Passage(number, skipped + start, text[start:end], before, after)
+        return Passage(self._numbers[number - 1], skipped + start, text[start:end], before, after)
 
 
 def _tokens(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
