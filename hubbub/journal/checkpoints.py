@@ -1,6 +1,6 @@
 """Checkpoint files: a short cut for resume and fork, and never needed."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,17 +36,29 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     place = folder / "checkpoints"
     place.mkdir(exist_ok=True)
     data = zstandard.ZstdCompressor(1, write_checksum=True).compress(msgpack.encode(checkpoint))
-    write_whole(place / f"{checkpoint.ticks:012}.checkpoint", data)
-    for old in _files(folder)[_KEPT:]:
-        old.unlink()
+    newest = place / f"{checkpoint.ticks:012}.checkpoint"
+    write_whole(newest, data)
+    # One that is further on was passed over, or the run would have gone on from it.
+    kept = [path for path in _files(folder) if path <= newest][:_KEPT]
+    for path in {*_files(folder), *place.glob(".*.part")}.difference(kept):
+        path.unlink()
 
 
-def load(folder: Path, stamp: str) -> Iterator[Checkpoint]:
+def copy(source: Path, folder: Path, ticks: int) -> None:
+    """Give a fork the newest of its parent's checkpoints that lies within the shared ticks."""
+    within = [path for path in _files(source) if path.stem <= f"{ticks:012}"]
+    with suppress(OSError):
+        for path in within[:1]:
+            (folder / "checkpoints").mkdir(exist_ok=True)
+            write_whole(folder / "checkpoints" / path.name, path.read_bytes())
+
+
+def load(folder: Path, stamps: Container[str]) -> Iterator[Checkpoint]:
     """The newest first, passing over those that are torn or stale."""
     for path in _files(folder):
         with suppress(OSError, zstandard.ZstdError, msgspec.DecodeError, MemoryError):
             checkpoint = msgpack.decode(zstandard.decompress(path.read_bytes()), type=Checkpoint)
-            if checkpoint.stamp == stamp:
+            if checkpoint.stamp in stamps:
                 yield checkpoint
 
 

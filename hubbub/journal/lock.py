@@ -23,6 +23,11 @@ def acquire(folder: Path) -> int:
     )
 
 
+def check_free(folder: Path) -> None:
+    if is_locked(folder):
+        os.close(acquire(folder))
+
+
 def is_locked(folder: Path) -> bool:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -42,13 +42,19 @@ class Journal(RunFolder):
             with RunFolder(path) as folder:
                 folder.check()
             super().__init__(path)
-            self.db.execute("PRAGMA journal_mode = WAL")
+            # By way of MEMORY: a kill during the change must not leave a rollback journal, which
+            # no reader could open the folder with.
+            if self.db.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                self.db.execute("PRAGMA journal_mode = MEMORY")
+                self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA synchronous = FULL")
             # Whatever was in flight when the last writer died may have been billed.
             self.write("UPDATE ledger SET state = 'unknown' WHERE state = 'open' AND batch IS NULL")
         except BaseException as error:
+            if hasattr(self, "db"):
+                self.db.close()
             os.close(self._lock)
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, sqlite3.Error | Pause):
                 raise _unwritable(path, error) from None
             raise
 
@@ -79,7 +85,11 @@ class Journal(RunFolder):
             _remove(path, made)
             os.close(held)
             raise _unwritable(path, error) from None
-        journal = cls(path, held)
+        try:
+            journal = cls(path, held)
+        except BadInput:
+            _remove(path, made)
+            raise
         journal._made = made
         return journal
 
@@ -175,7 +185,7 @@ class Journal(RunFolder):
         self.commit()
         with suppress(sqlite3.Error):  # A reader that is still attached keeps the log in place.
             self.db.execute("PRAGMA busy_timeout = 100")
-            self.db.execute("PRAGMA journal_mode = DELETE")
+            self.db.execute("PRAGMA journal_mode = MEMORY")
         self.db.close()
         if self._lock >= 0:
             os.close(self._lock)
@@ -236,6 +246,8 @@ def _remove(path: Path, made: list[Path]) -> None:
 
 
 def _unwritable(path: Path, error: Exception) -> BadInput:
+    if isinstance(error, Pause):
+        return BadInput(error.message, "Make room on the disk.", "unwritable")
     why = getattr(error, "strerror", None) or error
     return BadInput(
         f"Cannot write to {path}: {why}.",

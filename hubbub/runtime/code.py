@@ -6,6 +6,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
+import threading
 import traceback
 from collections.abc import Callable
 from functools import reduce
@@ -14,7 +15,8 @@ from types import ModuleType
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import Code
+from hubbub.journal.manifest import Code, write_whole
+from hubbub.runtime.imports import add_root, reachable
 
 Function = Callable[..., Any]
 
@@ -25,10 +27,26 @@ _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "pu
 _seen: dict[tuple[str, str, str], Function] = {}
 # The modules that were loaded by path, each with the hashes of its own and its neighbours' files.
 _loaded: dict[Path, tuple[ModuleType, dict[str, str]]] = {}
+_loading = threading.local()
+
+
+class _RunsOnImport(BaseException):
+    """The file being loaded has come to the line where it starts a run of its own."""
+
+
+def not_while_loading() -> None:
+    """A script without a `__main__` guard must not pay for a new run each time it is loaded."""
+    if getattr(_loading, "depth", 0):
+        raise _RunsOnImport
+
+
+def is_findable(code: Code) -> bool:
+    """Whether another process can find the function again."""
+    return code.file is not None and "<" not in code.function
 
 
 def locate(function: Function) -> Code:
-    """Note a function's file, and the modules beside it that have been imported."""
+    """Note a function's file, and the modules beside it that it has imported or may import."""
     module, name = function.__module__, getattr(function, "__qualname__", "")
     if not name:
         raise BadInput(f"{function!r:.80} is not a function.", "Pass one that is made with def.")
@@ -43,7 +61,7 @@ def locate(function: Function) -> Code:
         else:
             depth = module.count(".") + (path.name == "__init__.py")
             root = path.parents[min(depth, len(path.parents) - 1)]
-            files = _hashes(root, [path, *_imported_from(root).values()])
+            files = _hashes(root, _family(root, path))
             within = path.relative_to(root).as_posix()
             code = Code(module=module, function=name, root=str(root), file=within, files=files)
     _seen[_identity(code)] = function
@@ -75,16 +93,17 @@ def keep_copy(code: Code, folder: Path) -> Code:
         path = folder / place / name
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
+            write_whole(path, data)
     return code.model_copy(update={"copied_to": place})
 
 
 def find_again(code: Code, folder: Path) -> Function:
     """The user's file as it is now; if it is gone, the folder's copy."""
-    seen = _seen.get(_identity(code))
-    if seen is not None and (code.file is None or "<" in code.function):
-        return seen
-    if code.file is None or "<" in code.function:
+    if not is_findable(code):
+        # A notebook's cell may have been mended and run again.
+        now = getattr(sys.modules.get(code.module), code.function, None)
+        if (seen := _seen.get(_identity(code))) is not None:
+            return now if callable(now) else seen
         raise BadInput(
             f"The function {code.function} was not defined at the top of a file.",
             "From Python, pass it again: scenario=... or intervention=...",
@@ -150,10 +169,9 @@ def load_file(path: Path, name: str = "") -> ModuleType:
     _unload(path, root)
     if not in_package:
         name = _free_name(path)
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # Last, so that a user's queue.py cannot hide Python's.
+    add_root(root)
     module = load_as(name, path)
-    _loaded[path] = module, _hashes(root, [path, *_imported_from(root).values()])
+    _loaded[path] = module, _hashes(root, _family(root, path))
     return module
 
 
@@ -164,13 +182,17 @@ def load_as(name: str, path: Path) -> ModuleType:
     sys.modules[name] = module
     # Without cached bytecode, an edit within the same second is seen, and run folders stay clean.
     caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    _loading.depth = getattr(_loading, "depth", 0) + 1
     try:
         exec(compile(_source(path), str(path), "exec", dont_inherit=True), vars(module))
+    except _RunsOnImport:
+        pass
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise user_error(f"Loading {path.name}", error) from None
     finally:
         sys.dont_write_bytecode = caching
+        _loading.depth -= 1
     return module
 
 
@@ -229,6 +251,10 @@ def _free_name(path: Path) -> str:
 def _is_library(module: str, file: str) -> bool:
     installed = file.startswith(_LIBRARIES) or f"{os.sep}site-packages{os.sep}" in file
     return installed or module.partition(".")[0] == "hubbub"
+
+
+def _family(root: Path, path: Path) -> list[Path]:
+    return [*reachable(root, path), *_imported_from(root).values()]
 
 
 def _imported_from(root: Path) -> dict[str, Path]:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import Manifest, Plan
+from hubbub.journal.manifest import Manifest, Plan, write_whole
 from hubbub.journal.writer import Journal, cannot_write
-from hubbub.runtime.code import keep_copy, source_hash
+from hubbub.runtime.code import keep_copy, not_while_loading, source_hash
 from hubbub.runtime.settings import Config, PathName
 
 _PACKAGES = ("hubbub", "ray", "pydantic", "claude-agent-sdk", "anthropic", "openai")
@@ -51,6 +51,7 @@ def mirrored(plan: Plan) -> dict[str, Any]:
 
 
 def place_for(out: PathName | None, name: str) -> Path:
+    not_while_loading()
     if out is not None:
         return Path(out).expanduser()
     return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
@@ -87,3 +88,14 @@ def with_sources(plan: Plan, journal: Journal) -> Plan:
     except OSError as error:
         raise cannot_write(journal.path, error) from None
     return plan.model_copy(update={"code": code, "segments": segments})
+
+
+def copy_sources(parent: Path, journal: Journal) -> None:
+    """Give a fork its parent's sources, without the parent's permissions."""
+    try:
+        for path in sorted(parent.glob("source/**/*.py")):
+            copy = journal.path / path.relative_to(parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(copy, path.read_bytes())
+    except OSError as error:
+        raise cannot_write(journal.path, error) from None

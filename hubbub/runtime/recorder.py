@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from time import time
 from typing import Any
 
+import zstandard
 from msgspec import Struct, msgpack
 
 from hubbub.actors.wire import Key
@@ -78,8 +79,12 @@ class Recorder:
         self.replaying = not isinstance(folder, Journal)
         self.latest = Tally(0)
         """The episode that was last heard of."""
+        self.broken_out_at: float | None = None
+        """When a hook was first broken out of. If it caught that and went on, nothing counts."""
         self._known: dict[int, _Known] = {}
         self._stored: set[bytes] = set()
+        # No hash covers a result, so even a short one gets a frame with a checksum.
+        self._checked = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
     @property
     def journal(self) -> Journal:
@@ -104,6 +109,8 @@ class Recorder:
 
     def commit(self, rows: list[TickRow], classes: list[Described], tally: Tally) -> None:
         episode, known = tally.episode, self._known[tally.episode]
+        if self.broken_out_at and rows and rows[-1].started + rows[-1].seconds > self.broken_out_at:
+            return
         known.classes.update((item.tag, item.fields) for item in classes)
         for row in rows:
             if row.tick > known.horizon:
@@ -139,6 +146,8 @@ class Recorder:
 
     def end(self, tally: Tally) -> None:
         """Keep how an episode ended, after checking that the record does not go on."""
+        if self.broken_out_at:
+            return
         episode, known = tally.episode, self._known.pop(tally.episode, None)
         self.latest = tally
         if known is not None and tally.status == "finished" and tally.ticks <= known.horizon:
@@ -181,7 +190,7 @@ class Recorder:
 
     def keep(self, key: Key, **columns: Any) -> None:
         columns["request"] = squeeze(columns["request"])
-        columns["result"] = columns["result"] and squeeze(columns["result"])
+        columns["result"] = columns["result"] and self._checked(columns["result"])
         names, marks = ", ".join([*Key._fields, *columns]), ", ".join("?" * (5 + len(columns)))
         sql = f"INSERT OR REPLACE INTO calls ({names}) VALUES ({marks})"
         self.journal.write(sql, [*key, *columns.values()])

@@ -1,7 +1,8 @@
 """Plays one world to its end: from a checkpoint if there is one, and again when a host dies."""
 
+import secrets
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ ONE_ACTOR_EACH = 16
 CHECKPOINT_S = 2.0
 _CHECKPOINT_SHARE = 25
 _CRASHES = 6
+# After this many new commits and records, a crash is taken to be behind the run.
+_CLEAR_AFTER = 20
 
 
 class _Stale(Exception):
@@ -40,7 +43,7 @@ class Player:
         folder = session.folder
         self._checkpointing = isinstance(folder, Journal) and folder.manifest.kind == "run"
         self._restoring = self._checkpointing
-        self._stamp = stamp_of(production)
+        self._stamps = stamps_of(production)
         self._due = 0.0
         self._first_open: float | None = None
 
@@ -51,7 +54,8 @@ class Player:
                     tally = await self._inline()
                 else:
                     tally = await self._on_ray()
-            except _Stale:
+            except _Stale as error:
+                self._session.log(f"The checkpoint does not load ({error}). Replaying instead.")
                 self._restoring = False
                 continue
             tally.setup_s = (self._first_open or monotonic()) - self._session.began
@@ -76,30 +80,40 @@ class Player:
         session.log(f"Joining the cluster at {address}." if address else "Starting Ray.")
         await cluster.connect(address)
 
+        from hubbub.runtime.ray_engine.actor import boot_for
         from hubbub.runtime.ray_engine.nodes import cpus, usable_nodes
         from hubbub.runtime.ray_engine.stage import RayStage
 
         suspects: list[str | None] = []
         progress = -1
+        # Packed once, so that an edit during the run does not come in with a recovery.
+        boot = boot_for(session, production.codes())
+
+        async def past_the_crash() -> None:
+            # The trail costs a write for each step.
+            if session.control.progress > progress + _CLEAR_AFTER:
+                await stage.stop_trailing()
+
         while True:
             nodes, size = await usable_nodes(), production.size
             hosts = self._hosts(
                 default=max(1, size) if size <= ONE_ACTOR_EACH else min(size, cpus(nodes))
             )
             session.log(f"Starting {hosts + 1} actors for the arbiter and {size:,} agents.")
-            stage = RayStage(session, production, hosts, nodes, trailing=bool(suspects))
+            stage = RayStage(session, production, boot, hosts, nodes, trailing=bool(suspects))
             try:
                 async with stage:
                     await stage.prepare()
                     conductor = Conductor(stage, session.desk, stage.setup, production.limit)
-                    return await self._conduct(conductor)
+                    return await self._conduct(conductor, past_the_crash if suspects else None)
             except Lost as error:
                 lost = stage.lost or error
             if progress != session.control.progress:
                 suspects, progress = [], session.control.progress
             suspects.append(await stage.culprit(lost))
             self._judge(stage, lost, suspects)
-            session.log(f"Lost {lost}. Rolling the world back and going on.", "warning")
+            what = "Ray" if cluster.is_gone() else lost
+            session.log(f"Lost {what}. Rolling the world back and going on.", "warning")
 
     def _judge(self, stage: "RayStage", lost: Lost, suspects: list[str | None]) -> None:
         """Pause if the crashes since the last progress are more than bad luck."""
@@ -123,16 +137,20 @@ class Player:
             )
         return max(1, size) if hosts == "each" else hosts or default
 
-    async def _conduct(self, conductor: Conductor) -> Tally:
+    async def _conduct(
+        self, conductor: Conductor, chore: Callable[[], Awaitable[None]] | None = None
+    ) -> Tally:
         if (checkpoint := self._latest()) is None:
             await conductor.start()
         else:
             try:
                 await conductor.restore(checkpoint)
-            except Lost:
+            except (Lost, Pause):
                 raise
-            except Exception:
-                raise _Stale from None
+            except Exception as error:
+                lines = str(getattr(error, "message", error)).splitlines()
+                raise _Stale(lines[-1] if lines else type(error).__name__) from None
+            self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
         self._first_open = self._first_open or monotonic()
         # Pickling takes about 5 microseconds an agent.
         guess_s = self._production.size * 5e-6
@@ -140,7 +158,7 @@ class Player:
 
         def between() -> Awaitable[None] | None:
             due = self._checkpointing and monotonic() >= self._due
-            return self._save(conductor) if due else None
+            return self._save(conductor) if due else chore() if chore else None
 
         try:
             return await conductor.run(self._until, between)
@@ -154,7 +172,7 @@ class Player:
     def _latest(self) -> Checkpoint | None:
         folder, episode = self._session.folder, self._production.episode
         sql = "SELECT 1 FROM ticks WHERE episode = ? AND tick = ? AND digest = ?"
-        for found in checkpoints.load(folder.path, self._stamp) if self._restoring else ():
+        for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
             if folder.query(sql, [episode, found.ticks - 1, found.digest]):
                 return found
         return None
@@ -162,7 +180,7 @@ class Player:
     async def _save(self, conductor: Conductor) -> None:
         began = monotonic()
         try:
-            checkpoints.save(self._session.folder.path, await conductor.snapshot(self._stamp))
+            checkpoints.save(self._session.folder.path, await conductor.snapshot(self._stamps[0]))
         except OSError:  # A full disk is the journal's to report.
             pass
         except HubbubError as error:
@@ -173,8 +191,14 @@ class Player:
         self._due = monotonic() + max(CHECKPOINT_S, (monotonic() - began) * _CHECKPOINT_SHARE)
 
 
-def stamp_of(production: Production) -> str:
-    """Pickles are good only for the code, under the module name, that wrote them."""
-    code = production.plan.code
-    python = sys.version_info[:2]
-    return f"{version('hubbub')} {python} {production.function.__module__} {source_hash(code)}"
+def stamps_of(production: Production) -> list[str]:
+    """The stamp to write, and then those that can also be read.
+
+    Pickles are good only for the code that wrote them. A script's hold under any module name.
+    """
+    plan = production.plan
+    codes = [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
+    # Nothing tells whether a notebook's code has changed since an earlier command.
+    source = source_hash(plan.code) if all(c.file for c in codes) else secrets.token_hex(8)
+    start = f"{version('hubbub')} {sys.version_info[:2]} {source}"
+    return [f"{start} {home}" for home in (production.function.__module__, "__main__")]

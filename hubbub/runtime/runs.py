@@ -1,35 +1,37 @@
 """Run, resume, replay and fork: one mechanism, entered four ways."""
 
 import importlib
-import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
 from hubbub.errors import BadInput, Divergence, HubbubError, Pause
-from hubbub.journal.manifest import Plan, Segment
+from hubbub.journal import checkpoints
+from hubbub.journal.lock import check_free
+from hubbub.journal.manifest import Plan, Segment, segment_at
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.records import Difference
 from hubbub.journal.writer import Journal
-from hubbub.runtime.code import Function, find_again, locate
+from hubbub.runtime.audit import audit
+from hubbub.runtime.code import Function, locate
 from hubbub.runtime.folders import (
     cell_of,
+    copy_sources,
     mirrored,
     new_manifest,
     place_for,
     unless_stillborn,
     with_sources,
 )
-from hubbub.runtime.production import Production, interventions_of
+from hubbub.runtime.production import Production
 from hubbub.runtime.recorder import Tally, diverged
 from hubbub.runtime.recovery import Player
 from hubbub.runtime.result import Figures, Result, result_of
+from hubbub.runtime.reviving import InterventionLike, functions_of, remember, resegmented, revive
 from hubbub.runtime.scenarios import Scenario, ScenarioLike, find_function, find_scenario
 from hubbub.runtime.session import Session, complete, status_of
 from hubbub.runtime.settings import Config, Options, PathName, configure
-
-InterventionLike = Callable[[Any, Any], Any] | str
 
 # A batch is taken up again by the module that began it.
 _RESUMERS = {
@@ -39,6 +41,7 @@ _RESUMERS = {
 }
 # What a parent was allowed or limited to says nothing of its fork.
 _NOT_INHERITED = ("allow_destructive", "allow_fork_effects", "reuse")
+_EXTENT = "SELECT (SELECT count(*) FROM ticks), (SELECT count(*) FROM calls)"
 
 
 def run(
@@ -94,11 +97,16 @@ async def begin(
     manifest = new_manifest("run", plan.scenario, config, **mirrored(plan))
     journal = Journal.create(place_for(out, plan.scenario), manifest, plan, cell_of(plan))
     with unless_stillborn(journal):
-        if inherit is not None:
-            inherit(journal)
-        production.plan = with_sources(plan, journal)
-        journal.replan(production.episode, production.plan)
-        journal.commit()
+        try:
+            if inherit is not None:
+                inherit(journal)
+            production.plan = with_sources(plan, journal)
+            journal.replan(production.episode, production.plan)
+            journal.commit()
+            await journal.durable()
+        except Pause as error:
+            raise BadInput(error.message, "Make room on the disk.", "unwritable") from None
+        remember(journal, production)
         return await _perform(journal, config, production)
 
 
@@ -120,58 +128,65 @@ def resume(
             module = importlib.import_module(_RESUMERS[opened.manifest.kind])
             opened.close()
             return module.resume(Path(folder), scenario=scenario, **options)
-        configure(options, opened.manifest.settings)
-        if (episode := opened.episode()).status == "finished":
-            opened.check()
+        config, episode = configure(options, opened.manifest.settings), opened.episode()
+        if episode.status != "finished":
+            check_free(opened.path)
+        # All that can refuse comes before anything is written.
+        audit(opened, episode)
+        if episode.status == "finished":
             return result_of(opened, episode)
-    return complete(_resume(Path(folder), _ticks(ticks), scenario, intervention, options))
-
-
-async def _resume(
-    path: Path,
-    ticks: int | None,
-    scenario: ScenarioLike | None,
-    intervention: InterventionLike | None,
-    options: Options,
-) -> Result:
-    with Journal(path) as journal:
-        config, episode = configure(options, journal.manifest.settings), journal.episode()
-        production = _revive(journal, episode, config, scenario, intervention)
-        plan = production.plan
-        if ticks is not None and ticks < episode.ticks:
-            message = f"The run already has {episode.ticks} ticks."
+        if (ticks := _ticks(ticks)) is not None and ticks < episode.ticks:
             raise BadInput(
-                message, f"For a shorter one: hubbub fork {path} --at {ticks} --ticks {ticks}"
+                f"The run already has {episode.ticks} ticks.",
+                f"For a shorter one: hubbub fork {opened.path} --at {ticks} --ticks {ticks}",
             )
-        segments = _resegmented(journal, episode, config)
-        changes = {"segments": segments, "ticks": plan.ticks if ticks is None else ticks}
-        production.plan = plan.model_copy(update=changes)
+        production = revive(opened, episode, config, scenario, intervention)
+        if ticks is not None:
+            production.plan = production.plan.model_copy(update={"ticks": ticks})
         _check_players(production)
-        located = production.plan.model_copy(update={"code": locate(production.function)})
-        if located.code.files != plan.code.files or not plan.code.copied_to:
-            production.plan = with_sources(located, journal)
-        journal.replan(episode.number, production.plan)
-        journal.close_episode(episode.number, "paused", None)
-        journal.commit()
-        journal.revise(settings=config.kept(), **mirrored(production.plan))
-        return await _perform(journal, config, production)
+    return complete(_resume(opened.path, production, config))
 
 
-def _resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segment]:
-    """Other models hold from the first tick that is not kept, if its records stay good."""
-    segments = episode.plan.segments
-    last = segments[-1]
-    wanted = config.segment(last.first_tick, last.seed, last.intervention)
-    if wanted == last:
-        return segments
-    first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
-    same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
-    if not same_calls or last.asking != wanted.asking:
-        called = journal.query("SELECT max(tick) FROM calls WHERE episode = ?", [episode.number])
-        first = first if called[0][0] is None else max(first, called[0][0] + 1)
-    if first == last.first_tick:
-        return [*segments[:-1], wanted]
-    return [*segments, config.segment(first, last.seed)]
+async def _resume(path: Path, production: Production, config: Config) -> Result:
+    with Journal(path) as journal:
+        episode, manifest = journal.episode(), journal.manifest
+        if episode.status == "finished":  # Another writer has only just let go.
+            return result_of(journal, episode)
+
+        def take_back() -> None:
+            """What could not go on from the record is not the run's code, or its settings."""
+            if journal.query(_EXTENT) == extent:
+                with suppress(Pause):
+                    journal.replan(episode.number, episode.plan)
+                    journal.revise(settings=manifest.settings, **mirrored(episode.plan))
+
+        extent = journal.query(_EXTENT)
+        try:
+            _adopt(journal, episode, production, config)
+            await journal.durable()
+        except Pause as error:
+            return result_of(journal, episode, status="paused", error=error.to_dict())
+        try:
+            result = await _perform(journal, config, production)
+        except BadInput:
+            take_back()
+            raise
+        if result.error is not None and result.error["code"] == Divergence.code:
+            take_back()
+        return result
+
+
+def _adopt(journal: Journal, episode: Episode, production: Production, config: Config) -> None:
+    """Keep the code, models and settings with which a run goes on."""
+    plan = production.plan.model_copy(update={"segments": resegmented(journal, episode, config)})
+    code = locate(production.function)
+    if code.files != plan.code.files or not plan.code.copied_to:
+        plan = with_sources(plan.model_copy(update={"code": code}), journal)
+    production.plan = plan
+    journal.replan(episode.number, plan)
+    journal.close_episode(episode.number, "paused", None)
+    journal.commit()
+    journal.revise(settings=config.kept(), **mirrored(plan))
 
 
 def replay(
@@ -187,50 +202,47 @@ def replay(
     The folder is not changed. At the first difference the result is `failed`, with the error
     `divergence`. A run that had not finished is replayed as far as it got.
     """
-    return complete(_replay(Path(folder), episode, scenario, intervention, options))
+    with RunFolder(folder) as opened:
+        # The cluster that it ran on may be far away.
+        kept = opened.manifest.settings | {"address": None, "reuse": None}
+        if opened.manifest.kind != "run":
+            kept |= {"engine": "inline", "hosts": None}
+        config, found = configure(options, kept), opened.episode(episode)
+        audit(opened, found)
+        production = revive(opened, found, config, scenario, intervention)
+        return complete(_replay(opened, found, production, config))
 
 
 async def _replay(
-    path: Path,
-    which: str | None,
-    scenario: ScenarioLike | None,
-    intervention: InterventionLike | None,
-    options: Options,
+    folder: RunFolder, episode: Episode, production: Production, config: Config
 ) -> Result:
-    with RunFolder(path) as folder:
-        folder.check()
-        # The cluster that it ran on may be far away.
-        kept = folder.manifest.settings | {"address": None, "reuse": None}
-        if folder.manifest.kind != "run":
-            kept |= {"engine": "inline", "hosts": None}
-        config, episode = configure(options, kept), folder.episode(which)
-        production = _revive(folder, episode, config, scenario, intervention)
-        async with Session(folder, config) as session:
-            tally = await session.supervise(Player(session, production, episode.ticks).play())
-            error = tally if isinstance(tally, HubbubError) else _disagreement(episode, tally)
-            if isinstance(error, BadInput):
-                raise error
-            changes: dict[str, Any] = {"timing": _timing(tally)}
-            if error is not None:
-                changes |= {"status": status_of(error), "error": error.to_dict()}
-                changes |= {"ticks": session.desk.recorder.latest.ticks, "digest": None}
-                changes |= {"outcome": None, "reason": None}
-            result = result_of(folder, episode, session.desk.exchanges.replayed, **changes)
-            session.finish(result.status, result.error)
-            return result
+    async with Session(folder, config) as session:
+        tally = await session.supervise(Player(session, production, episode.ticks).play())
+        error = tally if isinstance(tally, HubbubError) else _disagreement(episode, tally)
+        if isinstance(error, BadInput):
+            raise error
+        changes: dict[str, Any] = {"timing": _timing(tally)}
+        if error is not None:
+            changes |= {"status": status_of(error), "error": error.to_dict()}
+            changes |= {"ticks": session.desk.recorder.latest.ticks, "digest": None}
+            changes |= {"outcome": None, "reason": None}
+        result = result_of(folder, episode, session.desk.exchanges.replayed, **changes)
+        session.finish(result.status, result.error)
+        return result
 
 
 def _disagreement(kept: Episode, now: Tally) -> HubbubError | None:
     if now.ticks < kept.ticks and now.error is not None:
-        return Divergence(f"At tick {now.ticks}: {now.error['message']}", "The code has changed.")
+        sides = "goes on", f"fails: {now.error['message']}"
+        return diverged(kept.number, Difference(now.ticks, "the world", "course", *sides))
     if kept.status != "finished" or now.digest == kept.digest:
         return None
-    sides = (kept.outcome, now.error["message"] if now.error else now.outcome)
+    outcomes = (kept.outcome, now.error["message"] if now.error else now.outcome)
     if now.status == "paused":
         return diverged(
             kept.number, Difference(now.ticks, "the world", "course", "has ended", "goes on")
         )
-    return diverged(kept.number, Difference(now.ticks, "the arbiter", "outcome", *sides))
+    return diverged(kept.number, Difference(now.ticks, "the arbiter", "outcome", *outcomes))
 
 
 def fork(
@@ -251,20 +263,16 @@ def fork(
     fork's write tools wait for approval, unless `allow_fork_effects` is set.
     """
     with RunFolder(folder) as parent:
-        parent.check()
         kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
         source = parent.episode(episode)
+        audit(parent, source)
         config = configure(options, kept | settings_of(source.plan.segments[-1]))
         production = forked(parent, source, at, config, seed, intervention, ticks, scenario)
 
         def inherit(journal: Journal) -> None:
             journal.inherit(parent, source.number, production.episode, at)
-            for name in ("source", "checkpoints"):
-                with suppress(OSError):
-                    shutil.copytree(parent.path / name, journal.path / name, dirs_exist_ok=True)
-            for path in journal.path.glob("checkpoints/*"):
-                if not path.stem.isdigit() or int(path.stem) > at:
-                    path.unlink()
+            copy_sources(parent.path, journal)
+            checkpoints.copy(parent.path, journal.path, at)
 
         return complete(begin(production, config, out, inherit))
 
@@ -280,17 +288,19 @@ def forked(
     scenario: ScenarioLike | None = None,
 ) -> Production:
     """A fork of one episode, not yet in any folder."""
-    if not isinstance(at, int) or not 0 <= at <= source.ticks:
+    if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at <= source.ticks:
         message = f"{parent.path} cannot be forked at tick {at!r}."
         raise BadInput(message, f"Give a tick from 0 to {source.ticks}.", "unknown_tick")
-    if ticks is not None and ticks < at:
+    if (ticks := _ticks(ticks)) is not None and ticks < at:
         raise BadInput(f"A fork at tick {at} cannot have {ticks} ticks.", "Raise --ticks.")
     plan = source.plan
     # Set-up uses the first segment's seed, so that one is always shared.
     shared = [plan.segments[0], *(s for s in plan.segments[1:] if s.first_tick < at)]
-    function = find_scenario(scenario).function if scenario else find_again(plan.code, parent.path)
+    function, hooks = functions_of(parent, plan.model_copy(update={"segments": shared}), scenario)
     hook: Function | None = None if intervention is None else find_function(intervention)
-    seed = shared[-1].seed if seed is None else seed
+    if hook is not None:
+        hooks.setdefault(at, []).append(hook)
+    seed = segment_at(plan.segments, at).seed if seed is None else seed
     digest = parent.query(
         "SELECT digest FROM ticks WHERE episode = ? AND tick = ?", [source.number, at - 1]
     )
@@ -299,29 +309,15 @@ def forked(
         update={
             "code": locate(function),
             "segments": [*shared, config.segment(at, seed, hook and locate(hook))],
-            "ticks": plan.ticks if ticks is None else _ticks(ticks),
+            "ticks": plan.ticks if ticks is None else ticks,
             "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
         }
     )
-    return Production(1, plan, function, interventions_of(plan, parent.path, hook), config.settings)
+    return Production(1, plan, function, hooks, config.settings)
 
 
 def settings_of(segment: Segment) -> dict[str, Any]:
     return segment.model_dump(include={"model", "models", "play"}) | segment.asking.model_dump()
-
-
-def _revive(
-    folder: RunFolder,
-    episode: Episode,
-    config: Config,
-    scenario: ScenarioLike | None,
-    intervention: InterventionLike | None,
-) -> Production:
-    plan = episode.plan
-    function = find_scenario(scenario).function if scenario else find_again(plan.code, folder.path)
-    last = None if intervention is None else find_function(intervention)
-    hooks = interventions_of(plan, folder.path, last)
-    return Production(episode.number, plan, function, hooks, config.settings)
 
 
 async def _perform(journal: Journal, config: Config, production: Production) -> Result:
@@ -338,6 +334,12 @@ async def _perform(journal: Journal, config: Config, production: Production) -> 
             changes["reuse"] = Figures(earlier.figures())
         episode, replayed = journal.episode(production.episode), session.desk.exchanges.replayed
         result = result_of(journal, episode, replayed, **changes)
+        if (
+            result.status == "finished"
+            and max(production.interventions, default=-1) >= result.ticks
+        ):
+            why = "The world stopped there." if result.reason else "Give it more with --ticks."
+            session.log(f"The run ended before its intervention. {why}", "warning")
         session.finish(result.status, result.error)
         if isinstance(ended, BadInput):
             raise ended

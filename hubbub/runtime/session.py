@@ -1,15 +1,12 @@
 """One command's time with a run folder: its events, its signals, and how it stops."""
 
 import asyncio
-import ctypes
 import os
-import signal
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 from time import monotonic, time
-from types import FrameType
 from typing import Any, Literal, Self, TypeVar
 
 import anyio
@@ -20,6 +17,8 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
+from hubbub.runtime import signals
+from hubbub.runtime.code import not_while_loading
 from hubbub.runtime.control import Control
 from hubbub.runtime.desk import FrontDesk, as_hubbub_error
 from hubbub.runtime.inline import lazy_collector
@@ -33,6 +32,8 @@ T = TypeVar("T")
 GRACE_S = 10.0
 _PROGRESS_S = 0.1
 _LISTED = 50
+# How long a hook may keep the event loop once the run is to stop.
+_BREAK_OUT_S = 1.0
 
 
 def status_of(error: HubbubError) -> str:
@@ -54,7 +55,7 @@ class Session:
         self.on_overdue: Callable[[int, Pause], None] = lambda _, error: self.control.stop(error)
         self._loop = asyncio.get_running_loop()
         self._impatient = asyncio.Event()
-        self._aborting = False
+        self._signals = 0
         self._started = time()
         self._exits = ExitStack()
 
@@ -69,7 +70,7 @@ class Session:
             exits.enter_context(lazy_collector())
             self.watch = Watch(self.settings.tick_deadline_s)
             exits.callback(self.watch.close)
-            self._take_signals(exits)
+            exits.enter_context(signals.heard_by(self))
             done = threading.Event()
             threading.Thread(target=self._keep_watch, args=[done], daemon=True).start()
             exits.callback(done.set)
@@ -111,11 +112,6 @@ class Session:
     async def supervise(self, work: Coroutine[Any, Any, T]) -> T | HubbubError:
         """Do the work, unless something stops the run first. Calls in flight are then recorded."""
         control, task = self.control, asyncio.ensure_future(work)
-        if (deadline_s := self.settings.deadline_s) is not None:
-            late = Pause(
-                f"The run reached its deadline of {deadline_s:g} s.", self._fix, "deadline"
-            )
-            self._exits.callback(self._loop.call_later(deadline_s, control.stop, late).cancel)
         try:
             either: list[asyncio.Future[Any]] = [task, control.stopped]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -158,29 +154,33 @@ class Session:
     def _interrupted(self) -> Pause:
         return Pause("The run was interrupted.", self._fix, "interrupted")
 
+    @property
+    def _late(self) -> Pause:
+        message = f"The run reached its deadline of {self.settings.deadline_s:g} s."
+        return Pause(message, self._fix, "deadline")
+
     def interrupt(self) -> None:
         """As Ctrl-C. A second one does not wait for calls in flight."""
         if self.control.stopped.done():
             self._impatient.set()
         self.control.stop(self._interrupted)
 
-    def _take_signals(self, exits: ExitStack) -> None:
-        self._signalled = False
-        _live.add(self)
-        exits.callback(_live.discard, self)
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                before = signal.signal(number, self._on_signal)
-                exits.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
-
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if not self._aborting:
-            self._signalled = True
+    def on_signal(self) -> None:
+        """May be called from a signal handler, or any thread."""
+        self._signals += 1
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self.interrupt)
-            return
-        self._aborting = False
-        if self.watch.acting(frame) is not None:
-            raise Abort
+        if self._signals > 1 and self.watch.stalled_s > _BREAK_OUT_S:
+            # A hook that holds the interpreter's lock lets no other thread run.
+            signals.break_out(self)
+
+    def may_break_out(self) -> bool:
+        """If this says so, `Abort` is raised in the hook that is running."""
+        if not self.watch.is_in_hook():
+            return False
+        recorder = self.desk.recorder
+        recorder.broken_out_at = recorder.broken_out_at or time()
+        return True
 
     def _keep_watch(self, done: threading.Event) -> None:
         """Inline hooks share the driver's thread, so one that blocks has to be broken out of."""
@@ -190,20 +190,20 @@ class Session:
                 self._loop.call_soon_threadsafe(self.saw, self, sighting)
             except RuntimeError:  # The loop has closed.
                 return
-            if sighting.blocking is None:
-                continue
-            if sighting.blocking != self.sightings.get(self, Sighting([])).blocking:
+            blocking = sighting.blocking
+            if blocking and blocking != self.sightings.get(self, Sighting([])).blocking:
                 self.sightings[self] = sighting
                 self._progress(listeners=False)
             deadline_s = self.settings.deadline_s
             late = deadline_s is not None and monotonic() - self.began > deadline_s
-            if sighting.overdue or late or self._signalled or self.control.stopped.done():
-                if self.watch.thread == threading.main_thread().ident:
-                    self._aborting = True
-                    signal.pthread_kill(self.watch.thread, signal.SIGINT)
-                else:
-                    thread = ctypes.c_ulong(self.watch.thread)
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Abort))
+            if late:
+                with suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(self.control.stop, self._late)
+            stopping = late or self._signals or self.control.stopped.done()
+            if (blocking and sighting.overdue) or (
+                stopping and self.watch.stalled_s > _BREAK_OUT_S
+            ):
+                signals.break_out(self)
 
     async def _tell_progress(self) -> None:
         """Listeners hear ten times a second; the file gets changes, at most once a second."""
@@ -250,11 +250,13 @@ class Session:
         }
 
 
-_live: set[Session] = set()
-
-
 def complete(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, also where a loop is already running, as in a notebook."""
+    try:
+        not_while_loading()
+    except BaseException:
+        work.close()
+        raise
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -265,12 +267,8 @@ def complete(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _in_thread(work: Coroutine[Any, Any, T]) -> T:
-    with ThreadPoolExecutor(1, "hubbub") as executor:
-        thread = executor.submit(threading.get_ident).result()
+    with ThreadPoolExecutor(1, "hubbub") as executor, signals.taken():
         future = executor.submit(asyncio.run, work)
-        while True:
-            try:
-                return future.result()
-            except KeyboardInterrupt:
-                for session in [s for s in _live if s.watch.thread == thread]:
-                    session._on_signal(signal.SIGINT, None)
+        while not future.done():  # In short waits, since a signal may land on another thread.
+            wait([future], timeout=0.1)
+        return future.result()

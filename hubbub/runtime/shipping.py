@@ -1,5 +1,6 @@
 """Gets a user's modules to a worker on any node. Only Python sources travel."""
 
+import hashlib
 import os
 import sys
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code
 from hubbub.runtime.code import MAX_SOURCE_BYTES, load_as, sources
+from hubbub.runtime.imports import add_root
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,17 @@ def pack(codes: list[Code]) -> list[Shipment]:
 
 def unpack(shipments: list[Shipment], scratch: Path) -> None:
     """A node that has the same files uses them where they are, beside the user's data."""
-    for number, shipment in enumerate(shipments):
+    for shipment in shipments:
         root = Path(shipment.root)
         if not all(_holds(root / name, data) for name, data in shipment.files.items()):
-            root = scratch / f"hubbub-{os.getpid()}-{number}"
+            content = hashlib.sha256(repr(shipment.files).encode()).hexdigest()[:12]
+            root = scratch / f"hubbub-{os.getpid()}-{content}"
             for name, data in shipment.files.items():
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(data)
         if shipment.root in sys.path and str(root) != shipment.root:
             sys.path.remove(shipment.root)
-        if str(root) not in sys.path:
-            sys.path.append(str(root))
+        add_root(root)
         if shipment.module != "__main__" and shipment.module not in sys.modules:
             load_as(shipment.module, root / shipment.file)
 

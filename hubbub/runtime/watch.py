@@ -3,6 +3,8 @@
 import asyncio
 import sys
 import threading
+from collections.abc import Iterator
+from inspect import CO_COROUTINE
 from itertools import islice
 from time import monotonic, time
 from types import FrameType
@@ -12,10 +14,16 @@ from msgspec import Struct
 from hubbub.actors.chair import Chair
 from hubbub.actors.door import Door
 from hubbub.actors.host import Host
+from hubbub.actors.wire import Key
+from hubbub.bus.message import ARBITER
 from hubbub.errors import Pause
 
 BEAT_S = 0.1
 _LISTED = 50
+_STALLED_S = 5 * BEAT_S
+
+# An episode, a name and a tick.
+Acting = tuple[int, str, int]
 
 
 class Sighting(Struct):
@@ -43,22 +51,25 @@ class Watch:
         self.thread = threading.get_ident()
         self._deadline_s = deadline_s
         self._loop = asyncio.get_running_loop()
-        self._suspect: tuple[tuple[int, str, int], float] | None = None
+        self._suspect: tuple[Acting, float] | None = None
         self._beat()
 
     def close(self) -> None:
         self._timer.cancel()
 
+    @property
+    def stalled_s(self) -> float:
+        """How long the event loop has not had a turn."""
+        return monotonic() - self._last_beat
+
     def look(self) -> Sighting:
-        now = monotonic()
-        door = self.acting() if now - self._last_beat > 5 * BEAT_S else None
-        if door is not None:
+        now, stalled = monotonic(), self.stalled_s > _STALLED_S
+        if stalled and (who := self._acting()) is not None:
             # A tick of a million quick steps also holds the loop, and is nobody's fault.
-            who = (*_named(door), door._tick)
             if self._suspect is None or self._suspect[0] != who:
                 self._suspect = who, now
                 return Sighting([who[:2]])
-            late = now - self._suspect[1] > self._deadline_s - 5 * BEAT_S
+            late = now - self._suspect[1] > self._deadline_s - _STALLED_S
             return Sighting([who[:2]], who[:2], who[:2] if late else None)
         self._suspect = None
         busy: list[tuple[Door, float]] = []
@@ -69,30 +80,47 @@ class Watch:
                 busy.append(underway)
         own = [(d, began) for d, began in busy if not (d._calls and d._calls.waiting)]
         sighting = Sighting([_named(door) for door, _ in islice(own, _LISTED)])
-        if now - self._last_beat <= 5 * BEAT_S:
+        if not stalled:
             for door, began in own:
                 if time() - began - (door._calls.waited_s if door._calls else 0) > self._deadline_s:
                     sighting.overdue = _named(door)
         return sighting
 
-    def acting(self, frame: FrameType | None = None) -> Door | None:
-        """The turn or tick of the hook that is running on the loop's thread."""
-        frame = frame or sys._current_frames().get(self.thread)
-        while frame is not None:
-            if frame.f_globals.get("__name__") in ("hubbub.actors.stepping", "hubbub.actors.chair"):
-                door = frame.f_locals.get("turn") or frame.f_locals.get("tick")
-                if isinstance(door, Door):
-                    return door
-            elif frame.f_code.co_flags & 0x80:  # A coroutine that a hook started as its own task.
-                for value in list(frame.f_locals.values()):
-                    if issubclass(type(value), Door) and value._out is not None:
-                        return value  # type: ignore[no-any-return]
-            frame = frame.f_back
+    def is_in_hook(self) -> bool:
+        """Whether the loop's thread is in a user's code, or a host's, and not in the driver's."""
+        return self._acting() is not None or any(map(_is_hosts, self._stack()))
+
+    def _acting(self) -> Acting | None:
+        """Whose hook is running on the loop's thread."""
+        for frame in self._stack():
+            # A hook may have started a coroutine as a task of its own.
+            if not (_is_hosts(frame) or frame.f_code.co_flags & CO_COROUTINE):
+                continue
+            values = dict(frame.f_locals)
+            for value in values.values():
+                if issubclass(type(value), Door) and value._out is not None:
+                    return *_named(value), value._tick
+                if type(value) is Key and _is_hosts(frame):  # In a check or an async tool.
+                    return value.episode, value.agent, value.tick
+            if frame.f_code is Host.outcomes.__code__ and "seat" in values:
+                return values["self"].scene.setup.episode, values["seat"].name, -1
+            if frame.f_code is Chair.outcome.__code__:
+                return values["self"].scene.setup.episode, ARBITER, -1
         return None
+
+    def _stack(self) -> Iterator[FrameType]:
+        frame = sys._current_frames().get(self.thread)
+        while frame is not None:
+            yield frame
+            frame = frame.f_back
 
     def _beat(self) -> None:
         self._last_beat = monotonic()
         self._timer = self._loop.call_later(BEAT_S, self._beat)
+
+
+def _is_hosts(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("hubbub.actors.")
 
 
 def _named(door: Door) -> tuple[int, str]:

@@ -2,13 +2,15 @@
 
 import gc
 import os
+import pickle
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
+from hubbub.actors.agent import Arbiter
 from hubbub.actors.backends import Backends
 from hubbub.actors.chair import Chair
 from hubbub.actors.failure import Abort
@@ -20,9 +22,6 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.models.registry import Access
 from hubbub.runtime import shipping
 from hubbub.runtime.channel import HostEnd
-from hubbub.runtime.desk import as_hubbub_error
-from hubbub.runtime.episode import play_episode
-from hubbub.runtime.production import Production
 from hubbub.runtime.watch import Watch
 
 
@@ -54,15 +53,22 @@ class Worker:
         except Abort:
             return Pause("The run was interrupted.", "Resume it.", "interrupted")
         except Exception as error:
+            from hubbub.runtime.desk import as_hubbub_error
+
             return as_hubbub_error(error)
 
-    async def prepare(self, warm: bool) -> None:
+    async def prepare(self, warm: bool, classes: Sequence[bytes] = ()) -> None:
+        """`classes` are those of the driver's `__main__`."""
         boot = self._boot
         os.environ.update(boot.environment)
         if os.path.isdir(boot.folder):
             os.chdir(boot.folder)
-        sys.path += [path for path in boot.paths if path not in sys.path and os.path.isdir(path)]
+        sys.path[:] = dict.fromkeys([*boot.paths, *sys.path])
         shipping.unpack(boot.shipments, self._scratch)
+        for data in classes:
+            with suppress(BadInput):
+                cls = _open(data)
+                vars(sys.modules["__main__"]).setdefault(cls.__qualname__, cls)
         if warm:
             self._backends.warm(boot.models)
         gc.freeze()
@@ -86,19 +92,25 @@ class Worker:
 
             self._role.stepper.trail = leave
 
+    async def stop_trailing(self) -> None:
+        assert isinstance(self._role, Host)
+        self._role.stepper.trail = None
+
     async def start(self, parcel: bytes) -> Report:
         """The parcel is this host's part of the world or, if that has no pickle, a production."""
         role, part = self._role, _open(parcel)
         assert role is not None
         if isinstance(role, Chair):
-            return await role.start(part.world.arbiter if isinstance(part, Production) else part)
-        if isinstance(part, Production):
+            return await role.start(part if isinstance(part, Arbiter) else part.world.arbiter)
+        if not isinstance(part, list):
             part = cast_for(part.world, role.scene.placement.range_of(role.number))
         report = await role.start(part)
         gc.freeze()
         return report
 
     async def play(self, parcel: bytes) -> None:
+        from hubbub.runtime.episode import play_episode
+
         await play_episode(_open(parcel), self.desk, self._backends, self.watch)
 
     async def leave(self) -> None:
@@ -109,7 +121,7 @@ class Worker:
 
 def _open(parcel: bytes) -> Any:
     try:
-        return cloudpickle.loads(parcel)
+        return pickle.loads(parcel)
     except HubbubError:
         raise
     except Exception as error:

@@ -1,4 +1,4 @@
-"""The Ray actor around a worker, and the driver's handle on one."""
+"""The driver's handle on one Ray actor."""
 
 import asyncio
 import os
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -14,74 +13,17 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from hubbub.actors.wire import Delivery, Order, Report
 from hubbub.errors import HubbubError
 from hubbub.journal.manifest import Code
 from hubbub.runtime import shipping
-from hubbub.runtime.channel import DriverEnd, Word
+from hubbub.runtime.channel import DriverEnd
 from hubbub.runtime.conductor import Lost
 from hubbub.runtime.ray_engine import cluster
+from hubbub.runtime.ray_engine.shell import Hubbub, Printed
 from hubbub.runtime.session import Session
-from hubbub.runtime.watch import Sighting
-from hubbub.runtime.worker import Boot, Worker
+from hubbub.runtime.worker import Boot
 
-# Mail past this size goes from host to host through the object store, not through the driver.
-_BY_REFERENCE = 100_000
 _LOOK_S = 0.5
-
-
-def scratch_folder() -> Path:
-    """On any node, a folder that goes when its Ray does."""
-    return Path(ray._private.worker.global_worker.node.get_session_dir_path())
-
-
-class Hubbub:
-    """Ray shows this name in `ps` and in its dashboard."""
-
-    def __init__(self, boot: Boot) -> None:
-        self._boot = boot
-        self._made: Worker | None = None
-
-    def _worker(self) -> Worker:
-        if self._made is None:  # Not in __init__, which is not on the event loop.
-            self._made = Worker(self._boot, scratch_folder())
-        return self._made
-
-    async def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        if method == "step":
-            order: Order = arguments[0]
-            await _fetch(order.late)
-        elif method == "settle":
-            await _fetch(arguments[0])
-        result = await self._worker().call(method, arguments)
-        if isinstance(result, Report):
-            for bucket in result.buckets[:-1]:
-                if sum(len(packet[2]) for packet in bucket) > _BY_REFERENCE:
-                    held = ray.put([packet[2] for packet in bucket])
-                    bucket[:] = [(first, n, (held, i)) for i, (first, n, _) in enumerate(bucket)]
-        return result
-
-    async def pull(self) -> list[Word]:
-        return await self._worker().desk.take()
-
-    async def push(self, words: list[Word]) -> None:
-        self._worker().desk.hear(words)
-
-    @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
-    async def look(self) -> Sighting:
-        """On a thread of its own, so that it answers while an agent blocks."""
-        return Sighting([]) if self._made is None else self._made.watch.look()
-
-
-async def _fetch(deliveries: list[Delivery]) -> None:
-    fetched: dict[Any, list[bytes]] = {}
-    for delivery in deliveries:
-        for at, (first, count, data) in enumerate(delivery.mail):
-            if not isinstance(data, bytes):
-                if data[0] not in fetched:
-                    fetched[data[0]] = await data[0]
-                delivery.mail[at] = first, count, fetched[data[0]][data[1]]
-
 
 # Ray's own restarts would go on with empty state, so they stay off. Asking for CPUs could wait
 # for ever, so hosts are placed by hand.
@@ -96,8 +38,8 @@ def boot_for(session: Session, codes: list[Code]) -> Boot:
         session.remote_models,
         session.settings.tick_deadline_s,
         os.getcwd(),
-        [os.path.abspath(path) for path in sys.path] if cluster.is_private else [],
-        own if cluster.is_private else {},
+        [os.path.abspath(path) for path in sys.path] if cluster.is_private() else [],
+        own if cluster.is_private() else {},
     )
 
 
@@ -125,7 +67,7 @@ class Remote:
         self._line = DriverEnd(session.desk)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Future[Any]] = set()
-        loops = self._pull, self._push, self._look
+        loops = self._pull, self._push, self._look, self._mind_ray
         self._tasks = [asyncio.create_task(self._guard(loop)) for loop in loops]
 
     @property
@@ -138,7 +80,7 @@ class Remote:
         pending = asyncio.wrap_future(self._actor.call.remote(method, arguments).future())
         self._calls.add(pending)
         try:
-            result = await pending
+            result, printed = await pending
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task is not None and task.cancelling():
@@ -151,6 +93,7 @@ class Remote:
             raise Lost(self) from None
         finally:
             self._calls.discard(pending)
+        _print(printed)
         if isinstance(result, HubbubError):
             raise result
         return result
@@ -178,8 +121,9 @@ class Remote:
             task.cancel()
         self._line.close()
         self._session.sightings.pop(self, None)
-        with suppress(Exception):  # Ray itself may be gone.
-            ray.kill(self._actor)
+        if not cluster.is_gone():
+            with suppress(Exception):  # It may be going.
+                ray.kill(self._actor)
 
     async def _guard(self, loop: Callable[[], Any]) -> None:
         try:
@@ -199,11 +143,23 @@ class Remote:
         patience_s = None  # It may take long to start.
         while True:
             with anyio.move_on_after(patience_s) as waited:
-                sighting: Sighting = await self._actor.look.remote()
+                sighting, printed = await self._actor.look.remote()
             if waited.cancelled_caught:
                 self.silent = True
                 return self.give_up()
+            _print(printed)
             self.overdue = sighting.overdue
             self._session.saw(self, sighting)
             patience_s = self._session.settings.tick_deadline_s + 10
             await asyncio.sleep(_LOOK_S)
+
+    async def _mind_ray(self) -> None:
+        while not cluster.is_gone():
+            await asyncio.sleep(_LOOK_S / 2)
+        self.give_up()
+
+
+def _print(printed: Printed) -> None:
+    for stream, lines in printed:
+        with suppress(OSError, ValueError):  # A closed pipe is no reason to lose a run.
+            print(lines, end="", file=getattr(sys, stream), flush=True)

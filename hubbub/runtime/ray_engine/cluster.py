@@ -1,140 +1,311 @@
-"""Starts a private Ray that talks to loopback only, or joins a cluster. One for each process."""
+"""This process's one connection to Ray: a private one on loopback, a cluster, or the caller's."""
 
 import asyncio
 import atexit
+import ipaddress
+import json
 import logging
 import os
 import secrets
-import shutil
 import site
 import socket
+import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
-from hubbub.errors import BadInput
+from hubbub.errors import BadInput, Pause
+from hubbub.runtime.ray_engine import keeper
+
+T = TypeVar("T")
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working folder, .env included.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # Its handler answers SIGTERM with a stack trace.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
-_MAX_TEMP_PATH = 39  # Ray's socket paths are limited to 107 bytes.
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # Only the dashboard would read these.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+# How long a cluster's head may be out of reach. After a minute Ray ends the whole process.
+_HEAD_AWAY_S = 15
+
+
+class _Link:
+    """`address` is as it was asked for. `undo` ends what was begun, the last thing first."""
+
+    def __init__(self, address: str | None) -> None:
+        self.address = address
+        self.undo = ExitStack()
+        self.keeper: subprocess.Popen[str] | None = None
+        self.borrowed = self.joining = self.gone = False
+        self.context: object = None
+
 
 _lock = threading.Lock()
-_connecting: Future[None] | None = None
-_address: str | None = None
-is_private = False
-"""Whether the Ray in use was started here, and so shares this machine."""
+_link: _Link | None = None
 
 
 async def connect(address: str | None) -> None:
     """A Ray that the caller has already started is used as it is."""
-    global _connecting, _address
+    await aside(lambda: _connect(address))
+
+
+def is_private() -> bool:
+    """Whether the Ray in use was started here, and so shares this machine."""
+    return _link is not None and _link.keeper is not None
+
+
+def is_gone() -> bool:
+    """Whether Ray itself has died. Calls to it then hang instead of failing."""
+    link = _link
+    return link is None or link.gone or (link.keeper is not None and link.keeper.poll() is not None)
+
+
+async def revive() -> None:
+    """If Ray has died, start a private one again. A cluster's head is for its owner to restart."""
+    if not is_gone():
+        return
+    if _link is not None and _link.keeper is None:
+        await aside(disconnect)
+        raise Pause("The cluster's head has gone.", "Bring it back, then resume.", "cluster")
+    await connect(None)
+
+
+def disconnect() -> None:
     with _lock:
-        if _connecting is not None and _connecting.done() and not _is_up():
-            _connecting = None
-        if _connecting is None and _is_up():
+        _leave()
+
+
+async def aside(work: Callable[[], T]) -> T:
+    """Do a blocking call to Ray on a thread that nothing has to wait for."""
+    done: Future[T] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(done)
+
+
+def answers(address: str) -> None:
+    """Raises `OSError` if nothing listens there."""
+    host, _, port = address.rpartition(":")
+    socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+
+
+def _connect(address: str | None) -> None:
+    global _link
+    with _lock:
+        is_up = _link is not None and _link.context is _context() and not is_gone()
+        if is_up and _link is not None and (_link.borrowed or _link.address == address):
             return
-        if _connecting is not None and address != _address:
-            sys.modules["ray"].shutdown()
-            _connecting = None
-        if _connecting is None:
-            _connecting, _address = Future(), address
-            _connecting.set_running_or_notify_cancel()
-            threading.Thread(target=_start, args=[address, _connecting], daemon=True).start()
-    await asyncio.wrap_future(_connecting)
+        _leave()
+        _link = link = _Link(address)
+        try:
+            if _context() is not None:
+                link.borrowed = True
+            elif address is None:
+                _start_private(link)
+            else:
+                _join(link, address)
+            link.context = _context()
+        except Exception as error:
+            _leave()
+            raise error if isinstance(error, BadInput) else _refusal(address, error) from None
+        if link.keeper is None:
+            head = sys.modules["ray"].get_runtime_context().gcs_address
+            threading.Thread(target=_mind_head, args=[link, head], daemon=True).start()
 
 
-def _is_up() -> bool:
-    return "ray" in sys.modules and bool(getattr(sys.modules["ray"], "is_initialized", bool)())
+def _context() -> object:
+    """Something that stands for the current `ray.init`, or None."""
+    worker = getattr(sys.modules.get("ray._private.worker"), "global_worker", None)
+    return None if worker is None else worker.node
 
 
-def _start(address: str | None, done: Future[None]) -> None:
-    global is_private
+def _leave() -> None:
+    global _link
+    link = _link
+    if link is None:
+        return
+    link.gone = True
     try:
-        is_private = address is None
-        _start_private() if address is None else _join(address)
-    except BadInput as error:
-        done.set_exception(error)
-    except Exception as error:
-        what = "Ray did not start" if address is None else f"Cannot join the cluster at {address}"
-        fix = (
-            "Try --engine inline."
-            if address is None
-            else "Check the address, the token and Ray's version."
-        )
-        done.set_exception(BadInput(f"{what}: {str(error).strip():.400}", fix, "cluster"))
-    else:
-        done.set_result(None)
-        # Ray's processes are told to die with the thread that started them.
-        threading.Event().wait()
+        if not link.borrowed and link.context is not None and link.context is _context():
+            sys.modules["ray"].shutdown()
+    finally:
+        link.undo.close()
+        _link = None
 
 
-def _start_private() -> None:
-    short = len(tempfile.gettempdir()) < _MAX_TEMP_PATH - 16
-    scratch = Path(tempfile.mkdtemp(prefix="hubbub", dir=None if short else "/tmp"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    # Only this file, in the home folder, keeps Ray from asking cloud metadata addresses.
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    switches = {
-        "HOME": str(scratch),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    }
-    with _environment(_ALWAYS | switches, restore=("HOME", "PYTHONUSERBASE")):
-        import ray
-        from ray._private import ray_constants
-
-        ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            _temp_dir=str(scratch),
-        )
-    atexit.register(ray.shutdown)
+def _at_exit() -> None:
+    """A Ray that is still starting is not waited for, unless this process is connecting to it."""
+    link = _link
+    if link is not None and link.keeper is not None and not link.joining:
+        link.gone = True
+        _dismiss(link.keeper, None)
+    if _lock.acquire(timeout=15):
+        _leave()
 
 
-def _join(address: str) -> None:
+atexit.register(_at_exit)
+
+
+def _start_private(link: _Link) -> None:
+    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    _set_environment(link, _ALWAYS | secret)
+    # The keeper has another home folder, through which Python would look for the user's packages.
+    environment = _PRIVATE | dict(os.environ) | {"PYTHONUSERBASE": site.getuserbase()}
+    environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    environment.pop("RAY_ADDRESS", None)
+    link.keeper = process = subprocess.Popen(
+        [sys.executable, "-P", keeper.__file__, str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        text=True,
+        start_new_session=True,
+    )
+    said: dict[str, str] = {}
+    link.undo.callback(lambda: _dismiss(process, said.get("folder")))
+    import ray  # noqa: F401  While the keeper is at work.
+
+    assert process.stdout is not None
+    with process.stdout:
+        said |= json.loads(process.stdout.readline() or '{"error": "its processes died"}')
+    if "error" in said:
+        raise RuntimeError(said["error"])
+    _init(link, said["address"], _temp_dir=said["folder"])
+
+
+def _dismiss(process: "subprocess.Popen[str]", folder: str | None) -> None:
+    assert process.stdin is not None
+    with suppress(OSError):  # A child of this process may hold the pipe open, so say something.
+        if not process.stdin.closed:
+            with process.stdin:
+                process.stdin.write("\n")
+    if process.wait() != 0:
+        keeper.clear(process.pid, folder)
+
+
+def _join(link: _Link, address: str) -> None:
     if address != "auto":
-        host, _, port = address.rpartition(":")
-        if "://" in address or not port.isdigit():
+        if "://" in address or not address.rpartition(":")[2].isdigit():
             raise BadInput(
                 f"{address!r} is not a cluster's address.",
                 "Give the head's HOST:PORT, or auto on a node of the cluster.",
                 "cluster",
             )
         try:  # Ray itself would keep trying for minutes.
-            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        except (OSError, OverflowError) as error:
+            answers(address)
+        except (OSError, OverflowError, UnicodeError) as error:
             raise BadInput(
                 f"No Ray cluster answers at {address}: {error}.",
                 "Check the address, or leave --address out to run on this machine.",
                 "cluster",
             ) from None
-    with _environment(_ALWAYS, restore=()):
-        import ray
-
-        ray.init(address=address, logging_level=logging.ERROR)
+    _set_environment(link, _ALWAYS)
+    _init(link, address)
 
 
-@contextmanager
-def _environment(values: dict[str, str], restore: tuple[str, ...]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in restore}
-    os.environ.update(values)
+def _init(link: _Link, address: str, **options: Any) -> None:
+    import ray
+    from ray._private import ray_constants, worker
+
+    # Ray may have been imported, and have read its switches and a token, before they were set.
+    _reread_switches()
+    with ExitStack() as patches:
+        _patch(patches, ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+        # It would print a notice to stdout for every actor that dies.
+        _patch(patches, worker, "listen_error_messages", lambda *_: None)
+        if _is_loopback(address):  # Or it would look for its own address by way of a public one.
+            _patch(patches, ray_constants, "ENABLE_RAY_CLUSTER", False)
+        link.joining = True
+        if link.gone:
+            raise RuntimeError("the program is ending")
+        if link.keeper is None and address != "auto":
+            _greet(address)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+        link.context = _context()
+    # Before Ray's own, which would wait for logs that are not being sent.
+    atexit.unregister(_at_exit)
+    atexit.register(_at_exit)
+
+
+def _greet(address: str) -> None:
+    """Fail now if that is no Ray or the token is wrong: `ray.init` would keep trying."""
+    from ray._raylet import GcsClient
+
+    GcsClient(address=address).check_alive([], timeout=5)
+
+
+def _reread_switches() -> None:
+    if (raylet := sys.modules.get("ray._raylet")) is not None:
+        raylet.Config.initialize("")
+        raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _patch(undo: ExitStack, module: object, name: str, value: object) -> None:
+    if hasattr(module, name):
+        undo.callback(setattr, module, name, getattr(module, name))
+        setattr(module, name, value)
+
+
+def _set_environment(link: _Link, values: dict[str, str]) -> None:
+    link.undo.callback(_reread_switches)
+    for name, value in values.items():
+        if name in os.environ:
+            link.undo.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            link.undo.callback(os.environ.pop, name, None)
+        os.environ[name] = value
+
+
+def _is_loopback(address: str) -> bool:
     try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        return ipaddress.ip_address(address.rpartition(":")[0].strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def _mind_head(link: _Link, head: str) -> None:
+    seen = time.monotonic()
+    while not link.gone and link.context is _context():
+        time.sleep(2)
+        try:
+            answers(head)
+            seen = time.monotonic()
+        except OSError:
+            link.gone = link.gone or time.monotonic() - seen > _HEAD_AWAY_S
+
+
+def _refusal(address: str | None, error: Exception) -> BadInput:
+    why = " ".join(str(error).split())[:400]
+    if address is None:
+        return BadInput(f"Ray did not start: {why}", "Try --engine inline.", "cluster")
+    if "Authentication" in type(error).__name__:
+        return BadInput(
+            f"The cluster at {address} needs another token than this process has, if it has any.",
+            "Set RAY_AUTH_TOKEN to the cluster's token.",
+            "cluster",
+        )
+    return BadInput(
+        f"Cannot join the cluster at {address}: {why}",
+        "Run this on a node of the cluster, with the same versions of Python and Ray.",
+        "cluster",
+    )

@@ -1,6 +1,7 @@
 """The nodes that can take work."""
 
 import asyncio
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from hubbub.errors import BadInput, Pause
 from hubbub.runtime.ray_engine import cluster
 
-_PATIENCE_S = 20
+_PATIENCE_S = 60
 
 
 async def usable_nodes() -> list[dict[str, Any]]:
     """Those that answer now. Ray takes 15 s to mark a node dead, so each is asked."""
-    nodes = [node for node in ray.nodes() if node["Alive"]]
-    if cluster.is_private:
+    nodes = [node for node in await _listed() if node["Alive"]]
+    if cluster.is_private():
         return nodes
     nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
 
@@ -31,7 +32,7 @@ async def usable_nodes() -> list[dict[str, Any]]:
         except ImportError:
             return "no Hubbub"
 
-    found = await asyncio.gather(*(on_node(node["NodeID"], installed) for node in nodes))
+    found = await asyncio.gather(*(_on_node(node, installed) for node in nodes))
     ours = f"Hubbub {version('hubbub')}"
     for node, theirs in zip(nodes, found, strict=True):
         if theirs not in (ours, None):
@@ -45,11 +46,27 @@ async def usable_nodes() -> list[dict[str, Any]]:
     return [node for node, theirs in zip(nodes, found, strict=True) if theirs]
 
 
+async def _listed() -> list[dict[str, Any]]:
+    while True:
+        await cluster.revive()
+        asking = asyncio.ensure_future(cluster.aside(ray.nodes))
+        try:
+            while not (asking.done() or cluster.is_gone()):
+                await asyncio.wait([asking], timeout=0.2)
+            if asking.done() and asking.exception() is None:
+                nodes: list[dict[str, Any]] = asking.result()
+                if any(node["Alive"] for node in nodes) or not cluster.is_private():
+                    return nodes
+        finally:
+            asking.cancel()
+        await asyncio.sleep(0.2)
+
+
 def cpus(nodes: list[dict[str, Any]]) -> int:
     return max(1, int(sum(node["Resources"].get("CPU", 0) for node in nodes)))
 
 
-async def read_trail(node: str, name: str) -> str | None:
+async def read_trail(node: dict[str, Any], name: str) -> str | None:
     """Whose code a dead host was running, if it was leaving a trail and its node lives."""
 
     def read() -> str:
@@ -58,16 +75,17 @@ async def read_trail(node: str, name: str) -> str | None:
         path = Path(ray._private.worker.global_worker.node.get_session_dir_path(), name)
         return path.read_bytes().partition(b"\0")[0].decode() if path.exists() else ""
 
-    return await on_node(node, read) or None
+    if cluster.is_gone():
+        return None
+    return (read() if cluster.is_private() else await _on_node(node, read)) or None
 
 
-async def on_node(node: str, function: Any) -> Any:
+async def _on_node(node: dict[str, Any], function: Any) -> Any:
     """None if the node does not answer."""
-    placed = NodeAffinitySchedulingStrategy(node, soft=False)
+    raylet = f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}"
+    placed = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
     task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=placed)(function)
-    with anyio.move_on_after(_PATIENCE_S):
-        try:
-            return await task.remote()
-        except RayError:
-            pass
+    with anyio.move_on_after(_PATIENCE_S), suppress(RayError, OSError):
+        await cluster.aside(lambda: cluster.answers(raylet))
+        return await (await cluster.aside(task.remote))
     return None

@@ -1,12 +1,13 @@
 """One world spread over Ray actors."""
 
 import secrets
+import sys
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
-import cloudpickle
-
+from hubbub.actors.copying import parcel
 from hubbub.actors.host import cast_for
 from hubbub.actors.wire import Report
 from hubbub.bus.roster import Placement
@@ -14,9 +15,10 @@ from hubbub.errors import BadInput
 from hubbub.runtime.conductor import Lost
 from hubbub.runtime.inline import together
 from hubbub.runtime.production import Production
-from hubbub.runtime.ray_engine.actor import Remote, boot_for, places
+from hubbub.runtime.ray_engine.actor import Remote, places
 from hubbub.runtime.ray_engine.nodes import read_trail
 from hubbub.runtime.session import Session
+from hubbub.runtime.worker import Boot
 
 
 class RayStage:
@@ -26,19 +28,20 @@ class RayStage:
         self,
         session: Session,
         production: Production,
+        boot: Boot,
         hosts: int,
         nodes: list[dict[str, Any]],
         trailing: bool,
     ) -> None:
         self._session, self._production, self._nodes = session, production, nodes
+        self._boot = boot
         self.setup = production.setup(hosts, remote=True)
         self._trail = f"hubbub-trail-{secrets.token_hex(8)}" if trailing else None
         self._remotes: list[Remote] = []
         self.lost: Lost | None = None
 
     async def __aenter__(self) -> Self:
-        session, nodes = self._session, places(self._nodes)
-        boot = boot_for(session, self._production.codes())
+        session, boot, nodes = self._session, self._boot, places(self._nodes)
         titles = [*(f"host {n}" for n in range(self.setup.hosts)), "the arbiter"]
         self._remotes = [Remote(session, boot, next(nodes), it, self._on_lost) for it in titles]
         return self
@@ -59,9 +62,10 @@ class RayStage:
 
     async def prepare(self) -> None:
         hooks = pickled(self._production.interventions, "An intervention")
+        classes = _classes_of_script() if self.setup.home == "__main__" else []
 
         async def prepare(number: int, remote: Remote) -> None:
-            await remote.call("prepare", remote is not self._remotes[-1])
+            await remote.call("prepare", remote is not self._remotes[-1], classes)
             if remote is self._remotes[-1]:
                 await remote.call("become", self.setup, None, hooks, None)
             else:
@@ -94,7 +98,13 @@ class RayStage:
         number = self._remotes.index(lost.remote)
         if self._trail is None or number == self.setup.hosts:
             return None
-        return await read_trail(lost.remote.node, f"{self._trail}-{number}")
+        node = next(node for node in self._nodes if node["NodeID"] == lost.remote.node)
+        return await read_trail(node, f"{self._trail}-{number}")
+
+    async def stop_trailing(self) -> None:
+        if self._trail is not None:
+            self._trail = None
+            await self.hosts("stop_trailing", [()] * self.setup.hosts)
 
     def residents(self, lost: Lost) -> range:
         """The places in the first roster of the agents that a host held."""
@@ -110,14 +120,24 @@ class RayStage:
 
     def _parcel(self, part: object) -> bytes:
         try:
-            return bytes(cloudpickle.dumps(part))
+            return parcel(part)
         except Exception:  # An agent holds a lock, say. Its host will build the world itself.
             return pickled(replace(self._production), "The scenario")
 
 
+def _classes_of_script() -> list[bytes]:
+    """A script has no name to import it by, and a checkpoint names its classes."""
+    found = []
+    for name, value in list(vars(sys.modules["__main__"]).items()):
+        if isinstance(value, type) and (value.__module__, value.__qualname__) == ("__main__", name):
+            with suppress(Exception):  # If the world needs it, sending the world will say so.
+                found.append(parcel(value))
+    return found
+
+
 def pickled(thing: object, what: str) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(thing))
+        return parcel(thing)
     except Exception as error:
         raise BadInput(
             f"{what} cannot be sent to Ray: {error}.",

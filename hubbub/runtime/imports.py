@@ -1,0 +1,70 @@
+"""The modules beside a user's file: which they are, and making them importable."""
+
+import ast
+import os
+import sys
+import warnings
+from functools import lru_cache
+from importlib.machinery import FileFinder, SourceFileLoader
+from pathlib import Path
+from typing import Any
+
+_kept_roots: set[str] = set()
+
+
+def reachable(root: Path, path: Path) -> set[Path]:
+    """A file, and those under `root` that its import statements lead to, even inside a step."""
+    found: set[Path] = set()
+    waiting = [path]
+    while waiting:
+        if (file := waiting.pop()) in found or not file.is_file():
+            continue
+        found.add(file)
+        package = file.parent.relative_to(root).parts
+        for level, name in _imports(file.read_bytes()):
+            parts = [*package[: len(package) - level + 1 if level else 0], *name]
+            if parts[0] == "hubbub" or parts[0] in sys.stdlib_module_names:
+                continue
+            for depth in range(1, len(parts) + 1):
+                place = root.joinpath(*parts[:depth])
+                waiting += [place / "__init__.py", place.with_name(f"{place.name}.py")]
+    return found
+
+
+def add_root(root: Path) -> None:
+    """Last on the path, so that a user's queue.py cannot hide Python's."""
+    if any(p.name == "source" and (p.parent / "journal.db").exists() for p in (root, root.parent)):
+        _kept_roots.add(os.path.join(root, ""))
+        sys.path_importer_cache.pop(str(root), None)
+        if _kept_finder not in sys.path_hooks:
+            sys.path_hooks.insert(0, _kept_finder)
+    if str(root) not in sys.path:
+        sys.path.append(str(root))
+
+
+class _Uncached(SourceFileLoader):
+    def set_data(self, *_: Any, **__: Any) -> None:
+        """A replay leaves no bytecode in the run folder."""
+
+
+def _kept_finder(path: str) -> FileFinder:
+    if not os.path.join(path, "").startswith(tuple(_kept_roots)):
+        raise ImportError(path)
+    return FileFinder(path, (_Uncached, [".py"]))
+
+
+@lru_cache(maxsize=256)
+def _imports(source: bytes) -> list[tuple[int, list[str]]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found += [(0, alias.name.split(".")) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module.split(".") if node.module else []
+            found += [(node.level, [*module, alias.name]) for alias in node.names]
+    return found
