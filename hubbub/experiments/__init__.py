@@ -1,0 +1,1 @@
+"""Sweeps and counterfactuals, with their statistics. Users reach them through `hubbub`."""

@@ -1,0 +1,101 @@
+"""Keeps the results of two versions of a scenario out of one table.
+
+An episode of other source code is replayed with today's, at no cost. If it comes out the same, it
+is as good as a new one.
+"""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.experiments.design import Design
+from hubbub.experiments.rows import last_attempts
+from hubbub.journal.manifest import Code, Plan
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.writer import Journal
+from hubbub.runtime.code import is_findable
+from hubbub.runtime.folders import with_sources
+from hubbub.runtime.pool import Job
+from hubbub.runtime.production import Production
+from hubbub.runtime.recovery import Player
+from hubbub.runtime.session import Session
+from hubbub.runtime.settings import Config
+
+_ALONE = {"engine": "inline", "alerts": {}} | dict.fromkeys(
+    ("hosts", "address", "reuse", "deadline_s", "metrics_port", "otlp_endpoint")
+)
+
+
+@dataclass
+class Review:
+    same: list[tuple[Episode, Job]] = field(default_factory=list)
+    changed: list[tuple[Episode, Job]] = field(default_factory=list)
+
+    def refusal(self, path: Path) -> BadInput:
+        label = self.changed[0][1].label
+        return BadInput(
+            f"The code has changed since {path} was run: {len(self.changed):,} of its episodes "
+            f"would now come out differently, such as {label['condition']}, seed {label['seed']}.",
+            "Choose another --out, put the code back as in source/, or give the sweep command "
+            "again with --rerun-changed, which pays for those episodes again.",
+            "source_changed",
+        )
+
+    def settle(self, journal: Journal) -> None:
+        """Note the code that has been vouched for, and begin what has changed afresh.
+
+        The new attempts are added at once, so that a stop half-way leaves no old result in use.
+        """
+        for episode, job in self.same:
+            if episode.status == "finished":
+                journal.replan(episode.number, with_sources(job.plan, journal))
+        for episode, job in self.changed:
+            plan = with_sources(job.plan, journal)
+            number = journal.add_episode(episode.cell, episode.attempt + 1, plan, job.label)
+            if job.parent is not None and plan.parent is not None:
+                journal.inherit(*job.parent, number, plan.parent["tick"])
+        journal.commit()
+
+
+async def review(path: Path, design: Design) -> Review:
+    """Changes nothing in the folder."""
+    found, settings = Review(), design.config.settings.model_copy(update=_ALONE)
+    config = replace(design.config, settings=settings, listeners=[])
+    with RunFolder(path) as folder:
+        kept = last_attempts(folder)
+        for condition, cells in zip(design.conditions, design.cells, strict=True):
+            for seed, cell in zip(design.seeds, cells, strict=True):
+                episode = kept.get(cell)
+                if not episode or episode.status == "failed":
+                    continue
+                begun = episode.status == "finished" or episode.ticks
+                if begun and not _is_same_code(episode.plan, condition.plan):
+                    job = design.job(condition, seed)
+                    same = await _comes_out_the_same(folder, episode, job, config)
+                    (found.same if same else found.changed).append((episode, job))
+    return found
+
+
+def _is_same_code(kept: Plan, now: Plan) -> bool:
+    """No file tells what a notebook's function, a lambda or a closure does."""
+    if not all(map(is_findable, _codes(now))):
+        return False
+    return [code.files for code in _codes(kept)] == [code.files for code in _codes(now)]
+
+
+def _codes(plan: Plan) -> list[Code]:
+    return [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
+
+
+async def _comes_out_the_same(
+    folder: RunFolder, episode: Episode, job: Job, config: Config
+) -> bool:
+    settings = config.settings
+    production = Production(episode.number, job.plan, job.function, job.interventions, settings)
+    async with Session(folder, config) as session:
+        tally = await session.supervise(Player(session, production, episode.ticks).play())
+    if isinstance(tally, Pause | BadInput):
+        raise tally
+    if isinstance(tally, HubbubError) or tally.ticks < episode.ticks:
+        return False
+    return episode.status != "finished" or tally.digest == episode.digest

@@ -1,0 +1,201 @@
+"""What an experiment is to run: its conditions, each with the same seeds."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from hubbub.actors.chair import Intervention
+from hubbub.errors import BadInput
+from hubbub.journal.manifest import Asking, Plan
+from hubbub.journal.reader import RunFolder
+from hubbub.models.protocol import Backend
+from hubbub.runtime.code import Function
+from hubbub.runtime.folders import cell_of
+from hubbub.runtime.pool import Job
+from hubbub.runtime.runs import plan_for
+from hubbub.runtime.scenarios import Scenario
+from hubbub.runtime.settings import CUSTOM, Config, configure
+
+MAX_CONDITIONS = 10_000
+MAX_EPISODES = 1_000_000
+DRY = ("offline", "random")
+# The settings that shape an episode, and so can differ between conditions.
+VARIABLE = ("model", *Asking.model_fields)
+
+_LISTS = "To vary a list, give a JSON array of arrays, as in [[1,2],[3,4]]."
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`plan` is that of each of its episodes, but for the last segment's seed."""
+
+    name: str
+    varied: dict[str, Any]
+    plan: Plan
+    interventions: dict[int, list[Intervention]] = field(default_factory=dict)
+
+    def plan_with(self, seed: int) -> Plan:
+        *shared, last = self.plan.segments
+        segments = [*shared, last.model_copy(update={"seed": seed})]
+        return self.plan.model_copy(update={"segments": segments})
+
+
+@dataclass
+class Design:
+    """`recipe` is what a resume needs to make it again. A counterfactual has a `parent`."""
+
+    function: Function
+    conditions: list[Condition]
+    seeds: list[int]
+    config: Config
+    recipe: dict[str, Any]
+    parent: tuple[RunFolder, int] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def scenario(self) -> str:
+        return self.conditions[0].plan.scenario
+
+    @cached_property
+    def cells(self) -> list[list[str]]:
+        """For each condition, the id of each seed's episode."""
+        return [[cell_of(it.plan_with(seed)) for seed in self.seeds] for it in self.conditions]
+
+    def jobs(self) -> Iterator[Job]:
+        """Seed by seed, so that a sweep that stops early has whole pairs."""
+        for seed in self.seeds:
+            for condition in self.conditions:
+                yield self.job(condition, seed)
+
+    def job(self, condition: Condition, seed: int) -> Job:
+        label = {"condition": condition.name, "varied": condition.varied, "seed": seed}
+        plan = condition.plan_with(seed)
+        return Job(plan, self.function, label, condition.interventions, parent=self.parent)
+
+
+def seeds_of(seeds: int | Iterable[int], conditions: int, config: Config) -> list[int]:
+    most = MAX_EPISODES // conditions
+    if isinstance(seeds, bool | str | Mapping) or not isinstance(seeds, int | Iterable):
+        raise BadInput(f"The seeds cannot be {seeds!r:.80}.", "Give a count, or a list of seeds.")
+    given = range(seeds) if isinstance(seeds, int) else seeds
+    listed = [_plain(seed) for seed in itertools.islice(given, most + 1)]
+    if not listed:
+        raise BadInput("There are no seeds to run.", "Give 1 or more.")
+    if len(listed) > most:
+        message = f"The sweep would have more than {MAX_EPISODES:,} episodes."
+        raise BadInput(message, f"Give at most {most:,} seeds, or fewer values.")
+    for seed in listed:
+        if type(seed) is not int or not -(2**63) <= seed < 2**63:
+            config.segment(0, seed)
+    if len(set(listed)) < len(listed):
+        raise BadInput("A seed is given twice, and would count twice.", "Give each seed once.")
+    return sorted(listed) if isinstance(seeds, Set) else listed
+
+
+def conditions_of(
+    scenario: Scenario,
+    params: Mapping[str, Any] | None,
+    vary: Mapping[str, Any] | None,
+    config: Config,
+) -> list[dict[str, Any]]:
+    """Every combination, the last key varying fastest, as JSON data for `condition_of`."""
+    if not isinstance(vary or {}, Mapping):
+        raise BadInput("`vary` is not a mapping.", 'Give one like {"agents": [10, 20]}.')
+    if not isinstance(params or {}, Mapping):
+        scenario.check(params)
+    own = {str(item.alias) for item in scenario.parameters.model_fields.values()}
+    axes = {key: _values(key, values) for key, values in (vary or {}).items()}
+    if math.prod(map(len, axes.values())) > MAX_CONDITIONS:
+        message = f"The sweep would have more than {MAX_CONDITIONS:,} conditions."
+        raise BadInput(message, "Vary fewer values.")
+    for key in axes.keys() - own:
+        if key in ("seed", "seeds"):
+            raise BadInput("Seeds are not varied as a parameter is.", "Pass --seeds N.")
+        if key in VARIABLE:
+            axes[key] = [_setting(key, v, place, config) for place, v in enumerate(axes[key])]
+    found: dict[str, dict[str, Any]] = {}
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        settings = {k: v for k, v in chosen.items() if k in VARIABLE and k not in own}
+        given = {k: v for k, v in chosen.items() if k not in settings}
+        checked = scenario.check({**(params or {}), **given})
+        varied = {key: (checked | settings)[key] for key in axes}
+        name = name_of(varied)
+        if name in found:
+            fix = "Give each value once." + f" {_LISTS}" * ("[" in name)
+            raise BadInput(f"The condition {name:.200} is given twice.", fix)
+        found[name] = {"name": name, "varied": varied, "params": checked, "settings": settings}
+    return list(found.values())
+
+
+def condition_of(
+    data: Mapping[str, Any], scenario: Scenario, ticks: int | None, config: Config
+) -> Condition:
+    """A dry run's model overrides the varied ones, as it does all others."""
+    changes = dict(data["settings"])
+    if config.settings.model in DRY:
+        changes.pop("model", None)
+    own = replace(config, settings=config.settings.model_copy(update=changes))
+    plan = plan_for(scenario, data["params"], own.segment(0, 0), ticks)
+    # As first checked: a parameter that the scenario has gained since must not make a new cell.
+    plan = plan.model_copy(update={"params": data["params"]})
+    return Condition(data["name"], data["varied"], plan)
+
+
+def name_of(varied: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={_spelled(value)}" for key, value in varied.items()) or "all"
+
+
+def _spelled(value: Any) -> str:
+    """Text goes bare only where it cannot be taken for another value."""
+    if isinstance(value, str) and value and value.isprintable() and "," not in value:
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+
+
+def _values(key: str, values: Any) -> list[Any]:
+    if isinstance(values, str):
+        values = _from_text(key, values.strip())
+    if isinstance(values, Mapping) or not isinstance(values, Iterable):
+        raise BadInput(f"{key} cannot vary over {values!r:.80}.", "Give a list of values.")
+    listed = list(map(_plain, itertools.islice(values, MAX_CONDITIONS + 1)))
+    if not listed:
+        raise BadInput(f"{key} has no values to vary over.", f"Write --vary {key}=A,B.")
+    return sorted(listed, key=repr) if isinstance(values, Set) else listed
+
+
+def _from_text(key: str, text: str) -> Any:
+    """A JSON array, or values between commas, which the parameter's type will read."""
+    if not text.startswith(("[", "{", '"')):
+        values = [value.strip() for value in text.split(",")] if text else []
+        if "" in values:
+            raise BadInput(f"One of the values of {key} is empty.", "Remove the stray comma.")
+        return values
+    for reading in (text, f"[{text}]"):
+        try:
+            if isinstance(data := json.loads(reading), list):
+                return data
+        except (ValueError, RecursionError):
+            continue
+    fix = f"{_LISTS} Put text in double quotes, and the whole in single quotes for the shell."
+    raise BadInput(f"The values of {key} are not JSON: {text:.80}", fix)
+
+
+def _setting(key: str, value: Any, place: int, config: Config) -> Any:
+    if key == "model" and isinstance(value, Backend) and not isinstance(value, type):
+        config.backends[f"{CUSTOM}model-{place}"] = value
+        return f"{CUSTOM}model-{place}"
+    kept = config.kept() | {key: None} if value is None else config.kept()
+    return getattr(configure({key: value}, kept).settings, key)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's values as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
