@@ -2,7 +2,9 @@
 
 import asyncio
 import hashlib
+import re
 from collections import Counter
+from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +64,9 @@ class Scene:
         self.counts: Counter[str] = Counter()
         self.running: set[asyncio.Task[Any]] = set()
         self._failed: set[int] = set()
+        self._module_name = re.compile(
+            rf"(<|<class '|<enum '|\[)(__main__|{re.escape(setup.home)})\."
+        )
 
     def begin(self, tick: int) -> None:
         if len(self.setup.segments) > 1:
@@ -96,6 +101,8 @@ class Scene:
     def fail(self, seat: Seat, error: BaseException) -> Failure:
         """An agent has one failure a tick: its first."""
         failure = describe(error, trace=len(self._failed) < _TRACEBACKS)
+        # Its text may be sent in reply, and the module's name must stay out of the digest.
+        failure = replace(failure, message=self._module_name.sub(r"\1", failure.message))
         if seat.index not in self._failed:
             self._failed.add(seat.index)
             row = (seat.index, seat.name, failure.type, failure.message, failure.traceback)

@@ -57,6 +57,9 @@ class FreeAsk(Struct, array_like=True, omit_defaults=True):
     prompt: str
     answer: str
     estimate: tuple[str | None, int, int, int] | None = None
+    context: str | None = None
+    background: str | None = None
+    """In an estimate, a hash of the rest of the request: system, memories, schema and tools."""
 
 
 class Notes(Struct, omit_defaults=True):

@@ -1,6 +1,9 @@
 """One result on any number of hosts, and the result that the rules say."""
 
 import asyncio
+import subprocess
+import sys
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -241,3 +244,36 @@ def test_a_large_worlds_mail_keeps_its_order(hosts):
     heard = run(large, engine="inline", hosts=hosts).outcome
 
     assert heard == {f"c-{i}": 90 * (i % 90 == 0) + (i != 4500) for i in range(9000)}
+
+
+SCRIPT = """
+from dataclasses import dataclass
+from hubbub import Agent, Arbiter, World, run, scenario
+
+@dataclass
+class Job:
+    pass
+
+class Picky(Agent):
+    def on_task(self, message, turn):
+        raise ValueError(f"{self} will not do a {type(message.payload)}")
+
+class Boss(Arbiter):
+    def open(self, tick):
+        tick.send("picky", Job())
+
+@scenario
+def shop():
+    return World(Boss(), {"picky": Picky()})
+
+if __name__ == "__main__":
+    print(run(shop, engine="inline").digest)
+"""
+
+
+def test_the_name_that_a_scenario_is_imported_under_stays_out_of_the_digest():
+    for name in ("one_shop.py", "other_shop.py"):
+        Path(name).write_text(SCRIPT)
+    as_script = subprocess.check_output([sys.executable, "one_shop.py"], text=True).strip()
+
+    assert run("other_shop.py", engine="inline").digest == as_script
