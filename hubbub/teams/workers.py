@@ -1,0 +1,211 @@
+"""Members that need no class of their own: a prompt with a schema, and a plain function."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import Field
+
+from hubbub.actors.agent import Agent
+from hubbub.actors.asking import NO_ANSWER
+from hubbub.actors.forms import form_of, to_text
+from hubbub.actors.tool import KEY, tool, tool_of
+from hubbub.actors.turn import Turn
+from hubbub.bus.message import Kind, Message
+from hubbub.errors import BadInput, ToolError
+from hubbub.teams.checks import TaskFailed, adapter_of, as_prompt, called, caught, conform, explain
+from hubbub.teams.payloads import Draft
+
+
+class Answerer(Agent):
+    """An agent that answers every task, and so needs no watching."""
+
+    accepts: Any = None
+    """The schema of its tasks."""
+    _returns: Any = None
+    _revises = True
+
+
+def task_of(message: Message) -> tuple[Any, Draft | None]:
+    if message.kind is Kind.TASK:
+        return message.payload, None
+    if not isinstance(message.payload, Draft):
+        raise TaskFailed("A revise message to a team or its workers must carry a Draft.")
+    return message.payload.task, message.payload
+
+
+class _Solo(Answerer):
+    """Works on all the tasks of a tick at once, and answers them in order."""
+
+    _answers: dict[str, Any] = {}
+
+    async def _work(self, task: Any, draft: Draft | None, turn: Any) -> Any:
+        raise NotImplementedError
+
+    async def on_task(self, message: Message, turn: Turn[Any, Any]) -> None:
+        if message.id not in self._answers:
+            mail = [it for it in turn.inbox if it.kind in (Kind.TASK, Kind.REVISE)]
+            turn._task_id = None
+            answers = await asyncio.gather(*(caught(self._take(it, turn)) for it in mail))
+            self._answers = {it.id: answer for it, answer in zip(mail, answers, strict=True)}
+        answer = self._answers.pop(message.id)
+        if not isinstance(answer, BaseException):
+            try:
+                return turn.reply(message, answer)
+            except Exception as error:
+                answer = error
+        turn._scene.fail(turn._seat, answer)
+        turn.reply(message, explain(answer), Kind.ERROR)
+
+    async def on_revise(self, message: Message, turn: Turn[Any, Any]) -> None:
+        await self.on_task(message, turn)
+
+    async def _take(self, message: Message, turn: Turn[Any, Any]) -> Any:
+        task, draft = task_of(message)
+        return await self._work(conform(task, self.accepts, "task"), draft, _Lane(turn, message))
+
+
+class _Lane:
+    """One task's view of a turn that it shares: its asks are one-offs, its mail has its id."""
+
+    def __init__(self, turn: Turn[Any, Any], message: Message) -> None:
+        self._turn, self._task_id = turn, message.task_id
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._turn, name)
+
+    def ask(self, *arguments: Any, **options: Any) -> Any:
+        return self._turn.ask(*arguments, **{"context": None} | options)
+
+    def send(self, *arguments: Any, **options: Any) -> None:
+        self._turn.send(*arguments, **{"task_id": self._task_id} | options)
+
+    def publish(self, *arguments: Any, **options: Any) -> None:
+        self._turn.publish(*arguments, **{"task_id": self._task_id} | options)
+
+
+class Worker(_Solo):
+    """An agent that is a prompt: it answers each task in one ask, as text or as a `schema`.
+
+    The model sees the prompt and that task, and never another. `offline` is the answer when there
+    is no model, or a function of the task that gives it. The other options are those of `ask`.
+    """
+
+    def __init__(
+        self,
+        prompt: str,
+        schema: Any = None,
+        *,
+        accepts: Any = None,
+        description: str | None = None,
+        model: str | None = None,
+        tools: Sequence[Callable[..., Any]] = (),
+        check: Callable[[Any], Any] | None = None,
+        offline: Any = NO_ANSWER,
+        max_tokens: int | None = None,
+        timeout_s: float | None = None,
+    ) -> None:
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise BadInput(f"A worker's prompt is {prompt!r:.60}.", "Say in words what it does.")
+        form_of(schema, None)
+        adapter_of(accepts)
+        for function in tools:
+            tool_of(function)
+        self.system, self.model, self.tools, self.accepts = prompt, model, tuple(tools), accepts
+        self.description = _first_paragraph(prompt) if description is None else description
+        self._schema = schema
+        self._options = {"check": check, "max_tokens": max_tokens, "timeout_s": timeout_s}
+        # A list, because the mark for "no answer" does not survive a copy.
+        self._offline = [] if offline is NO_ANSWER else [offline]
+
+    def as_tool(self, name: str) -> Callable[..., Any]:
+        """This worker as one of another agent's `tools`, which its model calls with a task.
+
+        The worker's ask is made within the caller's, so it is recorded and under the budget.
+        """
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise BadInput(f"A tool cannot be named {name!r}.", "Use letters, digits, _ and -.")
+
+        def helper(task: Any) -> Any:
+            raise ToolError(f"{name} is for a model to call.", "From code, send it a task.")
+
+        hint = str if self.accepts is None else self.accepts
+        helper.__annotations__ = {"task": Annotated[hint, Field(description="What it is to do.")]}
+        helper.__name__, helper.__doc__ = name, self.description
+        helper.__dict__["_hubbub_helper"] = self
+        return tool(helper)
+
+    def _ask_for(self, task: Any, draft: Draft | None = None) -> dict[str, Any]:
+        """The keywords of its ask. The tool loop reads these too."""
+        prompt, offline = as_prompt(task), NO_ANSWER
+        if draft is not None:
+            prompt += (
+                f"\n\nThe last draft was: {to_text(draft.work)}\n\n"
+                f"A critic sent it back: {to_text(draft.feedback)}\n\nAnswer again, in full."
+            )
+        for given in self._offline:
+            offline = (lambda given=given: given(task)) if callable(given) else given
+        form = form_of(self._schema, None)
+        return {"prompt": prompt, "form": form, "offline": offline} | self._options
+
+    async def _work(self, task: Any, draft: Draft | None, turn: Any) -> Any:
+        options = self._ask_for(task, draft)
+        del options["form"]
+        return await turn.ask(schema=self._schema, **options)
+
+
+class Function(_Solo):
+    """A function of the task, which may also declare `turn` and `draft`; or a `@tool`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._is_tool = hasattr(function, "_hubbub_tool")
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except ValueError:  # Some built-in functions have no signature.
+            parameters = [inspect.Parameter("task", inspect.Parameter.POSITIONAL_ONLY)]
+        given = (KEY,) if self._is_tool else ("turn", "draft")
+        needed = [
+            it.name
+            for it in parameters[1:]
+            if it.default is it.empty and it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)
+        ]
+        if not parameters or not set(needed) <= set(given):
+            raise BadInput(
+                f"The member {name_of(function)} does not take just one task.",
+                f"Give it a parameter for the task. It may also declare {' and '.join(given)}.",
+            )
+        self._first = parameters[0].name
+        self._extras = [it.name for it in parameters[1:] if it.name in ("turn", "draft")]
+        self._revises = "draft" in self._extras and not self._is_tool
+        self.accepts, self._returns = _hint(function, self._first), _hint(function, "return")
+        documented = (
+            function if inspect.isroutine(function) else getattr(function, "func", function)
+        )
+        self.description = _first_paragraph(inspect.getdoc(documented) or "")
+
+    async def _work(self, task: Any, draft: Draft | None, turn: Any) -> Any:
+        if self._is_tool:
+            return await turn.call(self._function, **{self._first: task})
+        extras = {"turn": turn, "draft": draft}
+        return await called(self._function, task, **{name: extras[name] for name in self._extras})
+
+
+def name_of(thing: object) -> str:
+    return str(getattr(thing, "__name__", type(thing).__name__.lower())).strip("<>")
+
+
+def _hint(function: Callable[..., Any], name: str) -> Any:
+    """A parameter's annotation as a schema, or None if it has none that can be one."""
+    with suppress(NameError, TypeError, BadInput):
+        hint = get_type_hints(function, include_extras=True).get(name)
+        adapter_of(hint)
+        return hint
+    return None
+
+
+def _first_paragraph(text: str) -> str:
+    return " ".join(text.strip().split("\n\n")[0].split())
