@@ -1,0 +1,73 @@
+"""A team answers a question from the sources that the user lists, and from no others."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from hubbub import Arbiter, BadInput, Kind, Tick, World, scenario
+from hubbub.scenarios.research import sample
+from hubbub.scenarios.research.agents import Analyst, Planner, Query, Writer, check
+from hubbub.scenarios.research.sources import Source, named
+from hubbub.teams import FanOut, Pipeline, Review
+
+__all__ = ["Source", "research"]
+
+MAX_SOURCES = 20
+
+
+class Reader(Arbiter):
+    """Asks the question, and keeps the report."""
+
+    def __init__(self, question: str) -> None:
+        self.question = question
+        self.report: Any = None
+
+    def open(self, tick: Tick) -> None:
+        if tick.number == 0:
+            tick.send("research", self.question, task_id="question")
+
+    def resolve(self, tick: Tick) -> None:
+        for message in tick.inbox:
+            failed = message.kind is Kind.ERROR
+            self.report = {"error": message.payload} if failed else message.payload
+            tick.stop("the team failed" if failed else "reported")
+
+    def outcome(self, agents: dict[str, Any]) -> Any:
+        return self.report
+
+
+@scenario
+def research(
+    question: Annotated[
+        str, Field(pattern=r"\S", max_length=4000, description="Any but the sample needs a model.")
+    ] = sample.QUESTION,
+    sources: Annotated[
+        list[Source] | None,
+        Field(
+            min_length=1, max_length=MAX_SOURCES, description="URLs and files. Default: samples."
+        ),
+    ] = None,
+    max_rows: Annotated[int, Field(ge=1, le=10_000, description="For each SQL query.")] = 100,
+    max_characters: Annotated[
+        int, Field(ge=2000, le=200_000, description="Of evidence, shared among the sources.")
+    ] = 40_000,
+    timeout_s: Annotated[float, Field(gt=0, le=120, description="For each request.")] = 20,
+) -> World:
+    """A planner, query agents, an analyst and a writer answer a question, with checked citations."""
+    is_sample = sources is None and question == sample.QUESTION
+    listed = named(sources or sample.SOURCES)
+    if (share := max_characters // len(listed)) < 1000:
+        message = f"{len(listed)} sources would get only {share} characters each."
+        raise BadInput(message, "Raise max_characters.")
+    queries = {
+        source.name: Query(source, max_rows, share, timeout_s, is_sample) for source in listed
+    }
+    team = Pipeline(
+        {
+            "planner": Planner(listed, is_sample),
+            "query": FanOut(queries, split=dict, quorum=0),
+            "analysis": Review(Analyst(question, is_sample), check, max_rounds=3),
+            "writer": Writer(),
+        }
+    )
+    return World(Reader(question), team.agents("research"))
