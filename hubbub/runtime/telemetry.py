@@ -1,7 +1,9 @@
-"""Attaches exporters and alerts to a command's events."""
+"""Attaches exporters and alerts to a command's events. Each is imported only if it is asked for."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
@@ -10,4 +12,32 @@ from hubbub.runtime.settings import Settings
 
 @contextmanager
 def telemetry(events: Events, settings: Settings, folder: RunFolder) -> Iterator[None]:
-    yield
+    unheard = not events.listeners
+
+    def warn(message: str, **fields: Any) -> None:
+        events.emit("log", level="warning", message=message, **fields)
+        if unheard:
+            import structlog
+
+            structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).warning(message)
+
+    with ExitStack() as exits:
+        if settings.alerts:
+            from hubbub.runtime.telemetry_alerts import Alerts
+
+            events.listeners.append(Alerts(settings.alerts, warn))
+        if settings.otlp_endpoint is not None:
+            from hubbub.runtime.telemetry_traces import Traces
+
+            traces = Traces(settings.otlp_endpoint, folder.manifest, warn)
+            events.listeners.append(exits.enter_context(closing(traces)))
+        if settings.metrics_port is not None:
+            from hubbub.runtime.telemetry_metrics import Metrics
+
+            metrics = Metrics(settings.metrics_port)
+            events.listeners.append(exits.enter_context(closing(metrics)))
+            message = f"Serving metrics at {metrics.url}"
+            events.emit("log", level="info", message=message, url=metrics.url)
+            if unheard and settings.metrics_port == 0:
+                print(message, file=sys.stderr)
+        yield
