@@ -80,16 +80,17 @@ class Scene:
         seat = Seat(index, name, agent, reactive, patterns(topics) if topics else (), keep_last)
         if topics or keep_last:
             self.connect(seat)
-        profiles, role = self.notes.profiles, type(agent).__name__
+        profiles = self.notes.profiles
+        kind = type(agent).__name__, reactive, seat.topics, keep_last
         last = profiles[-1] if profiles else None
         if (
             last is not None
             and last.first + last.count == index
-            and (last.role, last.topics, last.keep_last) == (role, seat.topics, keep_last)
+            and (last.role, last.reactive, last.topics, last.keep_last) == kind
         ):
             last.count += 1
         else:
-            profiles.append(Profile(index, 1, role, reactive, seat.topics, keep_last))
+            profiles.append(Profile(index, 1, *kind))
         return seat
 
     def connect(self, seat: Seat) -> None:

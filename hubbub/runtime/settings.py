@@ -199,6 +199,10 @@ def _check(settings: Settings) -> None:
     for spec in specs_of(settings):
         if not spec.startswith(CUSTOM):
             check_spec(spec)
+    if settings.alerts:
+        from hubbub.runtime.telemetry_alerts import check_alerts
+
+        check_alerts(settings.alerts)
     if settings.address and settings.engine == "inline":
         raise BadInput("The inline engine cannot use a cluster.", "Drop --address or --engine.")
     if settings.base_url is not None:
