@@ -1,0 +1,157 @@
+"""The read-only JSON API: which routes there are, and what each takes."""
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from inspect import Parameter, signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hubbub.errors import BadInput
+from hubbub.journal.manifest import read_manifest
+from hubbub.journal.reader import VALIDITY, RunFolder
+from hubbub.journal.status import live_status
+from hubbub.viewer.batches import BatchAnswers
+from hubbub.viewer.episode import EpisodeAnswers
+from hubbub.viewer.paging import MAX_PAGE, Row
+from hubbub.viewer.spans import Spans
+
+OF_EPISODE = ("episode", "series", "tick", "transcript", "graph", "turn", "spans")
+OF_BATCH = ("episodes", "sweep", "documents", "document")
+ROUTES = ("folder", *OF_EPISODE, *OF_BATCH)
+
+_FILES = (
+    "manifest.json",
+    "journal.db",
+    "journal.db-wal",
+    "events.jsonl",
+    "summary.json",
+    "results.jsonl",
+)
+_NUMBERS = dict.fromkeys(("tick", "until", "offset"), (0, 2**53)) | {"limit": (1, MAX_PAGE)}
+
+
+def to_json(answer: object) -> str:
+    return json.dumps(answer, separators=(",", ":"))
+
+
+class Api:
+    """Any thread may ask. It reads the files in `_FILES`, and no other."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        _refuse_links(Path(path))
+        self.folder = folder = RunFolder(path)
+        folder.path = folder.path.absolute()  # A notebook may change its folder while we serve.
+        self._lock = threading.Lock()
+        spans = Spans(folder.path / "events.jsonl")
+        self._episode = lru_cache(8)(lambda number: EpisodeAnswers(folder, spans, number))
+        self._batch = lru_cache(1)(lambda version: BatchAnswers(folder))
+        self._totals = lru_cache(1)(lambda version: self._count())
+
+    def close(self) -> None:
+        with self._lock:
+            self.folder.close()
+
+    def get(self, path: str, query: Mapping[str, str]) -> Row:
+        """Answer a request as it came: its numbers are text, and nothing in it is trusted."""
+        route = path.removeprefix("/api/")
+        if route not in ROUTES or route == path:
+            fix = f"The routes are {', '.join(f'/api/{name}' for name in ROUTES)}."
+            raise BadInput(f"There is no route {path!r:.80}.", fix, "unknown_route")
+        options = {name: _read(name, text) for name, text in query.items()}
+        with self._lock:
+            _refuse_links(self.folder.path)
+            answer = self._find(route, options)
+            _check(route, signature(answer).parameters, options)
+            return answer(**options)
+
+    def ask(self, route: str, **options: Any) -> Row:
+        with self._lock:
+            return self._find(route, options)(**options)
+
+    def _find(self, route: str, options: dict[str, Any]) -> Callable[..., Row]:
+        if route == "folder":
+            return self._folder
+        if route in OF_BATCH:
+            source: object = self._batch(self._version())
+        else:
+            source = self._episode(self.folder.episode(options.pop("episode", None)).number)
+        answer: Callable[..., Row] = getattr(source, route)
+        return answer
+
+    def _version(self) -> str:
+        """Changes when anything that is shown may have."""
+        folder = self.folder
+        files = [folder.path / name for name in _FILES if not name.startswith("journal")]
+        stamps = tuple(file.stat().st_mtime_ns if file.exists() else 0 for file in files)
+        return f"{hash((folder.query('PRAGMA data_version')[0][0], folder.is_live, stamps)):x}"
+
+    def _folder(self) -> Row:
+        version, now = self._version(), live_status(self.folder)
+        totals, manifest = self._totals(version), self.folder.manifest
+        unended = now["killed"] or totals["episodes"]["paused"] or not totals["episodes"]["total"]
+        failed = totals["episodes"]["failed"] == totals["episodes"]["total"]
+        status = "paused" if unended else "failed" if failed else "finished"
+        lists = {
+            name: [row | {"episode": self.folder.episode(row["episode"]).id} for row in now[name]]
+            for name in ("waiting", "processing", "was_waiting")
+        }
+        return {
+            "kind": manifest.kind,
+            "scenario": manifest.scenario,
+            "created": manifest.created,
+            "status": "running" if now["live"] else status,
+            "version": version,
+            **totals,
+            "killed": now["killed"],
+            "waiting_count": now["waiting_count"] + now["waiting_unnamed"],
+            **lists,
+        }
+
+    def _count(self) -> Row:
+        folder = self.folder
+        folder.manifest = read_manifest(folder.path)  # A later command may have changed the job.
+        episodes = dict.fromkeys(("total", "finished", "failed", "paused"), 0)
+        validity, failures = Counter(dict.fromkeys(VALIDITY, 0)), 0
+        for status, counts, failed, count in folder.query(
+            "SELECT status, validity, sum(failures), count(*) FROM episodes WHERE number IN"
+            " (SELECT max(number) FROM episodes GROUP BY cell) GROUP BY status, validity"
+        ):
+            episodes["total"] += count
+            episodes[status] += count
+            failures += failed
+            validity.update({name: each * count for name, each in json.loads(counts).items()})
+        usage = folder.usage()
+        return {"episodes": episodes, "failures": failures, "usage": usage, "validity": validity}
+
+
+def _refuse_links(folder: Path) -> None:
+    for name in _FILES:
+        if (file := folder / name).is_symlink() and folder.resolve() not in file.resolve().parents:
+            raise BadInput(
+                f"{name} in {folder} is a link to a file outside the folder.",
+                "Put a copy of the file in its place.",
+                "outside_run",
+            )
+
+
+def _read(name: str, text: str) -> str | int:
+    if name not in _NUMBERS:
+        return text
+    low, high = _NUMBERS[name]
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and low <= int(text) <= high):
+        raise BadInput(f"{name} cannot be {text!r:.40}.", f"Give {low} to {high:,}.")
+    return int(text)
+
+
+def _check(route: str, taken: Mapping[str, Parameter], given: Mapping[str, object]) -> None:
+    names = ["episode"] * (route in OF_EPISODE) + list(taken)
+    fix = f"It takes: {', '.join(names) or 'nothing'}."
+    if unknown := given.keys() - taken.keys():
+        raise BadInput(f"/api/{route} takes no {min(unknown)!r:.40}.", fix)
+    for name, parameter in taken.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise BadInput(f"/api/{route} needs {name}.", fix)

@@ -1,0 +1,125 @@
+"""The API's answers about one episode."""
+
+import json
+from functools import lru_cache
+from itertools import islice
+
+from hubbub.bus.message import ARBITER
+from hubbub.errors import BadInput
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.turns import Turns
+from hubbub.viewer import graph
+from hubbub.viewer.paging import PAGE, Row, page, shorten
+from hubbub.viewer.series import Series
+from hubbub.viewer.spans import Spans
+from hubbub.viewer.transcript import TYPES, transcript
+
+_DEAREST = 50
+_LONG_OUTCOME = 200_000
+
+
+def status_of(episode: Episode, live: bool) -> str:
+    return "running" if live and episode.status == "paused" else episode.status
+
+
+class EpisodeAnswers:
+    def __init__(self, folder: RunFolder, spans: Spans, number: int) -> None:
+        self._folder, self._spans, self._number = folder, spans, number
+        self._series, self._turns = Series(folder, number), Turns(folder, number)
+        self._record = lru_cache(4)(lambda tick: folder.tick(number, tick))
+        self._whole_graph: tuple[int, Row] = -1, {}
+
+    def episode(self) -> Row:
+        folder = self._folder
+        episode = folder.episode(self._number)
+        plan, by_agent = episode.plan, folder.usage_by("agent", self._number)
+        answer = {
+            "id": episode.id,
+            "scenario": plan.scenario,
+            "label": episode.label,
+            "status": status_of(episode, folder.is_live),
+            "reason": episode.reason,
+            "error": episode.error,
+            "seed": plan.segments[-1].seed,
+            "params": plan.params,
+            "segments": [
+                segment.model_dump(include={"first_tick", "seed", "model", "models"})
+                | {"intervention": segment.intervention and segment.intervention.function}
+                for segment in plan.segments
+            ],
+            "forked_at": (plan.parent or {}).get("tick"),
+            "ticks": episode.ticks,
+            "agents": episode.agents,
+            "names": list(islice(folder.roster(self._number).everyone(), graph.MAX_AGENTS)),
+            "digest": episode.digest,
+            "outcome": episode.outcome,
+            "failures": episode.failures,
+            "usage": folder.usage(self._number),
+            "by_model": folder.usage_by("model", self._number),
+            "by_agent": by_agent[:_DEAREST],
+            "paying_agents": len(by_agent),
+            "validity": episode.validity,
+            "timing": {"setup_s": episode.setup_s, "run_s": episode.run_s},
+        }
+        return shorten(answer, "outcome", _LONG_OUTCOME)
+
+    def series(self) -> Row:
+        return self._series.up_to(self._ticks())
+
+    def tick(self, tick: int) -> Row:
+        rows = self._folder.query(
+            "SELECT tick, phase, steps, messages, decisions, failures, started, seconds, metrics"
+            " FROM ticks WHERE episode = ? AND tick = ?",
+            [self._number, tick],
+        )
+        if not rows:
+            fix = f"It has {self._ticks():,}, numbered from 0."
+            raise BadInput(f"This episode has no tick {tick}.", fix, "unknown_tick")
+        return dict(rows[0]) | {"metrics": json.loads(rows[0]["metrics"] or "{}")}
+
+    def transcript(
+        self,
+        tick: int = 0,
+        until: int | None = None,
+        offset: int = 0,
+        limit: int = PAGE,
+        types: str = "",
+        q: str = "",
+    ) -> Row:
+        wanted = set(types.split(",") if types else TYPES)
+        if unknown := wanted.difference(TYPES):
+            fix = f"Use any of: {','.join(TYPES)}."
+            raise BadInput(f"No type of entry is named {min(unknown)!r:.80}.", fix)
+        end = self._ticks() if until is None else min(self._ticks(), until + 1)
+        where = self._folder, self._number, end, self._record
+        return transcript(*where, tick=tick, offset=offset, limit=limit, types=wanted, q=q)
+
+    def graph(self, tick: int | None = None) -> Row:
+        if tick is not None:
+            record = self._record(tick)
+            return graph.graph(record.roster, [record])
+        if (ticks := self._ticks()) != self._whole_graph[0]:
+            chosen, total = graph.sample(self._folder, self._number)
+            drawn = graph.graph(self._folder.roster(self._number), map(self._record, chosen))
+            counts = {"ticks_counted": len(chosen), "ticks_with_messages": total}
+            self._whole_graph = ticks, drawn | counts
+        return self._whole_graph[1]
+
+    def turn(self, tick: int, agent: str, offset: int = 0, limit: int = PAGE) -> Row:
+        turn = self._turns.turn(agent, tick, offset=offset, limit=limit)
+        if agent == ARBITER and turn["committed"]:
+            turn["view"] = self._record(tick).view(-1)
+        return turn
+
+    def spans(self, tick: int, offset: int = 0, limit: int = PAGE) -> Row:
+        row = self.tick(tick)
+        timing = {"start": row["started"], "seconds": row["seconds"]}
+        spans = self._spans.tree(self._number, tick, timing)
+        # After a resume the calls may be older than the tick that used their answers.
+        start = min(span["start"] for span in spans[2:])
+        end = max(span["start"] + span["seconds"] for span in spans[2:])
+        return {"start": start, "seconds": end - start} | page(spans, offset, limit)
+
+    def _ticks(self) -> int:
+        sql = "SELECT coalesce(max(tick) + 1, 0) FROM ticks WHERE episode = ?"
+        return int(self._folder.query(sql, [self._number])[0][0])

@@ -1,0 +1,99 @@
+"""An episode's ticks as a few hundred points, however long it is."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import fsum, isfinite
+from typing import Any
+
+from msgspec import json
+
+from hubbub.journal.reader import RunFolder
+from hubbub.viewer.paging import Row
+
+MAX_POINTS = 512
+MAX_CHARTS = 48
+MAX_LINES = 12
+
+_COUNTS = ("steps", "messages", "decisions", "failures", "changed", "seconds")
+_Line = tuple[str, str | None]
+_Bucket = tuple[Row, dict[_Line, tuple[float, float, float]]]
+
+
+class Series:
+    """Full buckets are kept, so following a live run reads only its new ticks."""
+
+    def __init__(self, folder: RunFolder, episode: int) -> None:
+        self._folder, self._episode = folder, episode
+        self._width = 1
+        self._full: list[_Bucket] = []
+
+    def up_to(self, ticks: int) -> Row:
+        while ticks > self._width * MAX_POINTS:
+            self._width, self._full = self._width * 2, []
+        width, buckets = self._width, list(self._full)
+        for first in range(len(buckets) * width, ticks, width):
+            buckets.append(self._bucket(first, min(ticks, first + width)))
+        self._full = buckets[: ticks // width]
+        sql = "SELECT tick / ?, total(cost_usd) FROM ledger WHERE episode = ? GROUP BY 1"
+        costs = {at: usd for at, usd in self._folder.query(sql, [width, self._episode])}
+        charts: dict[str, list[_Line]] = defaultdict(list)
+        for line in dict.fromkeys(line for _, lines in buckets for line in lines):
+            charts[line[0]].append(line)
+        return {
+            "ticks": ticks,
+            "width": width,
+            "points": [
+                point | {"cost_usd": costs.get(at, 0.0)} for at, (point, _) in enumerate(buckets)
+            ],
+            "metrics": [
+                {
+                    "name": name,
+                    "lines": [_line(line, buckets) for line in lines[:MAX_LINES]],
+                    "more_lines": len(lines) > MAX_LINES,
+                }
+                for name, lines in list(charts.items())[:MAX_CHARTS]
+            ],
+            "more_metrics": list(charts)[MAX_CHARTS:],
+        }
+
+    def _bucket(self, first: int, end: int) -> _Bucket:
+        rows = self._folder.query(
+            f"SELECT phase, metrics, {', '.join(_COUNTS)} FROM ticks"
+            " WHERE episode = ? AND tick >= ? AND tick < ?",
+            [self._episode, first, end],
+        )
+        phases, metrics, *counts = zip(*rows, strict=True)
+        point = {"tick": first, "phase": phases[0] if len(set(phases)) == 1 else None}
+        point |= dict(zip(_COUNTS, map(sum, counts), strict=True))
+        values: dict[_Line, list[float]] = defaultdict(list)
+        for recorded in json.decode(f"[{','.join(filter(None, metrics))}]"):
+            for name, value in recorded.items():
+                if _is_number(value):
+                    values[name, None].append(value)
+                else:
+                    for part, number in _parts(value):
+                        values[name, part].append(number)
+        return point, {
+            line: (fsum(v / len(found) for v in found), float(min(found)), float(max(found)))
+            for line, found in values.items()
+        }
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, int):
+        return value.bit_length() < 1000
+    return isinstance(value, float) and isfinite(value)
+
+
+def _parts(value: Any) -> Iterator[tuple[str, float]]:
+    """The numbers of a mapping or a list. One more than is drawn tells that there are more."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        numbers = ((str(key), item) for key, item in items if _is_number(item))
+        for _, part in zip(range(MAX_LINES + 1), numbers, strict=False):
+            yield part
+
+
+def _line(line: _Line, buckets: list[_Bucket]) -> Row:
+    mean, low, high = zip(*(lines.get(line, (None,) * 3) for _, lines in buckets), strict=True)
+    return {"name": line[1], "mean": mean, "min": low, "max": high}

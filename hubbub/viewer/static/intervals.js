@@ -1,0 +1,51 @@
+// One measure of a sweep: each condition's mean and interval, and its difference from the first.
+
+import { h, percent } from "./dom.js";
+import { compact, niceTicks, number } from "./format.js";
+import { colour } from "./parts.js";
+import { goes } from "./state.js";
+
+const METHODS = { t: "Student's t", wilson: "Wilson", "bonett-price": "Bonett–Price" };
+
+function signed(amount) {
+  return `${amount > 0 ? "+" : ""}${number(amount)}`;
+}
+
+function bounds(estimate, write) {
+  return estimate.low === null ? "no interval" : `${write(estimate.low)} to ${write(estimate.high)}`;
+}
+
+export function intervals(measure, conditions, indexOf) {
+  const estimates = conditions.map((condition) => condition.means[measure]);
+  const known = estimates.flatMap((it) => [it?.mean, it?.low, it?.high]).filter((it) => it != null);
+  if (!known.length) return null;
+  const scale = niceTicks(Math.min(...known), Math.max(...known), 4);
+  const share = (amount) => (amount - scale[0]) / (scale.at(-1) - scale[0]);
+  const at = (amount) => ({ style: { left: percent(share(amount)) } });
+
+  const row = (condition, i) => {
+    const it = estimates[i];
+    const has = it?.mean != null;
+    const difference = condition.differences[measure];
+    const excludesZero = difference?.low != null && (difference.low > 0 || difference.high < 0);
+    return h("tr", { style: { "--line": colour(indexOf(condition)) } },
+      h("th", { scope: "row" }, h("a", goes({ condition: condition.name, offset: null }), h("bdi", condition.name))),
+      h("td.whisker", h("div",
+        scale.map((mark) => h("i.rule", at(mark))),
+        has && it.low !== null && h("i.range", { style: { left: percent(share(it.low)), width: percent(share(it.high) - share(it.low)) } }),
+        has && h("i.mean", at(it.mean)))),
+      h("td.num", h("b", number(it?.mean)), has && h("small", bounds(it, number))),
+      h("td.num", number(it?.n ?? 0), it?.missing > 0 && h("small.counted", `${number(it.missing)} missing`)),
+      conditions.length > 1 && h("td.num", difference?.mean != null && [
+        h(excludesZero ? "b" : "span.faint", signed(difference.mean)), h("small", bounds(difference, signed)),
+      ]));
+  };
+  const methods = new Set(estimates.map((it) => METHODS[it?.method] ?? it?.method).filter(Boolean));
+  return h("figure.measure",
+    h("figcaption", h("bdi", measure), h("span.faint", [...methods].join(", "))),
+    h("table",
+      h("thead", h("tr", h("td"),
+        h("td.whisker", h("div.axis", scale.map((mark) => h("span", at(mark), compact(mark))))),
+        h("th.num", "mean"), h("th.num", "n"), conditions.length > 1 && h("th.num", "difference"))),
+      h("tbody", conditions.map(row))));
+}

@@ -1,0 +1,143 @@
+// Small pieces that every page uses.
+
+import { fill, h, icon } from "./dom.js";
+import { compact, number, usd } from "./format.js";
+import { go, state } from "./state.js";
+
+const COLOURS = 10;
+let places = new Map();
+
+export const VALIDITY = {
+  offline: "answers that no model gave",
+  repaired: "answers asked for again after an invalid one",
+  trimmed: "contexts cut to fit",
+  degraded: "answers from a fallback model",
+  dropped: "messages that were never delivered",
+};
+
+export function colour(index) {
+  return `var(--c${index % COLOURS})`;
+}
+
+export function setNames(names) {
+  places = new Map(names.map((name, index) => [name, index]));
+}
+
+export function colourOf(name) {
+  if (name === "arbiter") return "var(--ink)";
+  const hash = () => [...name].reduce((sum, it) => (sum * 31 + it.codePointAt(0)) % 9973, 0);
+  return colour(places.get(name) ?? hash());
+}
+
+export function who(name) {
+  const style = { "--dot": colourOf(name) };
+  return h("span.who", { style, class: name === "arbiter" && "arbiter" }, h("bdi", name));
+}
+
+const TONES = new Map([
+  ...["finished", "ok", "completed", "verified"].map((word) => [word, "good"]),
+  ...["running", "processing"].map((word) => [word, "live"]),
+  ...["failed", "error", "failure"].map((word) => [word, "bad"]),
+  ...["idle", "pending"].map((word) => [word, "plain"]),
+]);
+
+export function pill(word, tone = TONES.get(word) ?? "warn") {
+  return h("span.pill", { class: tone }, word.replaceAll("_", " "));
+}
+
+export function stat(label, figure, { tone, title } = {}) {
+  return h("div.stat", { class: tone, title }, h("dt", label), h("dd", figure));
+}
+
+export function usageStats(usage, validity) {
+  const counted = Object.entries(validity).filter(([, count]) => count);
+  return [
+    stat("model calls", number(usage.calls)),
+    usage.calls > 0 &&
+      stat("tokens in / out", `${compact(usage.input_tokens)} / ${compact(usage.output_tokens)}`),
+    stat("cost", usd(usage.cost_usd)),
+    usage.unconfirmed_usd > 0 && stat("unconfirmed", usd(usage.unconfirmed_usd), { tone: "warn" }),
+    counted.map(([name, count]) => stat(name, number(count), { tone: "warn", title: VALIDITY[name] })),
+  ];
+}
+
+export function section(title, ...children) {
+  return h("section.part", h("h3", title), children);
+}
+
+export function empty(message) {
+  return h("p.empty", message);
+}
+
+export function problem(error) {
+  return h("p.notice.bad", h("strong", error.message), " ", error.fix);
+}
+
+export function closer(changes) {
+  const attributes = { "aria-label": "Close", title: "Close (Esc)", onclick: () => go(changes) };
+  return h("button.tool", attributes, icon("M4 4l8 8M12 4l-8 8"));
+}
+
+// A column is [heading, function of a row, class].
+export function table(columns, rows, attributes = () => ({})) {
+  const heading = ([name, , kind]) => h("th", { scope: "col", class: kind }, name);
+  const line = (row) =>
+    h("tr", attributes(row), columns.map(([, cell, kind]) => h("td", { class: kind }, [cell(row)])));
+  return h("div.scrolls", h("table", h("thead", h("tr", columns.map(heading))), h("tbody", rows.map(line))));
+}
+
+export function pager(total, offset, limit, turn) {
+  if (total <= limit && !offset) return null;
+  const step = (label, to, disabled) =>
+    h("button.plain", { disabled, "data-key": label, onclick: () => turn(to) }, label);
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    `${number(Math.min(total, offset + 1))}–${number(Math.min(total, offset + limit))} of ${number(total)}`,
+    step("Previous", Math.max(0, offset - limit), !offset),
+    step("Next", offset + limit, offset + limit >= total),
+  );
+}
+
+export function wholeNumber(given) {
+  return /^\d{1,15}$/.test(given) ? Number(given) : null;
+}
+
+// A box that keeps `q` in the state. `sync` follows Back and Forward.
+export function search(placeholder) {
+  let timer = null;
+  const node = h("input.search", { type: "search", placeholder, "aria-label": placeholder });
+  node.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      timer = null;
+      if (node.isConnected) go({ q: node.value, offset: null }, { replace: true });
+    }, 150);
+  });
+  const sync = () => {
+    if (timer === null) node.value = state().q ?? "";
+  };
+  return { node, sync };
+}
+
+// Buttons of which one is chosen. A choice is [value, label].
+export function choices(label, options, chosen, choose) {
+  const button = ([key, name]) =>
+    h("button", { "aria-pressed": key === chosen, "data-key": `${label}:${key}`, onclick: () => choose(key) }, name);
+  return h("div.choices", { role: "group", "aria-label": label }, options.map(button));
+}
+
+export function facts(pairs) {
+  const known = pairs.filter(([, item]) => item != null && item !== false);
+  return fill(h("dl.facts"), known.map(([name, item]) => [h("dt", name), h("dd", [item])]));
+}
+
+export function batchStats({ episodes, usage, validity, failures }, noun) {
+  return [
+    stat(noun, number(episodes.total)),
+    episodes.paused > 0 && stat("not ended", number(episodes.paused)),
+    episodes.failed > 0 && stat("failed", number(episodes.failed), { tone: "bad" }),
+    usageStats(usage, validity),
+    failures > 0 && stat("failed steps", number(failures), { tone: "bad" }),
+  ];
+}
