@@ -10,6 +10,8 @@ from pydantic.fields import FieldInfo
 from hubbub.errors import BadInput
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=False)
+# Without an annotation, a parameter has the type of its default if that is one of these.
+_GUESSED = (bool, int, float, str, list, tuple, dict)
 
 
 def model_of(
@@ -23,7 +25,7 @@ def model_of(
             if name == skip or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 continue
             default = ... if parameter.default is parameter.empty else parameter.default
-            guess = type(default) if type(default) in (bool, int, float, str) else Any
+            guess = type(default) if type(default) in _GUESSED else Any
             hint = hints.get(name, guess)
             if isinstance(default, FieldInfo):
                 hint, default = Annotated[hint, default], ...

@@ -131,7 +131,7 @@ def _shared(wanted: set[str]) -> Iterator[inspect.Parameter]:
         yield option("param", list, "--param", "-p", metavar="KEY=VALUE", help=about)
         about = "Read parameters from JSON, TOML or YAML."
         yield option("params_file", str, "--params", metavar="FILE", help=about)
-    yield option("as_json", bool, "--json", help="Print one JSON document, and nothing else.")
+    yield option("as_json", bool, "--json", help="Print only one JSON document.")
     for panel, flags in PANELS.items() if "options" in wanted else ():
         for name, flag in flags.items():
             details = {"metavar": flag.metavar, "help": flag.help, "rich_help_panel": panel}

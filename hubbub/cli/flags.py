@@ -58,7 +58,7 @@ class Flag:
     """`type` is what Typer reads, and `read` makes a setting of that; of each value, for a dict."""
 
     spelling: str
-    metavar: str | None
+    metavar: str
     help: str
     type: Any = str
     read: Callable[[Any], Any] = lambda value: value
@@ -66,7 +66,7 @@ class Flag:
     def setting(self, given: Any) -> Any:
         if self.type is not dict:
             return self._read(given)
-        named = pairs(self.spelling, given, str(self.metavar))
+        named = pairs(self.spelling, given, self.metavar)
         return {name: self._read(value) for name, value in named.items()}
 
     def _read(self, value: Any) -> Any:
@@ -90,7 +90,7 @@ def _count(spelling: str, help: str) -> Flag:
 
 
 def _switch(spelling: str, help: str) -> Flag:
-    return Flag(spelling, None, help, bool)
+    return Flag(spelling, "", help, bool)
 
 
 PANELS: dict[str, dict[str, Flag]] = {

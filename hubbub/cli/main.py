@@ -100,6 +100,10 @@ def _invoke(app: "Typer", name: str, words: list[str], output: Output) -> int:
     import typer
 
     command = typer.main.get_command(app)
+    for each in (command, *getattr(command, "commands", {}).values()):
+        for flag in each.get_params(each.context_class(each, **command.context_settings)):
+            if getattr(flag, "is_flag", False):
+                flag.metavar = ""  # Typer's <bool> looks like a value to give.
     try:
         with command.make_context(name, words, obj=output) as context:
             return int(command.invoke(context) or 0)

@@ -91,6 +91,12 @@ class Output:
         line = Text.assemble(*((safe(text), style) for text, style in pairs))
         (self.stderr if aside else self.console).print(line, soft_wrap=True)
 
+    def suggest(self, steps: Mapping[str, str]) -> None:
+        """Print commands to try next, each with its reason."""
+        self.say(("\nNext", "bold"))
+        for command, why in steps.items():
+            self.say("  ", (command, "cyan"), (f"  # {why}", "dim"))
+
     def result(self, document: object, show: Callable[[], object]) -> None:
         """Print the document under --json, and otherwise call `show`."""
         if self.json:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _PLAIN_EVERY_S = 10
 _LONG_WAIT_S = 3
+_BAR = 20
 
 
 class Progress:
@@ -148,8 +149,17 @@ class Progress:
         elapsed = timedelta(seconds=int(monotonic() - self._began))
         frame = self._spinner.render(monotonic())
         assert isinstance(frame, Text)
-        parts = frame, (f" {elapsed} ", "dim"), self._line()
+        parts = frame, (f" {elapsed} ", "dim"), *self._bar(), self._line()
         return Text.assemble(*parts, no_wrap=True, overflow="ellipsis")
+
+    def _bar(self) -> list[tuple[str, str]]:
+        state = self._state
+        total = state.get("episodes") or state.get("limit")
+        if not total or not self._is_under_way:
+            return []
+        filled = min(_BAR, _BAR * state.get("episodes_done", state["ticks"]) // total)
+        done, to_do = "#-" if self._output.stderr.options.ascii_only else "━─"
+        return [(done * filled, "cyan"), (to_do * (_BAR - filled) + " ", "dim")]
 
 
 def is_played(settings: Mapping[str, Any]) -> bool:
