@@ -43,6 +43,9 @@ class Job:
     parent: tuple[RunFolder, int] | None = None
     redo: Callable[[Episode], bool] | None = None
 
+    def is_done_by(self, episode: Episode) -> bool:
+        return episode.status == "finished" and not (self.redo and self.redo(episode))
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -146,7 +149,7 @@ class _Pool:
                 await self._session.control.clear_to_fly()
                 episode = await self._take(job)
                 self._session.figures["episodes_done"] += 1
-                self._session.figures["episodes_failed"] += episode.status != "finished"
+                self._session.figures["episodes_failed"] += not job.is_done_by(episode)
                 self._done(job, episode)
 
         try:
@@ -161,9 +164,7 @@ class _Pool:
         if twin := self._playing.get(cell):
             await twin.wait()
         episode = latest(journal, job.plan)
-        if episode and (
-            twin or (episode.status == "finished" and not (job.redo and job.redo(episode)))
-        ):
+        if episode and (twin or job.is_done_by(episode)):
             self.skipped += 1
             if self.skipped % 200 == 0:
                 await asyncio.sleep(0)
