@@ -26,11 +26,31 @@ if TYPE_CHECKING:
         UnknownAgent,
         Unsendable,
     )
+    from hubbub.experiments.counterfactuals import counterfactual
+    from hubbub.experiments.results import SweepResult
+    from hubbub.experiments.sweeps import sweep
+    from hubbub.journal.insights import insights
+    from hubbub.journal.opened import Run, open_run
     from hubbub.runtime.effects import approve
+    from hubbub.runtime.estimate import estimate
     from hubbub.runtime.many import run_many
     from hubbub.runtime.result import Result
     from hubbub.runtime.runs import arun, fork, replay, resume, run
+    from hubbub.runtime.verify import verify
 
+# fmt: off
+__all__ = [  # In the order of docs/api.md.
+    "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Failure",
+    "World", "Crowd", "scenario", "tool",
+    "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
+    "sweep", "counterfactual", "SweepResult", "verify", "estimate",
+    "open_run", "Run", "insights",
+    "HubbubError", "BadInput", "UnknownAgent", "Unsendable", "PrivateTopic",
+    "ModelError", "InvalidAnswer", "ModelTimeout", "ToolError", "ToolDenied",
+]
+# fmt: on
+
+_MODULES = ("documents", "models", "teams", "testing", "viewer", "worlds")
 _HOMES = {
     "actors.agent": "Agent Arbiter",
     "actors.failure": "Failure",
@@ -41,43 +61,18 @@ _HOMES = {
     "bus.message": "Kind Message",
     "errors": "BadInput HubbubError InvalidAnswer ModelError ModelTimeout PrivateTopic "
     "ToolDenied ToolError UnknownAgent Unsendable",
+    "experiments.counterfactuals": "counterfactual",
+    "experiments.results": "SweepResult",
+    "experiments.sweeps": "sweep",
+    "journal.insights": "insights",
+    "journal.opened": "Run open_run",
     "runtime.effects": "approve",
+    "runtime.estimate": "estimate",
     "runtime.many": "run_many",
     "runtime.result": "Result",
     "runtime.runs": "arun fork replay resume run",
+    "runtime.verify": "verify",
 }
-
-__all__ = [
-    "Agent",
-    "Arbiter",
-    "BadInput",
-    "Crowd",
-    "Failure",
-    "HubbubError",
-    "InvalidAnswer",
-    "Kind",
-    "Message",
-    "ModelError",
-    "ModelTimeout",
-    "PrivateTopic",
-    "Result",
-    "Tick",
-    "ToolDenied",
-    "ToolError",
-    "Turn",
-    "UnknownAgent",
-    "Unsendable",
-    "World",
-    "approve",
-    "arun",
-    "fork",
-    "replay",
-    "resume",
-    "run",
-    "run_many",
-    "scenario",
-    "tool",
-]  # fmt: skip
 
 
 def __dir__() -> list[str]:
@@ -89,6 +84,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version("hubbub")
+        if name in _MODULES:
+            return import_module(f"hubbub.{name}")
         for home, names in _HOMES.items():
             if name in names.split():
                 globals()[name] = getattr(import_module(f"hubbub.{home}"), name)
