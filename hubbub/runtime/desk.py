@@ -73,7 +73,7 @@ class FrontDesk:
 
     def _on_no_model(self, key: Key) -> None:
         raise BadInput(
-            f"At tick {key.tick}, {key.agent} asked a model, and the ask has no offline answer.",
+            f"{key.agent} needs a model to go on (tick {key.tick}), and the run has none.",
             "Pass --model, such as claude-haiku-5-5, or random for a dry run; or give the ask "
             "an offline=... answer.",
             "no_model",
