@@ -61,11 +61,13 @@ def event_filter(
     agents: Iterable[str] = (),
     episode: int | None = None,
     tick: int | None = None,
+    alerts: bool = False,
 ) -> Callable[[Event], bool]:
     wanted = {"type": list(types), "agent": list(agents)}
     wanted_numbers = {"episode": episode, "tick": tick}
     return lambda event: (
-        all(not among or event.get(name) in among for name, among in wanted.items())
+        (not alerts or "alert" in event)
+        and all(not among or event.get(name) in among for name, among in wanted.items())
         and all(it is None or event.get(name) == it for name, it in wanted_numbers.items())
     )
 

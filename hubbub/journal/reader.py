@@ -23,6 +23,8 @@ from hubbub.journal.manifest import Plan, damaged, read_manifest
 from hubbub.journal.records import TickRecord
 from hubbub.journal.ticks import Cast, expand
 
+# Selects the episodes that no later attempt has replaced.
+LATEST = "number IN (SELECT max(number) FROM episodes GROUP BY cell)"
 VALIDITY = ("offline", "repaired", "trimmed", "degraded", "dropped")
 
 _EPISODE = (
@@ -155,6 +157,11 @@ class RunFolder:
             "unknown_episode",
         )
 
+    def episode_id(self, number: int) -> str | None:
+        """Events know an episode by its number, and commands by its id."""
+        rows = self.query("SELECT id FROM episodes WHERE number = ?", [number])
+        return rows[0][0] if rows else None
+
     def cast(self, episode: int) -> Cast:
         blob = self.query("SELECT roster FROM episodes WHERE number = ?", [episode])[0][0]
         if blob is None:
@@ -219,6 +226,14 @@ class RunFolder:
         sql = "SELECT tick, metrics FROM ticks WHERE episode = ? AND metrics NOT NULL ORDER BY tick"
         return [{"tick": tick} | json.loads(data) for tick, data in self.stream(sql, [episode])]
 
+    def latest_metrics(self, episode: int) -> dict[str, Any]:
+        """The last value of each metric."""
+        latest: dict[str, Any] = {}
+        sql = "SELECT metrics FROM ticks WHERE episode = ? AND metrics NOT NULL ORDER BY tick"
+        for (data,) in self.stream(sql, [episode]):
+            latest |= json.loads(data)
+        return latest
+
     def calls(self, where: str = "1", values: Sequence[object] = ()) -> Iterator[dict[str, Any]]:
         """Model exchanges and tool calls, each with its whole request and result as JSON data."""
         order = "ORDER BY episode, tick, agent, number, step"
@@ -228,7 +243,7 @@ class RunFolder:
         call = dict(row) | {"hash": row["hash"].hex(), "result": None}
         request = expand(row["request"])
         is_model = row["kind"] == "model"
-        call["request"] = requests.fill(request, self._part) if is_model else json.loads(request)
+        call["request"] = requests.fill(request, self.part) if is_model else json.loads(request)
         if row["result"] is not None and is_model:
             call["result"] = json.loads(expand(row["result"]))
         elif row["result"] is not None:
@@ -257,7 +272,7 @@ class RunFolder:
         rows = self.query("SELECT * FROM approvals ORDER BY episode, tick, agent, asked")
         return [dict(row) | {"arguments": json.loads(row["arguments"])} for row in rows]
 
-    def _part(self, name: str) -> bytes:
+    def part(self, name: str) -> bytes:
         rows = self.query("SELECT body FROM parts WHERE hash = ?", [name])
         if not rows:
             raise damaged(self.path, "a piece of a request is missing")

@@ -76,13 +76,17 @@ class Difference:
     left: Any
     right: Any
 
-    def describe(self, left: str = "recorded", right: str = "now") -> str:
+    def excerpts(self) -> list[str]:
+        """Both sides as JSON, from a little before they differ."""
         sides = [
             json.dumps(side, ensure_ascii=False, default=str) for side in (self.left, self.right)
         ]
         common = next((i for i, (a, b) in enumerate(zip(*sides, strict=False)) if a != b), None)
         start = max(0, (min(map(len, sides)) if common is None else common) - 200)
-        shown = [f"{'...' * bool(start)}{side[start : start + 600]}" for side in sides]
+        return [f"{'...' * bool(start)}{side[start : start + 600]}" for side in sides]
+
+    def describe(self, left: str = "recorded", right: str = "now") -> str:
+        shown = self.excerpts()
         return (
             f"At tick {self.tick}, the {self.what} of {self.agent} differs.\n"
             f"  {left}: {shown[0]}\n  {right}: {shown[1]}"

@@ -11,6 +11,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.eventlog import latest_events
 from hubbub.journal.events import Event
 from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.turns import bounds
 
 STATES = ("idle", "processing", "waiting", "completed", "failed")
 
@@ -50,7 +51,7 @@ def live_status(
     """
     if state not in (None, *STATES):
         raise BadInput(f"No state is named {state!r}.", f"Use one of: {', '.join(STATES)}.")
-    pulse, stop = Pulse.of(folder), None if limit is None else offset + limit
+    pulse, page = Pulse.of(folder), slice(*bounds(offset, limit))
     calls, unnamed = _calls_awaited(folder, pulse)
     waiting = [*_approvals_awaited(folder), *(calls if pulse.live else [])]
     processing = pulse.progress.get("processing", []) if pulse.live else []
@@ -61,16 +62,19 @@ def live_status(
     now = time()
     for row in waiting:
         row["waited_s"] = round(max(0.0, now - row["since"]), 3)
-    status = {
+    status: dict[str, Any] = {
         "live": pulse.live,
         "killed": pulse.killed,
         "as_of": pulse.progress.get("time"),
-        "waiting": waiting[:limit],
+        "waiting": waiting[page],
         "waiting_count": len(waiting),
         "waiting_unnamed": unnamed if pulse.live else 0,
-        "processing": processing[:limit],
-        "was_waiting": calls[:limit] if pulse.killed else [],
+        "processing": processing[page],
+        "was_waiting": calls[page] if pulse.killed else [],
     }
+    for name in ("waiting", "processing", "was_waiting"):
+        for row in status[name]:
+            row["episode_id"] = folder.episode_id(row["episode"])
     if episode is None:
         return status
     kept = folder.episode(episode)
@@ -90,7 +94,7 @@ def live_status(
         "states": {name: counts[name] for name in STATES},
         "agents": [
             {"agent": name} | special.get(name, {"state": usual})
-            for name in islice(names, offset, stop)
+            for name in islice(names, page.start, page.stop)
         ],
     }
 

@@ -27,11 +27,14 @@ class Turns:
     def turn(
         self, name: str, tick: int, *, offset: int = 0, limit: int | None = None
     ) -> dict[str, Any]:
-        """Of a tick that is not `committed` yet, only the calls are known, and `awake` by them."""
+        """Of a tick that is not `committed` yet, only the calls are known, and `awake` by them.
+
+        The arbiter's turn also has `whole_tick`: what it showed, was handed and ruled.
+        """
         history, page = self.history, _Page(offset, limit)
         history.refresh()
-        where = "episode = ? AND tick = ? AND agent = ?"
-        calls = self.calls(where, [self.episode, max(-1, min(tick, 2**62)), name])
+        name = name.encode(errors="replace").decode()
+        calls = calls_in(self.folder, self.episode, tick, name)
         # One who was spawned in a tick that is not committed is in no roster yet.
         index = None if calls and history.roster.get(name) is None else self._place(name)
         profile = None if index is None else history.profile(index)
@@ -68,6 +71,9 @@ class Turns:
         if profile and profile.reactive and not inbox:
             return turn | {"why_asleep": "no mail"}
         sent = [letter for letter in record.letters() if letter.sender == name]
+        if index == TO_ARBITER:
+            whole = self.tick(tick, offset=offset, limit=limit).items()
+            turn["whole_tick"] = {k: v for k, v in whole if not k.startswith(("calls", "messages"))}
         return turn | {
             "awake": True,
             "view": None if index == TO_ARBITER else record.view(index),
@@ -119,12 +125,30 @@ class Turns:
             "stop": covered.stop,
         }
 
-    def calls(self, where: str, values: list[object]) -> list[dict[str, Any]]:
-        return [readable_call(self.folder, call) for call in self.folder.calls(where, values)]
+    def last_tick(self, name: str) -> int:
+        """The latest in which an agent called or had its turn, or else the latest of all."""
+        history = self.history
+        history.refresh()
+        name = name.encode(errors="replace").decode()
+        sql = "SELECT max(tick) FROM calls WHERE episode = ? AND tick >= ? AND agent = ?"
+        if (tick := self.folder.query(sql, [self.episode, history.ticks, name])[0][0]) is not None:
+            return int(tick)
+        index = self._place(name)
+        profile = history.profile(index)
+        for tick in range(history.ticks - 1, -1, -1):
+            if history.is_called(index, tick) and (
+                not (profile and profile.reactive)
+                or history.mailbox(index, self.folder.tick(self.episode, tick))
+            ):
+                return tick
+        return max(0, history.ticks - 1)
 
     def _is_pending(self, tick: int) -> bool:
         """Whether a tick has begun, or is the next to, and is not committed."""
-        if tick < self.history.ticks or self.folder.episode(self.episode).status == "finished":
+        if tick < self.history.ticks:
+            return False
+        if self.folder.episode(self.episode).status == "finished":
+            self.history.refresh()  # It may have ended this moment.
             return False
         sql = "SELECT coalesce(max(tick), 0) FROM calls WHERE episode = ?"
         return tick <= max(self.history.ticks, int(self.folder.query(sql, [self.episode])[0][0]))
@@ -136,31 +160,43 @@ class Turns:
             raise BadInput(error.message, error.fix, error.code) from None
 
 
-def readable_call(folder: RunFolder, call: dict[str, Any]) -> dict[str, Any]:
-    """Add an exchange's `prompt`, `reply` and usage, or a tool's `arguments` and `value`."""
-    request, result = call["request"], call["result"] or {}
-    call = call | {"message": result.get("message") or None}
-    if call["kind"] != "model":
-        return call | {"arguments": request["arguments"], "value": result.get("value")}
-    reply = result.get("reply") or {}
-    tokens = reply.get("tokens", {})
-    cost = folder.query(
-        "SELECT total(cost_usd) FROM ledger"
-        " WHERE episode = ? AND tick = ? AND agent = ? AND number = ? AND step = ?",
-        [call[name] for name in ("episode", "tick", "agent", "number", "step")],
-    )
-    return call | {
-        "prompt": request["entries"][-1]["text"],
-        "reply": reply.get("text"),
-        "input_tokens": tokens.get("input", 0),
-        "output_tokens": tokens.get("output", 0),
-        "cost_usd": round(cost[0][0], 10),
-    }
+def calls_in(
+    folder: RunFolder, episode: int, tick: int, agent: str | None = None
+) -> list[dict[str, Any]]:
+    """An exchange also has its `prompt`, `reply` and usage; a tool its `arguments` and `value`."""
+    where = "episode = ? AND tick = ?" + " AND agent = ?" * (agent is not None)
+    values = [episode, max(-1, min(tick, 2**62)), *([] if agent is None else [agent])]
+    sql = f"SELECT agent, number, step, total(cost_usd) FROM ledger WHERE {where} GROUP BY 1, 2, 3"
+    calls = list(folder.calls(where, values))
+    costs = {tuple(row[:3]): round(row[3], 10) for row in folder.query(sql, values)}
+    for call in calls:
+        request, result = call["request"], call["result"] or {}
+        call["message"] = result.get("message") or None
+        if call["kind"] != "model":
+            call |= {"arguments": request["arguments"], "value": result.get("value")}
+            continue
+        reply = result.get("reply") or {}
+        tokens = reply.get("tokens", {})
+        call |= {
+            "prompt": request["entries"][-1]["text"],
+            "reply": reply.get("text"),
+            "input_tokens": tokens.get("input", 0),
+            "output_tokens": tokens.get("output", 0),
+            "cost_usd": costs.get((call["agent"], call["number"], call["step"]), 0.0),
+        }
+    return calls
+
+
+def bounds(offset: int, limit: int | None) -> tuple[int, int | None]:
+    """Where a page starts and stops."""
+    if offset < 0 or (limit or 0) < 0:
+        raise BadInput("An offset or a limit cannot be negative.", "Give 0 or more.")
+    return min(offset, 2**62), None if limit is None else min(offset + limit, 2**62)
 
 
 class _Page:
     def __init__(self, offset: int, limit: int | None) -> None:
-        self._start, self._stop = offset, None if limit is None else offset + limit
+        self._start, self._stop = bounds(offset, limit)
 
     def __call__(self, name: str, items: Any, shown: Any = None) -> dict[str, Any]:
         return {name: self.of(items, shown), f"{name}_count": len(items)}
