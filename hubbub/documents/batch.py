@@ -168,7 +168,7 @@ class _Batch:
             job = Job(
                 self._planner.plan(name, content.sha256, used),
                 documents,
-                {"file": shown(name), "bytes": content.size},
+                {"file": shown(name), "bytes": content.size, "sha256": content.sha256},
                 input=content.load,
                 redo=self._failed_before if redo else None,
             )
@@ -221,7 +221,7 @@ class _Batch:
             if isinstance(found, Document):
                 row |= row_of(found)
             else:
-                row |= {"episode": found.id, "sha256": found.plan.input_hash} | _outcome(found)
+                row |= {"episode": found.id, "sha256": found.label["sha256"]} | _outcome(found)
                 counted += bytes(max(0, found.number + 1 - len(counted)))
                 if not counted[found.number]:  # Copies share an episode.
                     counted[found.number] = True

@@ -18,13 +18,14 @@ TIMEOUT_S = 30.0  # for a document, and anew for each page that OCR reads
 class Document:
     """A file's text, or why there is none. It is JSON data under `dataclasses.asdict`.
 
-    `pages` are a PDF's pages, a deck's slides, a workbook's sheets, or plain text between form
-    feeds; any other file is one page. Page 1 is `pages[0]`, and an empty page keeps its place.
+    `pages` are a PDF's pages, a deck's slides, a workbook's sheets, or what lies between the page
+    breaks of Word or plain text; any other file is one page.
+    Page 1 is `pages[0]`, and an empty page keeps its place.
     There are pages only if `status` is `ok`, and then some page has text.
 
     `reason` is a sentence for a person. With `ok` it is None unless a part could not be read.
     `unread_pages` numbers the scanned or damaged pages, and `ocr_pages` those that OCR read.
-    `format` is `pdf`, `docx`, `pptx`, `xlsx`, `html`, `markdown`, `csv`, `text` or None.
+    `format` is `pdf`, `docx`, `pptx`, `xlsx`, `html`, `markdown`, `csv`, `text`, `image` or None.
     `title` and `author` are what the file's properties claim.
     """
 

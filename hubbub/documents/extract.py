@@ -22,6 +22,7 @@ _OTHER_KINDS = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF....WEBP": "an image",
     rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": "an archive",
 }
+_SCAN = re.compile(rb"(\x89PNG\r\n\x1a\n|\xff\xd8\xff|II\*\x00|MM\x00\*).{12}", re.DOTALL)
 _HTML_START = re.compile(
     r"\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head|body)[\s>]",
     re.IGNORECASE | re.DOTALL,
@@ -57,6 +58,13 @@ def extract(
 
             kind = "pdf"
             found = pdf.read(data, ocr=ocr, before_ocr=before_ocr)
+        elif _SCAN.match(data):
+            from hubbub.documents.formats import tesseract
+
+            if not ocr:
+                raise Unreadable("unsupported", "The file is an image. Pass --ocr to read it.")
+            kind = "image"
+            found = tesseract.read_image(data)
         else:
             _refuse_other_kinds(data)
             text, kind = _text(data, kind)

@@ -9,6 +9,7 @@ from hubbub.documents.formats.plain import raised, row
 Element = etree._Element
 
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_MARKS["pageBreak"] = "\f"  # put there by `word.mark_pages`
 # Deleted and moved-away text, pronunciation guides, and settings (which have tabs of their own).
 _SILENT = {"del", "moveFrom", "rt", "rPh", "pPr", "rPr", "sdtPr", "lstStyle", "tblPr", "tcPr"}
 

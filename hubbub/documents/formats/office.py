@@ -8,6 +8,8 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import timedelta
+from decimal import Decimal
 from html import unescape
 from urllib.parse import unquote
 
@@ -15,11 +17,15 @@ from lxml import etree
 
 from hubbub.documents import document as limits
 from hubbub.documents.document import Document, Unreadable, too_large
+from hubbub.documents.formats import word
 from hubbub.documents.formats.markup import Element, attribute, find, local, text_of
 from hubbub.documents.formats.plain import SUPPORTED, declared_encoding, row
 from hubbub.files import decode
 
 _FORMATS = {"document": "docx", "presentation": "pptx", "workbook": "xlsx"}
+_STYLED_CELL = re.compile(
+    rb'<(?:\w+:)?c(?=[^>]*\ss="(\d+)")[^>]*\sr="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>'
+)
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
 
 
@@ -90,8 +96,8 @@ class Package:
 def read(package: Package) -> Document:
     reason = None
     if package.format == "docx":
-        page, reason = _word(package)
-        pages = [page]
+        text, reason = _word(package)
+        pages = text.rstrip().split("\f")
     elif package.format == "pptx":
         pages = [_slide(package, part) for _, part in package.in_order("sldId")]
     else:
@@ -113,6 +119,10 @@ def _word(package: Package) -> tuple[str, str | None]:
         found = (text_of(package.xml(part)) for part in package.related(package.main, *kinds))
         return list(dict.fromkeys(text.strip() for text in found))
 
+    word.mark_pages(package.root)
+    for part in package.related(package.main, "numbering"):
+        styles = next(map(package.xml, package.related(package.main, "styles")), None)
+        word.number_lists(package.root, package.xml(part), styles)
     body, reason = [text_of(package.root)], None
     for part in package.related(package.main, "aFChunk"):
         # Report generators embed their content, and leave it to Word to convert.
@@ -157,17 +167,24 @@ def _sheets(package: Package) -> list[str]:
 
     sheets = package.in_order("sheet")
     # Calamine unpacks parts by itself, and lays each sheet out in full.
-    for part in package.related(package.main, "sharedStrings", "styles"):
+    for part in package.related(package.main, "sharedStrings"):
         package.unpack(part)
-    margins = {}
+    styles = [package.xml(part) for part in package.related(package.main, "styles")]
+    percent_styles = _percent_styles(styles[0]) if styles else set()
+    margins, percents = {}, {}
     for _, part in sheets:
         _refuse_sprawl(data := package.unpack(part))
-        margins[part] = _margins(data)
+        margins[part], percents[part] = _margins(data), _cells_styled(data, percent_styles)
     book = CalamineWorkbook.from_filelike(io.BytesIO(package.data))
     pages, room = [], limits.MAX_CHARACTERS
     for sheet, part in sheets:
         name, lines = sheet.get("name", ""), []
-        for cells in book.get_sheet_by_name(name).to_python() if "chartsheets" not in part else ():
+        grid = None if "chartsheets" in part else book.get_sheet_by_name(name)
+        top, left = (grid and grid.start) or (0, 0)
+        for number, cells in enumerate(grid.to_python() if grid else (), top):
+            for x in (column - left for column in percents[part].get(number, ())):
+                if 0 <= x < len(cells) and type(share := cells[x]) in (int, float):
+                    cells[x] = f"{Decimal(_cell(share)).scaleb(2):f}%"
             if line := row(map(_cell, cells)):
                 lines.append(line)
                 if (room := room - len(line)) < 0:
@@ -185,12 +202,36 @@ def _refuse_sprawl(sheet: bytes) -> None:
     for cell in re.finditer(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>', sheet):
         columns.add(cell[1])
         first, last = min(first, number := int(cell[2])), max(last, number)
-    places = [sum((c - 64) * 26**i for i, c in enumerate(reversed(name))) for name in columns]
+    places = list(map(_column, columns))
     if places and (max(places) - min(places) + 1) * (last - first + 1) > limits.MAX_SHEET_CELLS:
         reason = f"A sheet's filled cells span more than {limits.MAX_SHEET_CELLS:,} cells."
         raise Unreadable(
             "too_large", f"{reason} Delete stray cells far from the data, or split it."
         )
+
+
+def _column(letters: bytes) -> int:
+    return sum((c - 64) * 26**i for i, c in enumerate(reversed(letters))) - 1
+
+
+def _percent_styles(styles: Element) -> set[int]:
+    """The numbers of the cell styles that show 0.25 as 25%."""
+    codes: dict[str | None, str] = {"9": "0%", "10": "0.00%"}
+    for own in styles.iterfind("{*}numFmts/{*}numFmt"):
+        codes[own.get("numFmtId")] = re.sub(
+            r'"[^"]*"|[\\_*].|\[[^]]*]', "", own.get("formatCode", "")
+        )
+    listed = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    return {number for number, style in listed if "%" in codes.get(style.get("numFmtId"), "")}
+
+
+def _cells_styled(sheet: bytes, styles: set[int]) -> dict[int, list[int]]:
+    """For each row, from 0, the columns whose cells have one of the styles."""
+    found: dict[int, list[int]] = {}
+    for cell in _STYLED_CELL.finditer(sheet) if styles else ():
+        if int(cell[1]) in styles:
+            found.setdefault(int(cell[3]) - 1, []).append(_column(cell[2]))
+    return found
 
 
 def _margins(sheet: bytes) -> list[str]:
@@ -202,6 +243,9 @@ def _margins(sheet: bytes) -> list[str]:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, timedelta):  # 36:00:00, as Excel shows it, and not "1 day, 12:00:00"
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(value, bool):
         return str(value).upper()
     return f"{value:.15g}" if isinstance(value, float) else str(value)  # as many digits as Excel

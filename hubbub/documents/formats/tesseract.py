@@ -1,4 +1,4 @@
-"""Read a PDF page as a picture, with the Tesseract program."""
+"""Read a picture, or a PDF page as one, with the Tesseract program."""
 
 import math
 import os
@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from typing import Any
 
-from hubbub.documents.document import Unreadable
+from hubbub.documents.document import Document, Unreadable
 
 _DOTS_PER_POINT = 300 / 72
 _MAX_PIXELS = 20_000_000
@@ -24,6 +24,21 @@ def read(page: Any) -> str:
     bitmap = page.render(scale=scale, grayscale=True)
     picture = b"P5 %d %d 255\n" % (bitmap.stride, bitmap.height) + bytes(bitmap.buffer)
     return _run("stdin", "stdout", "--dpi", str(round(72 * scale)), *_options(), data=picture)
+
+
+def read_image(data: bytes) -> Document:
+    """A PNG, JPEG or TIFF. Tesseract would take any other bytes for a list of files to open."""
+    if not installed():
+        raise Unreadable("unsupported", "The file is an image, and Tesseract is not installed.")
+    options = _options()
+    try:
+        pages = _run("stdin", "stdout", *options, data=data).removesuffix("\f").split("\f")
+    except Unreadable:
+        reason = (
+            "Tesseract cannot read the image. It is damaged or too large, or a language is missing."
+        )
+        raise Unreadable("error", reason) from None
+    return Document(pages=pages, ocr_pages=list(range(1, len(pages) + 1)))
 
 
 @cache
