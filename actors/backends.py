@@ -1,48 +1,80 @@
 """The model backends of one process."""
 
+import asyncio
 from contextlib import suppress
+from dataclasses import astuple
+from typing import get_args
 
 import anyio
+import msgspec
 
+from hubbub.actors.failure import describe, is_failure
 from hubbub.errors import HubbubError
-from hubbub.models.protocol import Backend, BackendError, Reply, Request
+from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request
 from hubbub.models.registry import Access, open_backend
+
+_FAULTS = get_args(Fault)
 
 
 class Backends:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._open: dict[str, Backend] = {}
-
-    def get(self, spec: str) -> Backend:
-        if spec not in self._open:
-            self._open[spec] = open_backend(spec, self.access)
-        return self._open[spec]
+        self._opening = asyncio.Lock()
 
     def warm(self, specs: list[str]) -> None:
         """Import the SDKs now, so that the first tick does not wait for them."""
         for spec in specs:
-            with suppress(BackendError, HubbubError):  # The first ask will report it.
-                self.get(spec)
+            if spec not in self._open:
+                with suppress(BackendError, HubbubError):  # The first ask will report it.
+                    self._open[spec] = open_backend(spec, self.access)
 
     async def attempt(
         self, spec: str, request: Request, timeout_s: float | None, backend: Backend | None = None
     ) -> Reply | BackendError:
         """One exchange. A failure is returned, since it has to cross to the driver."""
         try:
+            ready = await self._get(spec) if backend is None else backend
             with anyio.move_on_after(timeout_s):
-                reply = await (backend or self.get(spec)).complete(request)
-                if not isinstance(reply, Reply):
-                    raise TypeError(f"complete() gave {type(reply).__name__}, not a Reply")
-                return reply
+                reply = await ready.complete(request)
+                return reply if backend is None else _checked(reply)
             return BackendError("timeout", f"{spec} gave no reply in {timeout_s:.3g} s.")
         except BackendError as error:
-            return BackendError(error.fault, error.message, error.retry_after_s, error.tokens)
-        except Exception as error:
-            return BackendError("unsupported", f"{spec} raised {type(error).__name__}: {error}")
+            if error.fault not in _FAULTS:
+                known = ", ".join(_FAULTS)
+                return _broken(
+                    spec, f"gave the fault {error.fault!r}, which is not one of {known}."
+                )
+            return BackendError(error.fault, str(error.message), error.retry_after_s, error.tokens)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            failure = describe(error)
+            return _broken(spec, f"raised {failure}\n{failure.traceback}".rstrip())
 
     async def close(self) -> None:
         backends, self._open = self._open, {}
         for backend in backends.values():
             if close := getattr(backend, "aclose", None):
                 await close()
+
+    async def _get(self, spec: str) -> Backend:
+        if spec not in self._open:
+            async with self._opening:
+                if spec not in self._open:  # An SDK takes seconds to import.
+                    self._open[spec] = await asyncio.to_thread(open_backend, spec, self.access)
+        return self._open[spec]
+
+
+def _broken(spec: str, how: str) -> BackendError:
+    return BackendError("unsupported", f"The backend {spec} {how}")
+
+
+def _checked(reply: object) -> Reply:
+    """What a user's backend gives must be fit for the record, which cannot be mended later."""
+    if not isinstance(reply, Reply):
+        raise TypeError(f"complete() gave {type(reply).__name__}, not a Reply")
+    checked = msgspec.convert(msgspec.to_builtins(reply), Reply)
+    if min(astuple(checked.tokens)) < 0:
+        raise ValueError(f"complete() counted {checked.tokens}")
+    return checked

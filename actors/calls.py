@@ -3,32 +3,63 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
+from dataclasses import dataclass
 from time import time
 from typing import Any, TypeVar
 
+from hubbub.actors.failure import is_failure
 from hubbub.errors import BadInput
 
 T = TypeVar("T")
 
-# Enough passes of the event loop for an agent's nested tasks to reach their next calls.
-_PASSES = 12
+# Enough passes of the event loop for an agent's nested tasks to reach their next calls. Each
+# level of nesting takes two or three.
+_PASSES = 32
 
-_inside: ContextVar["Calls | None"] = ContextVar("inside", default=None)
+
+@dataclass
+class _Place:
+    """One call's place in its turn's order."""
+
+    calls: "Calls"
+    previous: asyncio.Future[None] | None
+    abandoned: bool = False
+
+    async def reach(self) -> None:
+        """Wait until the earlier calls have returned, and the agent has acted on them."""
+        if self.previous is not None and not self.previous.done():
+            await asyncio.shield(self.previous)
+        await self.calls.settle()
+
+
+_inside: ContextVar[_Place | None] = ContextVar("inside", default=None)
+
+
+async def still_wanted() -> bool:
+    """Inside a call: wait for its place in the order, before running code of the agent's.
+
+    False if the agent has stopped waiting for the call by then.
+    """
+    place = _inside.get()
+    assert place is not None
+    await place.reach()
+    return not place.abandoned
 
 
 class Calls:
+    began: float
+    issued = 0
+    spans = 0
+    free = 0
+    open = 0
+    """How many calls have not returned to the agent."""
+    waited_s = 0.0
+    _waiting_since = 0.0
+    _last: asyncio.Future[None] | None = None
+    _tasks: list[asyncio.Task[Any]]
+
     def __init__(self, running: set[asyncio.Task[Any]]) -> None:
-        self.began = time()
-        self.issued = 0
-        self.spans = 0
-        self.free = 0
-        self.open = 0
-        """How many calls have not returned to the agent."""
-        self.waited_s = 0.0
-        self._waiting_since = 0.0
-        self._last: asyncio.Future[None] | None = None
-        self._tasks: list[asyncio.Task[Any]] = []
-        self._running = running
+        self.began, self._running, self._tasks = time(), running, []
 
     @property
     def waiting(self) -> bool:
@@ -42,15 +73,15 @@ class Calls:
         The work is finished even if the agent stops waiting, so that what is recorded never
         depends on timing.
         """
-        if _inside.get() is self:
+        if (outer := _inside.get()) is not None and outer.calls is self:
             raise BadInput(
                 "A check or a tool cannot ask or call through the turn that is waiting for it.",
                 "Make that call in the step, before or after.",
             )
         loop = asyncio.get_running_loop()
         previous, returned = self._last, loop.create_future()
-        self._last = returned
-        task = loop.create_task(self._run(work, self.issued))
+        self._last, place = returned, _Place(self, previous)
+        task = loop.create_task(_run(work, self.issued, place))
         self.issued += 1
         self._tasks.append(task)
         self._running.add(task)
@@ -60,12 +91,11 @@ class Calls:
         self.open += 1
         try:
             result, error = await asyncio.shield(task)
-            if previous is not None and not previous.done():
-                await asyncio.shield(previous)
-            await self._settle()
+            await place.reach()
             if then is not None:
                 then()
         finally:
+            place.abandoned = True
             self.open -= 1
             if not self.open:
                 self.waited_s += time() - self._waiting_since
@@ -79,22 +109,34 @@ class Calls:
 
     async def finish(self) -> None:
         """Wait for calls that the step left behind."""
-        if self.waiting:
-            await asyncio.wait([*self._tasks, *([self._last] if self._last else [])])
-            await self._settle()
+        if self._last is not None and self.waiting:
+            began = time()
+            await asyncio.wait([*self._tasks, self._last])
+            self.waited_s += time() - began
+            await self.settle()
 
-    async def _run(
-        self, work: Callable[[int], Coroutine[Any, Any, T]], number: int
-    ) -> tuple[Any, BaseException | None]:
-        _inside.set(self)
-        try:
-            return await work(number), None
-        except (Exception, SystemExit) as error:
-            return None, error
+    async def settle(self) -> None:
+        """Wait until the agent has issued all the calls that it can issue for now."""
+        loop = asyncio.get_running_loop()
+        settled = loop.create_future()
 
-    async def _settle(self) -> None:
-        seen = -1
-        while seen != self.issued:
-            seen = self.issued
-            for _ in range(_PASSES):
-                await asyncio.sleep(0)
+        def count(passes: int, issued: int) -> None:
+            if passes or issued != self.issued:
+                loop.call_soon(count, passes - 1 if issued == self.issued else _PASSES, self.issued)
+            elif not settled.done():
+                settled.set_result(None)
+
+        count(_PASSES, self.issued)
+        await settled
+
+
+async def _run(
+    work: Callable[[int], Coroutine[Any, Any, T]], number: int, place: _Place
+) -> tuple[Any, BaseException | None]:
+    _inside.set(place)
+    try:
+        return await work(number), None
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        return None, error

@@ -1,14 +1,19 @@
 """What an agent's model remembers."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
 
 from hubbub.models.protocol import Entry
+
+BYTES_PER_TOKEN = 3
 
 
 def tokens_in(text: str) -> int:
     """An estimate on the safe side that needs no tokenizer, and so is the same for any model."""
-    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3 + 4
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size // BYTES_PER_TOKEN + 4
 
 
 def entry_tokens(entry: Entry) -> int:
@@ -20,16 +25,36 @@ def entry_tokens(entry: Entry) -> int:
     return size
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Memory:
+class Memory(Struct, eq=False, gc=False):
     """A note, or a whole ask with its tool exchanges. It is kept or dropped as one."""
 
-    entries: tuple[Entry, ...]
+    prompt: str
+    answer: str | None
     tokens: int
+    tool_exchanges: tuple[Entry, ...] = ()
 
     @classmethod
     def of(cls, *entries: Entry) -> "Memory":
-        return cls(entries, sum(map(entry_tokens, entries)))
+        answer = entries[-1].text if len(entries) > 1 else None
+        return cls(entries[0].text, answer, sum(map(entry_tokens, entries)), entries[1:-1])
+
+    def entries(self) -> Iterator[Entry]:
+        yield Entry("user", self.prompt)
+        yield from self.tool_exchanges
+        if self.answer is not None:
+            yield Entry("assistant", self.answer)
+
+
+def in_words(memories: Iterable[Memory]) -> str:
+    """Memories as plain text, which may be cut anywhere."""
+    lines = []
+    for entry in (entry for memory in memories for entry in memory.entries()):
+        if entry.text:
+            lines.append(f"{'You were told' if entry.role == 'user' else 'You said'}: {entry.text}")
+        for call in entry.tool_calls:
+            lines.append(f"You called {call.name}: {json.dumps(call.arguments)}")
+        lines += [f"The tool gave: {result.content}" for result in entry.tool_results]
+    return "\n".join(lines)
 
 
 class Recall:
@@ -37,7 +62,7 @@ class Recall:
 
     def __init__(self, context: list[Memory] | None) -> None:
         self.kept = list(context or ())
-        self.tokens = sum(memory.tokens for memory in self.kept)
+        self.tokens = sum([memory.tokens for memory in self.kept])
         self._context = context
         self._dropped: list[Memory] = []
         self._summary: Memory | None = None
@@ -52,25 +77,31 @@ class Recall:
         self._dropped += dropped
         return dropped
 
+    def make_room(self, limit: int, fixed: int) -> None:
+        """Trim well below the limit, so that the prompt's start stays cached for many asks."""
+        if self.tokens + fixed > limit:
+            self.shrink(limit * 3 // 4 - fixed)
+
     def summarise(self, summary: str) -> None:
         self._summary = Memory.of(Entry("user", f"A summary of earlier events:\n{summary}"))
         self.kept.insert(0, self._summary)
         self.tokens += self._summary.tokens
 
     def entries(self) -> list[Entry]:
-        return [entry for memory in self.kept for entry in memory.entries]
+        return [entry for memory in self.kept for entry in memory.entries()]
 
-    def commit(self, entries: list[Entry]) -> None:
-        """Make the trimming last, and remember the ask if it was answered."""
+    def spare(self) -> None:
+        """Leave the context untrimmed after all."""
+        self._dropped = []
+
+    def commit(self) -> None:
+        """Make the trimming last."""
         context = self._context
-        if context is None:
+        if context is None or not self._dropped:
             return
-        if self._dropped:
-            dropped = set(self._dropped)
-            rest = [memory for memory in context if memory not in dropped]
-            # A concurrent ask may have trimmed, and summarised, the same memories already.
-            if self._summary and self._summary not in dropped and len(rest) < len(context):
-                rest.insert(0, self._summary)
-            context[:] = rest
-        if entries:
-            context.append(Memory.of(*entries))
+        dropped = set(self._dropped)
+        rest = [memory for memory in context if memory not in dropped]
+        # A concurrent ask may have trimmed, and summarised, the same memories already.
+        if self._summary and self._summary not in dropped and len(rest) < len(context):
+            rest.insert(0, self._summary)
+        context[:] = rest

@@ -7,12 +7,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from hubbub.actors.signatures import complaints
 from hubbub.errors import BadInput
 
-_FENCE = re.compile(r"```[A-Za-z]*[ \t]*\r?\n?(.*?)```", re.DOTALL)
+# From the first fence to the last, since JSON may hold fences of its own.
+_FENCE = re.compile(r"```[A-Za-z]*+(.*)```", re.DOTALL)
 WRAPPER = "answer"
 
 
@@ -81,13 +82,13 @@ class _Typed(Form):
 
     def admit(self, value: object) -> Any:
         try:
-            return self._adapter.validate_python(value)
+            return self._adapter.validator.validate_python(value)
         except ValidationError as error:
             raise Complaint(complaints(error)) from None
 
     def write(self, value: Any) -> str:
-        data = self._adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
-        return json.dumps({WRAPPER: data} if self._wrapped else data, ensure_ascii=False)
+        text = self._adapter.serializer.to_json(value, by_alias=True, warnings=False).decode()
+        return f'{{"{WRAPPER}":{text}}}' if self._wrapped else text
 
 
 class _Choice(Form):
@@ -126,7 +127,7 @@ class _Choice(Form):
         return value
 
     def write(self, value: Any) -> str:
-        return to_text({WRAPPER: value})
+        return to_json({WRAPPER: value}, fallback=str).decode()
 
     def _complaint(self) -> Complaint:
         return Complaint(f"The answer must be one of: {to_text(self._options):.2000}")
@@ -167,15 +168,22 @@ def _unwrap(data: Any) -> Any:
 
 
 def _parse(text: str) -> Any:
-    fenced = _FENCE.findall(text)
-    for candidate in [text, *fenced] if len(fenced) == 1 else [text]:
+    fenced = _FENCE.search(text)
+    for candidate in [text, fenced[1]] if fenced else [text]:
         try:
-            return json.loads(candidate, parse_constant=_number, parse_float=_number)
+            return json.loads(
+                candidate, parse_constant=_number, parse_float=_number, parse_int=_whole
+            )
         except (json.JSONDecodeError, RecursionError):
             continue
         except ValueError as error:
             raise Complaint(str(error)[:200]) from None
     raise Complaint("The reply is not one JSON value.")
+
+
+def _whole(text: str) -> int:
+    _number(text)  # In a float field it would become infinity.
+    return int(text)
 
 
 def _number(text: str) -> float:

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
@@ -23,6 +23,9 @@ Effect = Literal["read", "write", "destructive"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 KEY = "idempotency_key"
+
+# Writes whose threads have outlasted their time-outs, by idempotency key.
+_lingering: dict[str, "Future[tuple[Any, BaseException | None]]"] = {}
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def tool(
     `lookup` returns None. `lookup` takes the same arguments, and returns the tool's result if the
     effect did happen.
     """
+    if function is not None and not callable(function):
+        raise BadInput(f"@tool was given {function!r}.", 'Write @tool(effect="write").')
     if effect not in get_args(Effect):
         raise BadInput(f"A tool's effect cannot be {effect!r}.", "Use read, write or destructive.")
     if not timeout_s > 0 or not max_result_bytes > 0:
@@ -124,21 +129,56 @@ class Tool:
         except ValidationError as error:
             raise ToolError(f"Invalid arguments for {self.name}: {complaints(error)}") from None
 
-    async def run(self, arguments: BaseModel, key: str, *, lookup: bool = False) -> Any:
-        function = self.marks.lookup if lookup and self.marks.lookup else self.function
-        values = values_of(arguments.model_copy(deep=True))
-        if KEY in inspect.signature(function).parameters:
-            values[KEY] = key
-        if inspect.iscoroutinefunction(function):
-            return await function(**values)
-        result = await _in_thread(lambda: function(**values))
-        return await result if inspect.isawaitable(result) else result
+    async def run(self, arguments: BaseModel, key: str) -> Any:
+        return await _invoke(self.function, arguments, key, watched=self.marks.effect != "read")
+
+    async def look_up(self, arguments: BaseModel, key: str) -> Any:
+        """The result of an earlier call, or None if it has had no effect and never will."""
+        assert self.marks.lookup is not None
+        # A thread cannot be stopped, so until it ends "not done" may only mean "not yet".
+        earlier = _lingering.get(key)
+        found = await _invoke(self.marks.lookup, arguments, key)
+        if (found is None or found is False) and earlier is not None:
+            await asyncio.wrap_future(earlier)
+            found = await _invoke(self.marks.lookup, arguments, key)
+        return None if found is False else found
 
 
 tool_of: Callable[[Callable[..., Any]], Tool] = lru_cache(maxsize=4096)(Tool)
 
 
-async def _in_thread(work: Callable[[], Any]) -> Any:
+def tools_of(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
+    """An agent's tools, by the names that its model sees."""
+    if not isinstance(functions, Iterable):
+        raise BadInput("An agent's `tools` is not a list.", "Write tools = [the_tool].")
+    if isinstance(functions, set | frozenset):  # Its order differs from process to process.
+        functions = sorted(functions, key=lambda function: tool_of(function).name)
+    tools: dict[str, Tool] = {}
+    for found in map(tool_of, functions):
+        if tools.setdefault(found.name, found).function is not found.function:
+            raise BadInput(f"An agent has two tools named {found.name}.", "Rename one of them.")
+    return tools
+
+
+async def _invoke(
+    function: Callable[..., Any], arguments: BaseModel, key: str, *, watched: bool = False
+) -> Any:
+    values = values_of(arguments.model_copy(deep=True))
+    if KEY in inspect.signature(function).parameters:
+        values[KEY] = key
+    if inspect.iscoroutinefunction(function):
+        return await function(**values)
+    future = _in_thread(lambda: function(**values))
+    if watched:
+        _lingering[key] = future
+        future.add_done_callback(lambda _: _lingering.pop(key, None))
+    result, error = await asyncio.wrap_future(future)
+    if error is not None:
+        raise error
+    return await result if inspect.isawaitable(result) else result
+
+
+def _in_thread(work: Callable[[], Any]) -> Future[tuple[Any, BaseException | None]]:
     """Not an executor: a tool that hangs must hold up neither other tools nor the exit."""
     future: Future[tuple[Any, BaseException | None]] = Future()
     future.set_running_or_notify_cancel()
@@ -150,7 +190,4 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
             future.set_result((None, error))
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    result, error = await asyncio.wrap_future(future)
-    if error is not None:
-        raise error
-    return result
+    return future

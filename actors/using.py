@@ -1,6 +1,7 @@
 """A host's side of a tool call."""
 
 import importlib
+import json
 import sys
 from contextvars import ContextVar
 from functools import reduce
@@ -9,7 +10,7 @@ from typing import Any
 import anyio
 from pydantic import BaseModel
 
-from hubbub.actors.failure import describe
+from hubbub.actors.failure import describe, is_failure
 from hubbub.actors.forms import to_text
 from hubbub.actors.scene import Scene
 from hubbub.actors.signatures import values_of
@@ -17,13 +18,24 @@ from hubbub.actors.tool import Tool
 from hubbub.actors.wire import Key, ToolOutcome, ToolUse
 from hubbub.bus.codec import Codec, show
 from hubbub.errors import ToolDenied, ToolError, Unsendable
-from hubbub.models.protocol import ToolCall, ToolResult
 
 # What is recorded of a result that is then cut for a model, or refused to an agent.
 MAX_RECORDED_BYTES = 64 << 20
 
 
 _scene: ContextVar[Scene] = ContextVar("scene")
+
+
+class Keys:
+    """Hands out the keys of one call's records, in order."""
+
+    def __init__(self, first: Key, span: str) -> None:
+        self._key, self.span = first, span
+
+    def next(self) -> Key:
+        key = self._key
+        self._key = key._replace(step=key.step + 1)
+        return key
 
 
 async def episode_input() -> bytes:
@@ -36,12 +48,10 @@ async def episode_input() -> bytes:
 
 
 async def call_tool(scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str) -> Any:
-    outcome = await _use(scene, key, tool, arguments, span, None)
-    if outcome.body is None:
-        raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
-    if len(outcome.body) > tool.marks.max_result_bytes:
+    body, outcome = await _use(scene, key, tool, arguments, span, None)
+    if len(body) > tool.marks.max_result_bytes:
         raise ToolError(
-            f"{tool.name} returned {len(outcome.body):,} bytes, "
+            f"{tool.name} ran, but returned {len(body):,} bytes, "
             f"past its limit of {tool.marks.max_result_bytes:,}.",
             "Return less, or raise the tool's max_result_bytes.",
         )
@@ -53,69 +63,69 @@ async def call_tool(scene: Scene, key: Key, tool: Tool, arguments: BaseModel, sp
             codec.learn(scene.codec.shapes[described.tag].cls)
         elif described.tag not in codec.shapes:
             codec.learn(_find_class(module or codec.home, qualname, tool))
-    return codec.decode(outcome.body)
+    return codec.decode(body)
 
 
-async def serve_tool(
-    scene: Scene, key: Key, tools: dict[str, Tool], call: ToolCall, span: str, cause: int
-) -> ToolResult:
-    """Run a tool for a model. Whatever goes wrong goes back to it as an error result."""
-    tool = tools.get(call.name)
-    try:
-        if tool is None:
-            raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.")
-        arguments = tool.validate(call.arguments)
-    except ToolError as error:
-        return ToolResult(call.id, str(error), is_error=True)
-    outcome = await _use(scene, key, tool, arguments, span, cause)
-    if outcome.body is None:
-        return ToolResult(call.id, outcome.message, is_error=True)
-    result = show(outcome.body, {item.tag: item.fields for item in outcome.described})
+async def serve_tool(scene: Scene, keys: Keys, tool: Tool, arguments: BaseModel, cause: int) -> str:
+    """Run a tool for a model, and put its result into words."""
+    body, outcome = await _use(scene, keys.next(), tool, arguments, keys.span, cause)
+    result = show(body, {item.tag: item.fields for item in outcome.described})
     text = result if isinstance(result, str) and result else to_text(result)
     data, limit = text.encode(), tool.marks.max_result_bytes
     if len(data) > limit:
         scene.counts["trimmed"] += 1
         text = f"{data[:limit].decode(errors='ignore')}\n[cut: {limit} of {len(data)} bytes shown]"
-    return ToolResult(call.id, text)
+    return text
 
 
 async def _use(
     scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str, cause: int | None
-) -> ToolOutcome:
-    home, marks = scene.codec.home, tool.marks
+) -> tuple[bytes, ToolOutcome]:
+    """Raises `ToolError` unless there is a result."""
+    marks, redact = tool.marks, scene.backends.access.redact
 
     async def perform(order: tuple[str, bool]) -> ToolOutcome:
         idempotency_key, lookup = order
         _scene.set(scene)
         try:
             with anyio.move_on_after(marks.timeout_s):
-                result = await tool.run(arguments, idempotency_key, lookup=lookup)
-                if lookup and (result is None or result is False):
+                result = await (tool.look_up if lookup else tool.run)(arguments, idempotency_key)
+                if lookup and result is None:
                     return ToolOutcome(fault="absent")
-                return _packed(result, scene)
-        except (Exception, SystemExit) as error:
-            failure = describe(error, trace=False)
+                return _packed(result, tool, scene)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            failure = redact(str(describe(error, trace=False)).encode()).decode()
             return ToolOutcome(fault="error", message=f"{tool.name} raised {failure}")
         message = f"{tool.name} gave no result in {marks.timeout_s:g} s."
         return ToolOutcome(fault="timeout", message=message)
 
     try:
-        shown = Codec(home).to_json(arguments)
+        shown = Codec(scene.codec.home).to_json(arguments)
     except Unsendable as error:
-        return ToolOutcome(fault="error", message=f"Invalid arguments for {tool.name}: {error}")
+        raise ToolError(f"Invalid arguments for {tool.name}: {error}") from None
     named = dict(zip(values_of(arguments), shown.values(), strict=True))
+    named = json.loads(redact(json.dumps(named).encode()))
     has_lookup = marks.lookup is not None
     use = ToolUse(key, tool.name, marks.effect, named, tool.takes_key, has_lookup, cause, span)
     outcome: ToolOutcome = await scene.desk.call("tool", use, perform)
     if outcome.degraded:
         scene.counts["degraded"] += 1
-    return outcome
+    if outcome.body is None:
+        raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
+    return outcome.body, outcome
 
 
-def _packed(result: object, scene: Scene) -> ToolOutcome:
+def _packed(result: object, tool: Tool, scene: Scene) -> ToolOutcome:
     home = scene.codec.home
     codec = Codec(home, MAX_RECORDED_BYTES)
-    body = codec.encode(result)
+    try:
+        body = scene.backends.access.redact(codec.encode(result))
+    except Unsendable as error:
+        # A model that took this for a failed write would make it again.
+        message = f"{tool.name} ran to its end, but its result cannot be kept: {error}"
+        return ToolOutcome(fault="error", message=message)
     classes = []
     for shape in codec.fresh:
         scene.codec.announce(shape.cls)

@@ -9,6 +9,7 @@ from hubbub.models.protocol import BackendError, Tokens
 
 ACCESS_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 
+_SHORTEST_SECRET = 12
 _PLACEHOLDER = "hubbub-no-key"
 _OFFICIAL = {"ANTHROPIC": "https://api.anthropic.com", "OPENAI": "https://api.openai.com"}
 
@@ -19,6 +20,14 @@ class Access:
 
     base_url: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def redact(self, data: bytes) -> bytes:
+        """Mask the keys in what is to be recorded. It keeps its length, and so its encoding."""
+        for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
+            # Local servers take stand-ins such as "ollama", which are no secret and are words.
+            if len(key := self.env.get(name, "").encode(errors="replace")) >= _SHORTEST_SECRET:
+                data = data.replace(key, b"[key]".ljust(len(key), b"*"))
+        return data
 
 
 class Endpoint:
@@ -40,14 +49,14 @@ class Endpoint:
         self.url = official if self._problem else url
         self.host = urlsplit(self.url).netloc.rpartition("@")[2]
 
-    def _find_problem(self, url: str) -> tuple[Literal["auth", "bad_request"], str] | None:
+    def _find_problem(self, url: str) -> tuple[Literal["auth", "unsupported"], str] | None:
         try:
             parts = urlsplit(url)
             readable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
             readable = False
         if not readable:
-            return "bad_request", "The base URL is not an address such as http://127.0.0.1:8080."
+            return "unsupported", "The base URL is not an address such as http://127.0.0.1:8080."
         if self.key == _PLACEHOLDER and self.is_official:
             return "auth", f"{self._variable} is not set. Put it in the environment or in .env."
         if not (self.key.isascii() and self.key.isprintable()):

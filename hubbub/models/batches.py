@@ -98,7 +98,7 @@ def _model(spec: str) -> str:
     if not spec.startswith(("anthropic:", "claude-")):
         message = f"Message Batches cannot serve {spec}. Use an anthropic:NAME model."
         raise BackendError("unsupported", message, tokens=Tokens())
-    return spec.removeprefix("anthropic:")
+    return spec.removeprefix("anthropic:").removesuffix("[1m]")
 
 
 def _wire_id(name: str) -> str:

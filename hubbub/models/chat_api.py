@@ -16,7 +16,7 @@ _INSTRUCTION = "Answer with one JSON object that fits this schema:\n"
 
 
 class ChatApi:
-    """`timeout_s` is the longest silence to wait through. A local server queues in silence."""
+    """`timeout_s` is the longest wait for a reply to begin. A local server queues in silence."""
 
     def __init__(self, model: str, access: Access, *, timeout_s: float = 900) -> None:
         self._model = model
@@ -36,10 +36,10 @@ class ChatApi:
         self._endpoint.check()
         content = wire.encode(self._body(request))
         try:
-            response = await self._client.post(
-                "/chat/completions", cast_to=httpx2.Response, content=content
+            response: Any = await self._client.post(
+                "/chat/completions", cast_to=httpx2.Response, content=content, stream=True
             )
-            completion = wire.decode(response.content)
+            completion = await wire.read(self._endpoint, response)
             if completion.get("error"):
                 raise wire.status_error(self._endpoint, 200, response.headers, completion)
             return _reply(completion, request)

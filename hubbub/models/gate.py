@@ -8,6 +8,7 @@ way out is this gate, which holds the key, lets through what an ask has reserved
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 
 import httpx2
@@ -19,6 +20,7 @@ from hubbub.models.messages_format import MALFORMED, Json, MessageStream, to_tok
 from hubbub.models.protocol import BackendError, Tokens
 
 _FORWARDED = ("anthropic-", "user-agent", "x-app", "accept", "content-type")
+_LINGER_S = 1.0
 
 
 @dataclass
@@ -38,6 +40,15 @@ class Permit:
     def tokens(self) -> Tokens:
         counts = (astuple(to_tokens(reply["usage"])) for reply in self.replies)
         return Tokens(*map(sum, zip(*counts, strict=True)))
+
+    def count(self, reply: Json, reserved: int) -> None:
+        used = to_tokens(reply["usage"])
+        self.replies.append(reply)
+        self.unsettled -= 1
+        if self.input_left is not None:
+            self.input_left += reserved - used.input
+        if self.is_last(reply):
+            self.requests_left = 0
 
 
 class Gate:
@@ -115,31 +126,21 @@ class Gate:
                 body = wire.decode(await source.aread()) or source.text
                 raise wire.status_error(endpoint, source.status_code, source.headers, body)
             await response.prepare(http)
-            stream, rest = MessageStream(), b""
-            async for chunk in source.aiter_bytes():
-                # Split as bytes: text may hold separators that Unicode counts as line ends.
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
-                    if line.startswith(b"data:") and not stream.done:
-                        self._note(wire.decode(line[5:]), stream, permit, len(content))
+            stream = MessageStream(endpoint)
+            arriving = wire.chunks(endpoint, source)
+            async for chunk in arriving:
+                stream.feed(chunk)
+                if stream.done:
+                    permit.count(stream.message, len(content))
                 await response.write(chunk)
-        if not stream.message:
-            raise wire.foreign_reply(endpoint)
-        if not stream.done:
-            raise BackendError("connection", f"{endpoint.host} ended its reply early.")
-
-    def _note(self, event: Json, stream: MessageStream, permit: Permit, reserved: int) -> None:
-        if event["type"] == "error":
-            raise wire.status_error(self._endpoint, 200, {}, event)
-        stream.add(event)
-        if stream.done:
-            used = to_tokens(stream.message["usage"])
-            permit.replies.append(stream.message)
-            permit.unsettled -= 1
-            if permit.input_left is not None:
-                permit.input_left += reserved - used.input
-            if permit.is_last(stream.message):
-                permit.requests_left = 0
+                if stream.done:
+                    break
+            stream.whole()
+            # The reply is whole whatever follows, but reading to the end keeps the connection.
+            with suppress(TimeoutError, BackendError, httpx2.HTTPError):
+                async with asyncio.timeout(_LINGER_S):
+                    async for chunk in arriving:
+                        await response.write(chunk)
 
 
 def _turned_away() -> web.Response:

@@ -5,7 +5,7 @@ models. Those are much of a call's CPU.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import Any
 
 import anthropic
@@ -23,7 +23,7 @@ from hubbub.models.messages_format import (
     to_reply,
     to_tools,
 )
-from hubbub.models.protocol import BackendError, Reply, Request
+from hubbub.models.protocol import Reply, Request
 from hubbub.models.strict_schema import strict_schema
 
 _PATH = "/v1/messages"
@@ -32,7 +32,7 @@ _STREAM_ABOVE_TOKENS = 4096
 
 
 class MessagesApi:
-    """`timeout_s` is the longest silence to wait through."""
+    """`timeout_s` is the longest wait for a reply to begin."""
 
     def __init__(self, model: str, access: Access, *, timeout_s: float = 240) -> None:
         self._model = model
@@ -41,32 +41,19 @@ class MessagesApi:
 
     async def complete(self, request: Request) -> Reply:
         self._endpoint.check()
-        body = to_body(self._model, request)
+        body, streamed = to_body(self._model, request), request.max_tokens > _STREAM_ABOVE_TOKENS
+        content = wire.encode(body | {"stream": True} if streamed else body)
         with sorted_failures(self._endpoint):
-            if request.max_tokens > _STREAM_ABOVE_TOKENS:
-                return to_reply(await self._stream(body))
-            response = await self._client.post(
-                _PATH, cast_to=httpx2.Response, content=wire.encode(body)
+            response: Any = await self._client.post(
+                _PATH, cast_to=httpx2.Response, content=content, stream=True
             )
-            return to_reply(wire.decode(response.content))
-
-    async def _stream(self, body: Json) -> Json:
-        stream = MessageStream()
-        events: anthropic.AsyncStream[Any] = await self._client.post(
-            _PATH,
-            cast_to=object,
-            content=wire.encode(body | {"stream": True}),
-            stream=True,
-            stream_cls=anthropic.AsyncStream[object],
-        )
-        async with events:
-            async for event in events:
-                stream.add(event)
-        if not stream.message:
-            raise wire.foreign_reply(self._endpoint)
-        if not stream.done:
-            raise BackendError("connection", f"{self._endpoint.host} ended its reply early.")
-        return stream.message
+            if not streamed:
+                return to_reply(await wire.read(self._endpoint, response))
+            stream = MessageStream(self._endpoint)
+            async with aclosing(response):
+                async for chunk in wire.chunks(self._endpoint, response):
+                    stream.feed(chunk)
+            return to_reply(stream.whole())
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from hubbub.models.protocol import Entry, Reply, Stop, Tokens, ToolCall, ToolSpec
-from hubbub.models.wire import ANSWER_TOOL, decode
+from hubbub.models.access import Endpoint
+from hubbub.models.protocol import BackendError, Entry, Reply, Stop, Tokens, ToolCall, ToolSpec
+from hubbub.models.wire import ANSWER_TOOL, decode, foreign_reply, status_error
 
 Json = dict[str, Any]
 
@@ -104,13 +105,31 @@ def to_reply(message: Json) -> Reply:
 class MessageStream:
     """Puts a streamed message back together. `message` is whole once `done` is true."""
 
-    def __init__(self) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._rest = endpoint, b""
         self.message: Json = {}
         self.done = False
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
-    def add(self, event: Json) -> None:
+    def feed(self, chunk: bytes) -> None:
+        # Split as bytes: text may hold separators that Unicode counts as line ends.
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:") and not self.done:
+                self._add(decode(line[5:]))
+
+    def whole(self) -> Json:
+        """The message, once the response has ended."""
+        if not self.message:
+            raise foreign_reply(self._endpoint)
+        if not self.done:
+            raise BackendError("connection", f"{self._endpoint.host} ended its reply early.")
+        return self.message
+
+    def _add(self, event: Json) -> None:
         match event["type"]:
+            case "error":
+                raise status_error(self._endpoint, 200, {}, event)
             case "message_start":
                 self.message = event["message"] | {"content": []}
             case "content_block_start":

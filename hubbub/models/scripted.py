@@ -58,7 +58,8 @@ class ScriptedModel:
                 f"The scripted model has no answer left for {request.agent!r}, who asked "
                 f"{request.prompt[:200]!r}. Add one to its script."
             )
-            raise BackendError("bad_request", message, tokens=Tokens())
+            # Not an error of the ask, which the agent under test might catch.
+            raise BackendError("unsupported", message, tokens=Tokens())
         return queue.popleft()
 
     async def aclose(self) -> None:

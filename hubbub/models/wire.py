@@ -1,20 +1,26 @@
 """What the HTTP backends share: JSON in both directions, and the sorting of failures."""
 
+import asyncio
 import json
 import math
 import re
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from hubbub.models.access import Endpoint
 from hubbub.models.protocol import BackendError, Fault, Request, Tokens, ToolSpec
 
+if TYPE_CHECKING:
+    import httpx2
+
 CONNECT_TIMEOUT_S = 15.0
+# A model may think for minutes before its first byte. After it, a live server sends words or pings.
+STALL_S = 60.0
 
 # The Agent SDK's name for the tool that carries an answer. Every backend uses it where it cannot
 # constrain the text itself.
@@ -75,6 +81,29 @@ def decode(content: bytes | str) -> Any:
             return None
 
 
+async def chunks(endpoint: Endpoint, response: "httpx2.Response") -> AsyncIterator[bytes]:
+    """A response's body, until it ends or stalls."""
+    arriving, patience_s = response.aiter_bytes(), None
+    while True:
+        try:
+            async with asyncio.timeout(patience_s):
+                chunk = await anext(arriving, None)
+        except TimeoutError:
+            raise BackendError("timeout", f"{endpoint.host} went silent.") from None
+        if chunk is None:
+            return
+        patience_s = STALL_S
+        yield chunk
+
+
+async def read(endpoint: Endpoint, response: "httpx2.Response") -> Any:
+    """A response's body as JSON, or None if it is not JSON."""
+    try:
+        return decode(b"".join([chunk async for chunk in chunks(endpoint, response)]))
+    finally:
+        await response.aclose()
+
+
 def answer_tool(schema: dict[str, Any]) -> ToolSpec:
     return ToolSpec(ANSWER_TOOL, _ANSWER_PURPOSE, schema)
 
@@ -95,7 +124,9 @@ def status_error(
     text = str(detail.get("message") or detail.get("detail") or "no reason given")
     fault = _BY_TYPE.get(str(detail.get("code"))) or _BY_TYPE.get(str(detail.get("type")))
     fault = fault or _BY_STATUS.get(status)
-    if fault is None and 300 <= status < 500:
+    if fault is None and (300 <= status < 400 or status == 405):  # No request could work.
+        fault, text = "unsupported", f"{text}. Check the base URL."
+    if fault is None and 400 <= status < 500:
         found = (name for name, words in _BY_TEXT.items() if re.search(words, text.lower()))
         fault = next(found, "bad_request")
     text = _one_line(endpoint, text)

@@ -1,10 +1,14 @@
 """Sends the calls that arrive together through Message Batches, and collects them after a crash."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from importlib import import_module
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 from hubbub.actors.wire import Key
-from hubbub.errors import HubbubError, Pause
+from hubbub.errors import Pause
 from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
@@ -17,15 +21,25 @@ if TYPE_CHECKING:
     from hubbub.models.batches import Batches
 
 MAX_ITEMS = 10_000
-MAX_TOKENS = 50_000_000
+MAX_BYTES = 50_000_000
 QUIET_S = 0.5
 _LONGEST_POLL_S = 30.0
 
 Result = Reply | BackendError
 
 
+@dataclass
+class _Item:
+    """`done` gets the result, with the mark of the request that it answers if that is known."""
+
+    ticket: Ticket
+    done: asyncio.Future[tuple[Result | Exception, str | None]] = field(
+        default_factory=lambda: asyncio.get_running_loop().create_future()
+    )
+
+
 class Batcher:
-    """A ledger row holds its batch's id, and the row's own id names the request in the batch."""
+    """A ledger row holds its batch's id. A request's id in the batch is its row's, and its hash."""
 
     def __init__(
         self, journal: Journal, ledger: Ledger, config: Config, control: Control, events: Events
@@ -33,115 +47,150 @@ class Batcher:
         self._journal, self._ledger, self._config = journal, ledger, config
         self._control, self._events = control, events
         self._client: Batches | None = None
-        self._queue: list[tuple[Ticket, Request, int]] = []
-        self._tickets: dict[Key, Ticket] = {}
-        self._results: dict[int, asyncio.Future[Result]] = {}
+        self._items: dict[Key, _Item] = {}
+        self._queue: list[tuple[_Item, str, Request, int]] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._submitted: dict[str, list[int]] = {}
+        self._uncollected: dict[str, list[_Item]] = {}
+        self._warned: set[str] = set()
         for row in journal.query("SELECT * FROM ledger WHERE state = 'open' AND batch NOT NULL"):
-            key = Key(*(row[name] for name in Key._fields))
-            self._tickets[key] = Ticket(row["id"], row["model"], row["reserved_usd"], batch=True)
-            self._results[row["id"]] = asyncio.get_running_loop().create_future()
-            self._submitted.setdefault(row["batch"], []).append(row["id"])
+            item = _Item(Ticket(row["id"], row["model"], row["reserved_usd"], batch=True))
+            self._items[Key(*(row[name] for name in Key._fields))] = item
+            self._uncollected.setdefault(row["batch"], []).append(item)
 
-    def takes(self, model: str, key: Key) -> bool:
-        wanted = self._config.settings.batch_api and model.startswith("anthropic:")
-        return wanted or key in self._tickets
+    def has(self, key: Key) -> bool:
+        """Whether this call is in a batch already."""
+        return key in self._items
 
-    async def send(self, key: Key, model: str, request: Request) -> tuple[Result, Ticket]:
-        """A caller that is cancelled leaves its ticket here for the next run of its tick."""
+    def takes(self, model: str, request: Request) -> bool:
+        if not self._config.settings.batch_api:
+            return False
+        able = model.startswith(("anthropic:", "claude-")) and not request.sdk_options
+        if not able and model not in self._warned:
+            self._warned.add(model)
+            what = "an ask with sdk_options" if request.sdk_options else model
+            message = f"Message Batches cannot serve {what}. It is called directly, at full price."
+            self._events.emit("log", level="warning", message=message)
+        return able
+
+    async def send(
+        self, key: Key, model: str, request: Request, digest: bytes
+    ) -> tuple[Result, Ticket] | None:
+        """None if a batch held another request under this key, since the code has changed.
+
+        A caller that is cancelled leaves its item here for the next run of its tick.
+        """
         self._control.wait_on(key, "a message batch")
-        while self._submitted:
-            self._start(self._collect(*self._submitted.popitem()))
-        if key not in self._tickets:
+        mark = digest.hex()[:16]
+        while self._uncollected:
+            batch, items = self._uncollected.popitem()
+            self._start(self._collect(batch, items), items)
+        if key not in self._items:
             worst = worst_case(model, request)
             usd = await self._ledger.room_for(model, worst, batch=True)
             await self._control.clear_to_fly()
-            ticket = self._tickets[key] = self._ledger.reserve(key, model, usd, batch=True)
-            self._results[ticket.id] = asyncio.get_running_loop().create_future()
-            self._queue.append((ticket, request, worst.input))
+            item = self._items[key] = _Item(self._ledger.reserve(key, model, usd, batch=True))
+            self._queue.append((item, mark, request, worst.input))
             if len(self._queue) == 1:
-                self._start(self._gather())
-        result = await asyncio.shield(self._results[self._tickets[key].id])
-        ticket = self._tickets.pop(key)
-        del self._results[ticket.id]
-        return result, ticket
+                self._start(self._gather(), [])
+        item = self._items[key]
+        self._ledger.claim(item.ticket)
+        result, answers = await asyncio.shield(item.done)
+        if not isinstance(result, Reply | BackendError):
+            raise result
+        del self._items[key]
+        if answers not in (mark, None):
+            self._ledger.settle(item.ticket, result.tokens)
+            return None
+        return result, item.ticket
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         if not self._journal.broken:
-            for ticket, *_ in self._queue:
-                self._ledger.settle(ticket, Tokens())
+            for item, *_ in self._queue:
+                self._ledger.settle(item.ticket, Tokens())
         if self._client is not None:
             await self._client.aclose()
 
-    def _batches(self) -> "Batches":
-        if self._client is None:
-            from hubbub.models.batches import Batches
-
-            self._client = Batches(self._config.access)
+    async def _batches(self) -> "Batches":
+        if self._client is None:  # The SDK takes seconds to import.
+            module = await asyncio.to_thread(import_module, "hubbub.models.batches")
+            self._client = self._client or module.Batches(self._config.access)
         return self._client
 
-    def _start(self, work: object) -> None:
-        async def guarded() -> None:
-            try:
-                await work  # type: ignore[misc]
-            except HubbubError as error:
-                self._control.stop(error)
+    def _start(self, work: Coroutine[Any, Any, None], items: list[_Item]) -> None:
+        """An error in the work is raised by those who wait for the items."""
 
-        task = asyncio.create_task(guarded())
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                for item in items:
+                    item.done.set_result((error, None))
+
+        task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(ended)
 
     async def _gather(self) -> None:
-        size = 0
-        while size != len(self._queue) < MAX_ITEMS:
-            size = len(self._queue)
+        """Wait until calls stop arriving, and send them."""
+        seen = 0
+        while seen != len(self._queue) < MAX_ITEMS:
+            seen = len(self._queue)
             await asyncio.sleep(QUIET_S)
-        if self._control.stopped.done():
-            return
-        tokens = size = 0
-        while size < min(MAX_ITEMS, len(self._queue)) and tokens < MAX_TOKENS:
-            tokens, size = tokens + self._queue[size][2], size + 1
-        items, self._queue = self._queue[:size], self._queue[size:]
-        if self._queue:
-            self._start(self._gather())
-        ids = [ticket.id for ticket, *_ in items]
+        while self._queue and not self._control.stopped.done():
+            size = count = 0
+            while count < min(MAX_ITEMS, len(self._queue)) and size < MAX_BYTES:
+                size, count = size + self._queue[count][3], count + 1
+            taken, self._queue = self._queue[:count], self._queue[count:]
+            requests = {f"{it.ticket.id}-{mark}": (it.ticket.model, r) for it, mark, r, _ in taken}
+            items = [item for item, *_ in taken]
+            self._start(self._submit(items, requests), items)
+
+    async def _submit(self, items: list[_Item], requests: dict[str, tuple[str, Request]]) -> None:
         with self._control.flight():
             await self._journal.durable()
             try:
-                batch = await self._batches().submit({str(t.id): (t.model, r) for t, r, _ in items})
+                batch = await (await self._batches()).submit(requests)
             except BackendError as error:
-                for id_ in ids:
-                    self._results[id_].set_result(error)
+                if error.fault in ("bad_request", "overflow", "unknown_model"):  # No agent's fault.
+                    message = f"A message batch was refused. {error.message}"
+                    error = BackendError("unsupported", message, tokens=error.tokens)
+                for item in items:
+                    item.done.set_result((error, None))
                 return
-            self._journal.write_many(
-                "UPDATE ledger SET batch = ? WHERE id = ?", [(batch, i) for i in ids]
-            )
+            rows = [(batch, item.ticket.id) for item in items]
+            self._journal.write_many("UPDATE ledger SET batch = ? WHERE id = ?", rows)
             await self._journal.durable()
-        self._events.emit("log", level="info", message=f"Sent {len(ids)} calls as batch {batch}.")
-        await self._collect(batch, ids)
+        self._events.emit("log", level="info", message=f"Sent {len(items)} calls as batch {batch}.")
+        await self._collect(batch, items)
 
-    async def _collect(self, batch: str, ids: list[int]) -> None:
-        wait_s, failures = 0.25, 0
+    async def _collect(self, batch: str, items: list[_Item]) -> None:
+        results: dict[str, tuple[Result, str | None]] = {}
+        for name, result in (await self._results(batch)).items():
+            row, _, mark = name.partition("-")
+            results[row] = result, mark
+        missing = BackendError("server", f"Batch {batch} has no result for this request.")
+        for item in items:
+            item.done.set_result(results.get(str(item.ticket.id), (missing, None)))
+
+    async def _results(self, batch: str) -> dict[str, Result]:
+        settings, wait_s, heard = self._config.settings, 0.25, monotonic()
+        fix = f"Then: hubbub resume {self._journal.path}"
         while True:
             try:
-                if (results := await self._batches().collect(batch)) is not None:
-                    break
-                failures = 0
+                if (results := await (await self._batches()).collect(batch)) is not None:
+                    return results
+                heard = monotonic()
             except BackendError as error:
-                failures += 1
-                if error.fault == "unknown_model":  # A 404: the batch has expired.
-                    results = {}
-                    break
-                if failures > 8 or error.fault in ("auth", "credit"):
-                    fix = f"Then: hubbub resume {self._journal.path}"
-                    raise Pause(
-                        f"Cannot collect batch {batch}: {error}", fix, error.fault
-                    ) from None
+                code, why = str(error.fault), f"Cannot collect batch {batch}: {error}"
+                if code == "bad_request":  # Another key sent it, or it has expired.
+                    if not settings.batch_api:
+                        return {}
+                    fix += ". To give it up and ask again, resume with batch_api off."
+                    raise Pause(why, fix, "batch_lost") from None
+                if code in ("auth", "credit"):
+                    raise Pause(why, fix, code) from None
+                if monotonic() - heard > settings.retry_deadline_s + wait_s:
+                    raise Pause(why, fix, "model_unavailable") from None
             await asyncio.sleep(wait_s)
             wait_s = min(_LONGEST_POLL_S, wait_s * 1.5)
-        missing = BackendError("server", f"Batch {batch} has no result for this request.")
-        for id_ in ids:
-            self._results[id_].set_result(results.get(str(id_), missing))

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import monotonic, time
+from time import time
 from typing import NoReturn
 
 from hubbub.actors.wire import Key
 from hubbub.errors import HubbubError
 
 # How long a run goes on, with nothing in flight, for other agents to ask for approval too.
-_QUIET_S = 0.5
+_QUIET_LOOKS, _LOOK_S = 4, 0.1
 
 
 async def forever() -> NoReturn:
@@ -28,7 +28,7 @@ class Control:
         """Goes up with every new tick and record."""
         self.waiting: dict[Key, tuple[str, float]] = {}
         """What each call is waiting on, and since when."""
-        self._last_landed = 0.0
+        self._landed = 0
 
     def stop(self, error: HubbubError) -> None:
         """The first reason is the one that is reported."""
@@ -47,7 +47,7 @@ class Control:
             yield
         finally:
             self.flying -= 1
-            self._last_landed = monotonic()
+            self._landed += 1
 
     async def drain(self) -> None:
         while self.flying:
@@ -55,11 +55,12 @@ class Control:
 
     async def park(self, error: HubbubError) -> NoReturn:
         """Stop the run once everyone else has gone as far as they can."""
-        parked, progress = monotonic(), -1
-        while self.flying or monotonic() - max(parked, self._last_landed) < _QUIET_S:
-            if progress != self.progress:
-                parked, progress = monotonic(), self.progress
-            await asyncio.sleep(0.1)
+        # Counted in looks, not seconds: on a busy loop, time passes without anyone's having a turn.
+        quiet, before = 0, None
+        while quiet < _QUIET_LOOKS:
+            await asyncio.sleep(_LOOK_S)
+            now = self.progress, self._landed, len(self.waiting)
+            quiet, before = quiet + 1 if now == before and not self.flying else 0, now
         raise error
 
     def wait_on(self, key: Key, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from time import time
@@ -26,7 +27,7 @@ _TRIES = 3
 
 _ASKS = {
     "destructive": "is destructive",
-    "fork": "would repeat an effect in a fork",
+    "fork": "may repeat an effect of an earlier run",
     "unknown": "may or may not have happened",
 }
 
@@ -37,6 +38,7 @@ class Effects:
     ) -> None:
         self._settings, self._recorder = settings, recorder
         self._events, self._control = events, control
+        self._reruns: dict[int, bool] = {}
         self._slots = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
 
     async def use(self, use: ToolUse, perform: Perform) -> ToolOutcome:
@@ -77,29 +79,32 @@ class Effects:
         why = None
         if use.effect == "destructive" and not settings.allow_destructive:
             why = "destructive"
-        elif (
-            not settings.allow_fork_effects
-            and self._recorder.folder.episode(use.key.episode).plan.parent
-        ):
+        elif not settings.allow_fork_effects and self._is_rerun(use.key.episode):
             why = "fork"
         if why is None or await self._granted(call, why):
             return None
         return ToolOutcome(fault="denied", message=f"A person denied this call of {use.tool}.")
 
+    def _is_rerun(self, number: int) -> bool:
+        """Whether an episode is a fork, or a new attempt at one that has had effects."""
+        if number not in self._reruns:
+            folder = self._recorder.folder
+            episode = folder.episode(number)
+            effects = folder.query(
+                "SELECT 1 FROM episodes JOIN calls ON calls.episode = episodes.number"
+                " WHERE cell = ? AND attempt < ? AND kind = 'tool' AND purpose != 'read'"
+                " AND attempts LIMIT 1",
+                [episode.cell, episode.attempt],
+            )
+            self._reruns[number] = bool(episode.plan.parent or effects)
+        return self._reruns[number]
+
     async def _try(self, call: "_Call", perform: Perform, tries: int) -> ToolOutcome | None:
         """None means that the outcome is unknown."""
-        use, key = call.use, call.name("idempotency")[:32]
-        if use.effect != "read" and call.attempts:
-            safe = use.takes_key
-            if use.has_lookup and not safe:
-                await self._control.clear_to_fly()
-                found: ToolOutcome = await perform((key, True))
-                if found.fault is None:
-                    return found
-                safe = found.fault == "absent"
-            if (not safe or tries > _TRIES) and not await self._granted(call, "unknown"):
-                message = f"Whether {use.tool} took effect is unknown. It was not called again."
-                return ToolOutcome(fault="denied", message=message)
+        use = call.use
+        unknown = use.effect != "read" and call.attempts
+        if unknown and (settled := await self._settle_unknown(call, perform, tries)):
+            return settled
         async with self._slots:
             await self._control.clear_to_fly()
             self._control.wait_on(use.key, f"the tool {use.tool}")
@@ -108,34 +113,62 @@ class Effects:
                 if use.effect != "read":
                     await call.keep(None)
                 self._events.emit("tool_start", **call.where, attempt=call.attempts)
-                outcome: ToolOutcome = await perform((key, False))
+                outcome: ToolOutcome = await perform((call.idempotency_key, False))
                 if outcome.fault == "timeout" and use.effect != "read":
                     return None
                 await call.keep(outcome)
                 return outcome
 
+    async def _settle_unknown(
+        self, call: "_Call", perform: Perform, tries: int
+    ) -> ToolOutcome | None:
+        """The outcome of a write that may have happened, or None if it is to be made again."""
+        use, journal = call.use, self._recorder.journal
+        safe = use.takes_key
+        found: ToolOutcome | None = None
+        if use.has_lookup:
+            await self._control.clear_to_fly()
+            with self._control.flight():
+                found = await perform((call.idempotency_key, True))
+            safe |= found is not None and found.fault == "absent"
+        if found is None or found.fault is not None:
+            message = f"Whether {use.tool} took effect is unknown. It was not called again."
+            found = ToolOutcome(fault="denied", message=message)
+            if self._settings.read_only_tools:
+                found.degraded = True
+            elif safe and tries <= _TRIES:
+                found = found if self._decision(call, "unknown") == "denied" else None
+            elif await self._granted(call, "unknown"):
+                found = None
+        # A person who has not decided yet no longer needs to.
+        sql = "DELETE FROM approvals WHERE id = ? AND status = 'pending'"
+        journal.write(sql, [call.request_id("unknown")])
+        return found
+
+    def _decision(self, call: "_Call", why: str) -> str | None:
+        sql = "SELECT status FROM approvals WHERE id = ?"
+        rows = self._recorder.journal.query(sql, [call.request_id(why)])
+        return rows[0][0] if rows else None
+
     async def _granted(self, call: "_Call", why: str) -> bool:
         """A person's decision. Until there is one, the run pauses."""
-        use, journal = call.use, self._recorder.journal
-        # Every unknown outcome needs a decision of its own.
-        id_ = call.name(why, call.attempts, call.request)[:8]
+        if (status := self._decision(call, why)) in ("granted", "denied"):
+            return status == "granted"
+        use, journal, id_ = call.use, self._recorder.journal, call.request_id(why)
         journal.write(
             "INSERT OR IGNORE INTO approvals"
             " (id, episode, tick, agent, tool, arguments, why, asked)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             [id_, *use.key[:3], use.tool, json.dumps(use.arguments), why, time()],
         )
-        status = journal.query("SELECT status FROM approvals WHERE id = ?", [id_])[0][0]
-        if status == "pending":
-            self._control.wait_on(use.key, f"approval {id_}")
-            await self._control.park(
-                Pause(
-                    f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person.",
-                    f"Decide with `hubbub approve {journal.path}`, then resume.",
-                    "approval",
-                )
+        self._control.wait_on(use.key, f"approval {id_}")
+        await self._control.park(
+            Pause(
+                f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person.",
+                f"Decide with `hubbub approve {journal.path}`, then resume.",
+                "approval",
             )
-        return bool(status == "granted")
+        )
 
 
 class _Call:
@@ -144,11 +177,16 @@ class _Call:
         self.started, self.kept = time(), False
         self.where: dict[str, Any] = dict(zip(("episode", "tick", "agent"), use.key, strict=False))
         self.where |= {"tool": use.tool, "effect": use.effect}
+        self.idempotency_key = self.name("idempotency")[:32]
 
     def name(self, *purpose: object) -> str:
         """Unique to this run and call, and the same after a resume."""
         identity = (self._recorder.folder.manifest.id, tuple(self.use.key), purpose)
         return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    def request_id(self, why: str) -> str:
+        """Every unknown outcome needs a decision of its own."""
+        return self.name(why, self.attempts, self.request)[:12]
 
     async def keep(self, outcome: ToolOutcome | None) -> None:
         use = self.use
@@ -172,13 +210,20 @@ class _Call:
 
 
 def approve(
-    folder: str | PathLike[str], *, grant: list[str] | None = None, deny: list[str] | None = None
+    folder: str | PathLike[str],
+    *,
+    grant: str | Iterable[str] | None = None,
+    deny: str | Iterable[str] | None = None,
 ) -> list[dict[str, Any]]:
     """Grant or deny requests by id, and return those that are still pending.
 
     Granting a call whose outcome is unknown has it made again. Denying one tells the agent so.
     """
-    decisions = [(id_, "granted") for id_ in grant or ()] + [(id_, "denied") for id_ in deny or ()]
+    decisions = [
+        (id_, status)
+        for ids, status in ((grant, "granted"), (deny, "denied"))
+        for id_ in ([ids] if isinstance(ids, str) else ids or ())
+    ]
     with Journal(Path(folder)) if decisions else RunFolder(folder) as journal:
         pending = {item["id"]: item for item in journal.approvals() if item["status"] == "pending"}
         for id_, _ in decisions:

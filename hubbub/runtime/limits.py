@@ -1,52 +1,31 @@
-"""The limits of a whole run: concurrency, rates and the spending cap."""
+"""The spending cap, and the account of every attempt at a model."""
 
 import asyncio
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from time import time
-
-import anyio
 
 from hubbub.actors.wire import Key
 from hubbub.errors import BadInput, Pause
+from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
-from hubbub.runtime.settings import Settings
+from hubbub.runtime.settings import CUSTOM, Settings
 
-WINDOW_S = 60.0
+# Until a server has been seen to bill within the worst case, its calls in flight may hold only
+# this share of what is left.
+_UNPROVEN_SHARE = 0.1
+# How long a resumed run gets to ask again for the calls that are in a submitted batch.
+_CLAIM_S = 2.0
 
 
-class Window:
-    """At most `limit` in any minute. An entry is a time and an amount, which may be corrected."""
-
-    def __init__(self, limit: int, earlier: Sequence[tuple[float, int]]) -> None:
-        self._limit = limit
-        self._entries = deque([when, amount] for when, amount in earlier)
-        self._total: float = sum(amount for _, amount in earlier)
-        self._turn = anyio.Lock(fast_acquire=True)
-
-    async def take(self, amount: int) -> list[float]:
-        async with self._turn:
-            while True:
-                while self._entries and self._entries[0][0] < time() - WINDOW_S:
-                    self._total -= self._entries[0][1]
-                    self._entries.popleft()[1] = -1
-                # A request larger than the limit goes alone.
-                if self._total + amount <= self._limit or not self._entries:
-                    break
-                await anyio.sleep(min(0.25, self._entries[0][0] + WINDOW_S + 0.01 - time()))
-            entry = [time(), float(amount)]
-            self._entries.append(entry)
-            self._total += amount
-            return entry
-
-    def correct(self, entry: list[float], amount: int) -> None:
-        """The server counted the request at some time before now, so its minute starts now."""
-        if entry[1] >= 0:
-            self._total += amount - entry[1]
-            entry[:] = time(), amount
+def dollars(usd: float) -> str:
+    """Cents, or three significant digits of less than a dollar."""
+    if usd >= 1 or usd <= 0:
+        return f"${max(0, usd):,.2f}"
+    whole, _, fraction = f"{float(f'{usd:.3g}'):.10f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 @dataclass
@@ -57,60 +36,66 @@ class Ticket:
     model: str
     reserved_usd: float
     batch: bool = False
-    rates: list[list[float] | None] = field(default_factory=lambda: [None, None])
 
 
 class Ledger:
-    def __init__(self, journal: Journal, settings: Settings) -> None:
-        self._journal, self._budget_usd = journal, settings.budget_usd
+    def __init__(self, journal: Journal, settings: Settings, events: Events) -> None:
+        self._journal, self._budget_usd, self._events = journal, settings.budget_usd, events
         self.prices = Prices(settings.prices)
         usage = journal.usage()
         self.cost_usd: float = usage["cost_usd"]
         self.calls: int = usage["calls"]
-        self._held_usd: float = usage["unconfirmed_usd"]
-        """Reservations, open or never settled."""
-        self._open = journal.query("SELECT count(*) FROM ledger WHERE state = 'open'")[0][0]
+        self._unconfirmed_usd: float = usage["unconfirmed_usd"]
+        self._open: dict[int, Ticket] = {}
+        self._open_usd = 0.0
+        self._open_for: Counter[str] = Counter()
         self._settled = asyncio.Event()
-        recent = journal.query(
-            "SELECT started, input_tokens + output_tokens FROM ledger WHERE started > ? ORDER BY 1",
-            [time() - WINDOW_S],
+        self._unclaimed = journal.query("SELECT count(*) FROM ledger WHERE state = 'open'")[0][0]
+        seen = journal.query(
+            "SELECT model, max(cost_usd * (cost_usd > reserved_usd + 1e-9)) FROM ledger"
+            " WHERE state = 'answered' GROUP BY model"
         )
-        requests, tokens = settings.requests_per_minute, settings.tokens_per_minute
-        self._windows = (
-            Window(requests, [(row[0], 1) for row in recent]) if requests else None,
-            Window(tokens, [(row[0], row[1]) for row in recent]) if tokens else None,
-        )
+        self._surcharges: dict[str, float] = {model: usd for model, usd in seen}
+        """For each model that has answered, its dearest call that passed its worst case, or 0."""
+        self._priced: set[str] = set()
+        self._pricing = asyncio.Lock()
 
     def check_priced(self, model: str) -> None:
         if self._budget_usd is not None and not self.prices.known(model):
-            name = model.rpartition(":")[2] if model.startswith("custom:") else model
             raise BadInput(
                 f"A spending cap cannot be held on {model}, which has no known price.",
-                f"Give its USD per million tokens with --price {name}=INPUT,OUTPUT.",
+                "Give its USD per million tokens with "
+                f"--price {model.removeprefix(CUSTOM)}=INPUT,OUTPUT.",
                 "unpriced_model",
             )
 
-    async def pace(self, worst: Tokens) -> list[list[float] | None]:
-        """Wait for room in the minute's requests and tokens."""
-        requests, tokens = self._windows
-        of_tokens = await tokens.take(worst.input + worst.output) if tokens else None
-        return [await requests.take(1) if requests else None, of_tokens]
+    async def load_price(self, model: str) -> None:
+        if model not in self._priced:
+            async with self._pricing:
+                if model not in self._priced and not model.startswith(CUSTOM):
+                    await asyncio.to_thread(self.prices.known, model)  # The table loads slowly.
+            self.check_priced(model)
+            self._priced.add(model)
 
     async def room_for(self, model: str, worst: Tokens, *, batch: bool = False) -> float:
         """Wait until the worst case fits under the cap. `reserve` it before the next await."""
-        self.check_priced(model)
-        usd, budget = self.prices.ceiling(model, worst, batch=batch), self._budget_usd
-        while budget is not None and usd and self.cost_usd + self._held_usd + usd > budget:
-            if not self._open:
-                left = max(0, budget - self.cost_usd - self._held_usd)
-                raise Pause(
-                    f"The budget of ${budget:g} has ${left:.4f} "
-                    f"left, and the next call could cost ${usd:.4f}.",
-                    f"Go on with: hubbub resume {self._journal.path} --budget-usd MORE",
-                    "budget",
-                )
-            await self._settled.wait()
-        return usd
+        ceiling, patient = self.prices.ceiling(model, worst, batch=batch), True
+        while True:
+            usd = ceiling + self._surcharges.get(model, 0.0)
+            if self._budget_usd is None or not usd:
+                return usd
+            left = room = self._budget_usd - self.cost_usd - self._unconfirmed_usd
+            if model not in self._surcharges and self._open_for[model] and not batch:
+                room *= _UNPROVEN_SHARE
+            if self._open_usd + usd <= room:
+                return usd
+            if self._open:
+                await self._settled.wait()
+            elif self._unclaimed and patient:
+                patient = False
+                await asyncio.sleep(_CLAIM_S)
+            else:
+                raise self._spent(model, usd, left)
 
     def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
         sql = (
@@ -118,27 +103,33 @@ class Ledger:
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         )
         ticket = Ticket(self._journal.write(sql, [*key, model, time(), usd]), model, usd, batch)
-        self._held_usd += usd
-        self._open += 1
+        self._hold(ticket)
         return ticket
+
+    def claim(self, ticket: Ticket) -> None:
+        """Count on a reservation that an earlier command left in a batch to be settled."""
+        if ticket.id not in self._open:
+            self._unclaimed -= 1
+            self._unconfirmed_usd -= ticket.reserved_usd
+            self._hold(ticket)
 
     def settle(self, ticket: Ticket, tokens: Tokens | None, *, answered: bool = False) -> float:
         """Without `tokens` the attempt may have been billed, and its worst case stays charged."""
-        self._open -= 1
+        del self._open[ticket.id]
+        self._open_for[ticket.model] -= 1
+        self._open_usd = self._open_usd - ticket.reserved_usd if self._open else 0.0
         self._settled.set()
         self._settled = asyncio.Event()
         if tokens is None:
+            self._unconfirmed_usd += ticket.reserved_usd
             if not self._journal.broken:
                 self._journal.write("UPDATE ledger SET state = 'unknown' WHERE id = ?", [ticket.id])
             return 0.0
         usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
-        self._held_usd -= ticket.reserved_usd
         self.cost_usd += usd
-        self.calls += answered
-        amounts = 1, tokens.input + tokens.output
-        for window, entry, amount in zip(self._windows, ticket.rates, amounts, strict=True):
-            if window and entry:
-                window.correct(entry, amount)
+        if answered:
+            self.calls += 1
+            self._learn(ticket, usd)
         counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
         self._journal.write(
             "UPDATE ledger SET state = ?, input_tokens = ?, output_tokens = ?,"
@@ -146,3 +137,31 @@ class Ledger:
             ["answered" if answered else "failed", *counts, usd, ticket.id],
         )
         return usd
+
+    def _hold(self, ticket: Ticket) -> None:
+        self._open[ticket.id] = ticket
+        self._open_for[ticket.model] += 1
+        self._open_usd += ticket.reserved_usd
+
+    def _learn(self, ticket: Ticket, usd: float) -> None:
+        """A proxy may add to prompts, and a server may ignore `max_tokens`."""
+        before = self._surcharges.setdefault(ticket.model, 0.0)
+        if usd > ticket.reserved_usd + 1e-9:
+            self._surcharges[ticket.model] = max(before, usd)
+            if not before and self._budget_usd is not None:
+                message = (
+                    f"{ticket.model} billed {dollars(usd)} for a call whose worst case was "
+                    f"{dollars(ticket.reserved_usd)}. Later calls reserve that much more."
+                )
+                self._events.emit("log", level="warning", message=message)
+
+    def _spent(self, model: str, usd: float, left: float) -> Pause:
+        assert self._budget_usd is not None
+        unsure = self._unconfirmed_usd
+        return Pause(
+            f"The budget of {dollars(self._budget_usd)} has {dollars(left)} left, and the next "
+            f"call to {model} could cost up to {dollars(usd)}."
+            + (f" Calls that broke off hold {dollars(unsure)}." if unsure > 1e-9 else ""),
+            f"Go on with: hubbub resume {self._journal.path} --budget-usd MORE",
+            "budget",
+        )

@@ -35,7 +35,7 @@ def test_a_list_is_played_in_order_and_running_out_names_the_question():
     assert isinstance(model, Backend)
     with pytest.raises(BackendError, match=r"no answer left for 'ada'.*One more") as caught:
         ask(model, "One more", agent="ada")
-    assert caught.value.fault == "bad_request"
+    assert caught.value.fault == "unsupported"
 
 
 def test_each_agent_may_have_its_own_list():

@@ -1,0 +1,63 @@
+"""What an ask asks for, with the run's and the agent's defaults filled in."""
+
+import json
+from collections.abc import Callable
+from inspect import isawaitable
+from typing import Any
+
+from msgspec import Struct
+
+from hubbub.actors.context import tokens_in
+from hubbub.actors.failure import describe
+from hubbub.actors.forms import Complaint, Form
+from hubbub.actors.tool import Tool
+from hubbub.errors import BadInput
+
+
+class Question(Struct):
+    prompt: str
+    form: Form
+    check: Callable[[Any], Any] | None
+    context: str | None
+    context_tokens: int
+    max_tokens: int
+    timeout_s: float | None
+    temperature: float | None
+    effort: str | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
+            raise _refused("max_tokens", self.max_tokens, "a whole number above 0")
+        if not isinstance(self.context_tokens, int) or self.context_tokens < 1:
+            raise _refused("context_tokens", self.context_tokens, "a whole number above 0")
+        if self.timeout_s is not None and not self.timeout_s > 0:
+            raise _refused("timeout_s", self.timeout_s, "a number of seconds above 0")
+        if self.temperature is not None and not 0 <= self.temperature <= 2:
+            raise _refused("temperature", self.temperature, "a number from 0 to 2")
+
+    def fixed_tokens(self, system: str, tools: dict[str, Tool]) -> int:
+        """The part of every request that is never trimmed."""
+        specs = [[tool.spec.description, tool.spec.parameters] for tool in tools.values()]
+        shapes = json.dumps([self.form.schema, specs])
+        return tokens_in(system) + tokens_in(shapes) + tokens_in(self.prompt)
+
+    async def apply_check(self, value: object) -> None:
+        """Raise the check's complaint, if it has one."""
+        if self.check is None:
+            return
+        try:
+            verdict = self.check(value)
+            verdict = await verdict if isawaitable(verdict) else verdict
+        except BadInput:
+            raise
+        except (ValueError, AssertionError) as error:
+            verdict = describe(error, trace=False).message or False
+        if isinstance(verdict, str):
+            if verdict:
+                raise Complaint(verdict)
+        elif verdict is not None and not verdict:
+            raise Complaint("It did not pass the check.")
+
+
+def _refused(name: str, value: object, wanted: str) -> BadInput:
+    return BadInput(f"An ask's {name} cannot be {value!r}.", f"Give {wanted}.")

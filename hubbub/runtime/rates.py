@@ -1,0 +1,82 @@
+"""Requests and tokens a minute, for a whole run."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from time import monotonic, time
+
+import anyio
+
+from hubbub.journal.writer import Journal
+from hubbub.runtime.settings import Settings
+
+WINDOW_S = 60.0
+_LOOK_S = 0.05
+
+
+@dataclass
+class Load:
+    """What one attempt may use until it has ended, and from then on what it did use."""
+
+    requests: int
+    tokens: int
+
+
+class _Window:
+    """At most `limit` of one of a load's measures, in any minute.
+
+    The server counts a request at some moment between its sending and its end. So a request
+    counts here while it is under way, and for a whole minute after.
+    """
+
+    def __init__(self, measure: str, limit: int, earlier: Iterable[tuple[float, int]]) -> None:
+        self._measure, self._limit = measure, limit
+        self._ended = deque(earlier)
+        self._total = sum(amount for _, amount in self._ended)
+        self._queue = anyio.Lock(fast_acquire=True)
+
+    @asynccontextmanager
+    async def hold(self, load: Load) -> AsyncIterator[None]:
+        held = getattr(load, self._measure)
+        async with self._queue:
+            # A request that is larger than the limit goes alone.
+            while self._counted() and self._total + held > self._limit:
+                await anyio.sleep(_LOOK_S)
+            self._total += held
+        try:
+            yield
+        finally:
+            used = getattr(load, self._measure)
+            self._total += used - held
+            self._ended.append((monotonic(), used))
+
+    def _counted(self) -> int:
+        while self._ended and self._ended[0][0] < monotonic() - WINDOW_S:
+            self._total -= self._ended.popleft()[1]
+        return self._total
+
+
+class Rates:
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self._windows: list[_Window] = []
+        limits = {"tokens": settings.tokens_per_minute, "requests": settings.requests_per_minute}
+        for measure, limit in limits.items():
+            if limit is None:
+                continue
+            # The server has not forgotten the last minute of the command before this one.
+            rows = journal.query(
+                "SELECT started, 1 AS requests, input_tokens + output_tokens AS tokens FROM ledger"
+                " WHERE started > ? AND batch IS NULL ORDER BY started",
+                [time() - WINDOW_S],
+            )
+            earlier = [(monotonic() - max(0, time() - row[0]), row[measure]) for row in rows]
+            self._windows.append(_Window(measure, limit, earlier))
+
+    @asynccontextmanager
+    async def hold(self, load: Load) -> AsyncIterator[None]:
+        """Wait for room. Before leaving, set `load` to what was used, if that is known."""
+        async with AsyncExitStack() as held:
+            for window in self._windows:
+                await held.enter_async_context(window.hold(load))
+            yield
