@@ -122,7 +122,7 @@ class Lake(Arbiter):
             self.totals[name] += tons
         threshold, taken = self.stock // 2 // len(caught), sum(caught.values())
         overusing = sum(tons > threshold for tons in wanted.values())
-        tick.record(month=self.month, stock=self.stock, catch=taken, overusing=overusing)
+        tick.record(stock=self.stock, catch=taken, overusing=overusing, month=self.month)
         tick.publish("lake", {"month": self.month, "tons caught": caught})
         left = self.stock - taken
         self.stock = min(CAPACITY, 2 * left)

@@ -69,6 +69,8 @@ def _outcomes(result: SweepResult) -> Figure | None:
                 means = _band(axes, xs, [it["means"][measure] for it in curve], colour)
                 axes.plot(xs, means, "o-", color=colour, markersize=3)
             axes.set_xlabel(label(key))
+            if len(xs) <= 8:
+                axes.set_xticks(xs)
         _legend(figure, list(curves))
         return figure
     shown = conditions[:_DOTS]
@@ -128,8 +130,8 @@ def _metrics(result: SweepResult, series: "Series") -> Figure | None:
     for name, axes in panels.items():
         seen = [values for ticks in series[name].values() for values in ticks.values()]
         least, most = min(map(min, seen)), max(map(max, seen))
-        share = {value for values in seen for value in values[:_POINTS]} == {0, 1}
-        estimate = intervals.of_share if share and (least, most) == (0, 1) else intervals.of_mean
+        share = least < most and all(value in (0, 1) for values in seen for value in values)
+        estimate = intervals.of_share if share else intervals.of_mean
         for colour, it in zip(_COLOURS, shown, strict=False):
             own = series[name].get(it["name"], {})
             ticks = sorted(own)[:: math.ceil(len(own) / _POINTS) or 1]
