@@ -105,6 +105,7 @@ class Stepper:
                     turn._out = letters[mark:]
                     del letters[mark:]
                     block.steps.append(Step(turn, decision, block, mark, turn._out))
+                    self._queue.append(block.steps[-1])
                     decisions[seat.name] = None  # Keeps its place in the order.
                     continue
                 else:
@@ -119,9 +120,7 @@ class Stepper:
                 turn._end_span(failed=False)
         if trail is not None:
             trail("")
-        if block.steps:
-            block.unfinished = len(block.steps)
-            self._queue.extend(block.steps)
+        block.unfinished = len(block.steps)
         return block
 
     async def _work(self, seal: Callable[[Block], None]) -> None:
