@@ -27,6 +27,8 @@ class Post:
     timeout_ticks: int | None
     retries: int
     revises: bool
+    converts: bool
+    """Whether the member turns a task into `accepts` itself, and so is sent it as it came."""
 
 
 class Member:
@@ -74,7 +76,8 @@ class Member:
         for schema in (accepts, returns):
             adapter_of(schema)
         description = agent.description if description is None else description
-        terms = accepts, returns, timeout_ticks, count(retries, "retries", 0), revises
+        converts = isinstance(agent, Answerer) and accepts is agent.accepts
+        terms = accepts, returns, timeout_ticks, count(retries, "retries", 0), revises, converts
         self._agent, self._post = agent, Post("", description, *terms)
         self._chain: list[Member] = [self] if enabled else []
         """Those who may get its work, in order. It is empty if all are switched off."""

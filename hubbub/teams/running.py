@@ -97,7 +97,6 @@ def parameters(tasks: list[Any], single: bool, home: str) -> dict[str, Any]:
     if codec.shapes:
         fix = f"Pass JSON data, or models or dataclasses of one class. {_USE_WORLD}"
         raise BadInput("The tasks mix classes, or hold them inside lists and dicts.", fix)
-    # A list, because a parameter that is text would be read as JSON if it looked like it.
     return params | {"tasks": tasks, "single": single}
 
 

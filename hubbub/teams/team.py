@@ -116,6 +116,7 @@ class Team(Answerer):
         *,
         tasks: Iterable[Any] | None = None,
         seed: int = 0,
+        ticks: int | None = None,
         out: "PathName | None" = None,
         **options: "Unpack[Options]",
     ) -> "Result":
@@ -123,7 +124,7 @@ class Team(Answerer):
         from hubbub.runtime.runs import run
 
         params = running.parameters(*running.listed(task, tasks), self._home)
-        return run(self.scenario, params, seed=seed, out=out, **options)
+        return run(self.scenario, params, seed=seed, ticks=ticks, out=out, **options)
 
     async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         """The next assignments, or the answer. Called for a new job, and whenever one is ready."""
@@ -165,6 +166,8 @@ class Team(Answerer):
                 key: Any = message.sender, message.task_id
                 if key in underway and _answers(message, underway[key]):
                     self._settle(underway.pop(key), message, turn)
+                if message.kind is Kind.TASK:
+                    turn.reply(message, "A team takes no tasks from its members.", Kind.ERROR)
             elif message.kind in (Kind.TASK, Kind.REVISE):
                 self._take(message, turn)
         for assignment in underway.values():
@@ -212,6 +215,7 @@ class Team(Answerer):
         post, faults = self._post_of(assignment), assignment.faults
         try:
             payload, kind = conform(assignment.task, post.accepts, "task"), Kind.TASK
+            payload = assignment.task if post.converts else payload
             if assignment.draft is not None and post.revises:
                 payload, kind = replace(assignment.draft, task=payload), Kind.REVISE
             metadata = {"attempt": len(faults) + 1, "error": faults[-1]} if faults else None

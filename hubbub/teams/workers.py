@@ -3,9 +3,9 @@
 import asyncio
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
 from pydantic import Field
 
@@ -203,7 +203,7 @@ def _hint(function: Callable[..., Any], name: str) -> Any:
     with suppress(NameError, TypeError, BadInput):
         hint = get_type_hints(function, include_extras=True).get(name)
         adapter_of(hint)
-        return hint
+        return None if (get_origin(hint) or hint) is Iterable else hint  # It is checked lazily.
     return None
 
 

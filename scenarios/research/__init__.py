@@ -53,7 +53,7 @@ def research(
     ] = 40_000,
     timeout_s: Annotated[float, Field(gt=0, le=120, description="For each request.")] = 20,
 ) -> World:
-    """A planner, query agents, an analyst and a writer answer a question, with checked citations."""
+    """A team answers a question from your databases, endpoints and files, with citations."""
     is_sample = sources is None and question == sample.QUESTION
     listed = named(sources or sample.SOURCES)
     if (share := max_characters // len(listed)) < 1000:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from hubbub import Agent, Message, ModelError, Turn
+from hubbub import Agent, InvalidAnswer, Message, ModelError, Turn
 from hubbub.scenarios.research import sample, tools
 from hubbub.scenarios.research.evidence import Analysis, Consulted, Dossier, Evidence, new_figures
 from hubbub.scenarios.research.report import Sentence, report, verified
@@ -76,7 +76,10 @@ class Query(Agent):
     async def on_task(self, message: Message, turn: Turn) -> None:
         question, found = message.payload, Consulted()
         if self.source.kind in _HOW:
-            await self.inquire(question, found, turn)
+            try:
+                await self.inquire(question, found, turn)
+            except InvalidAnswer:  # What the first requests brought still stands.
+                found.notes.append("The model wrote no valid request.")
         else:
             self.keep(None, await self.fetch("", question, self.max_characters, turn), found)
         turn.reply(message, found)
@@ -204,13 +207,19 @@ class Writer(Agent):
 
         sentences = [Sentence(text=it["text"], claims=[n]) for n, it in claims.items()]
         note = None
+
+        def by_rule() -> Summary:
+            nonlocal note
+            note = "No model was used: fixed rules read the sample, and these are their claims."
+            return Summary(sentences=sentences[:12])
+
         if claims:
             lines = [
                 _line(claim=n, text=it["text"], source=it["source"]) for n, it in claims.items()
             ]
             lines += [_line(conflict=it.about, claims=it.claims) for it in conflicts]
             prompt = f"The question: {dossier.question}\n\n" + "\n".join(lines)
-            options = _options(True, lambda: Summary(sentences=sentences[:12]))
+            options = _options(True, by_rule)
             try:
                 sentences = (await turn.ask(prompt, Summary, check=is_founded, **options)).sentences
             except ModelError:

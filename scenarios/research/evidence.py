@@ -52,7 +52,7 @@ class Dossier:
         return [item for source in self.sources.values() for item in source.evidence]
 
     def fault_in(self, claim: Claim) -> str | None:
-        """Why a claim is not borne out: its quote, and every figure in it, must be in its source."""
+        """None if the claim's quote is in its source, and its figures in that quote."""
         if not 1 <= claim.evidence <= len(self.evidence):
             return f"There is no evidence {claim.evidence}."
         cited = self.evidence[claim.evidence - 1]

@@ -38,7 +38,7 @@ def analyse(evidence: list[Evidence]) -> Analysis:
         values = {}
         for number, item in enumerate(evidence, 1):
             if found := re.search(pattern, item.text, re.IGNORECASE):
-                text = f"{fact} was {found[1]}, according to {item.source}."
+                text = f"{fact} was {found[1]}."
                 claims.append(Claim(text=text, evidence=number, quote=found[0]))
                 values[len(claims)] = found[1].replace(",", "")
         if len(set(values.values())) > 1:

@@ -22,6 +22,7 @@ _SECRET_NAME = re.compile(
     r"|(^|[_.-])(key|pwd|pass|sig|auth|authorization|jwt|appid)$",
     re.IGNORECASE,
 )
+_WEB = re.compile(r"https?://(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?([/?#]|$)", re.IGNORECASE)
 _FROM_ENV = "Leave it out, and name its environment variable in password_env, token_env or url_env."
 
 
@@ -73,8 +74,8 @@ class Source(BaseModel):
             raise ValueError(
                 f"A URL with a password or token would be kept in the run. {_FROM_ENV}"
             )
-        if on_web and not (re.match(r"https?://[^/?#\s]", self.url, re.IGNORECASE)):
-            raise ValueError(f"A {self.kind} source's url starts with http:// or https://")
+        if on_web and not _WEB.match(self.url):
+            raise ValueError(f"A {self.kind} source's url is http:// or https://, and a host")
         if self.kind == "sql" and self.url and not re.match(rf"[\w+]+://|{SAMPLE}", self.url):
             raise ValueError("A database's url is SQLAlchemy's, such as sqlite:///shop.db")
         if self.kind == "search" and QUERY not in urlsplit(self.url).query:

@@ -105,7 +105,8 @@ def _restrain(connection: Connection, timeout_s: float) -> None:
     # This query also fixes the transaction's mode. A superuser could read the server's files.
     connection.exec_driver_sql(
         "SELECT set_config('row_security', 'off', true), set_config('role', rolname, true)"
-        " FROM pg_roles WHERE rolname = 'pg_read_all_data' AND current_setting('is_superuser')::bool"
+        " FROM pg_roles WHERE rolname = 'pg_read_all_data'"
+        " AND current_setting('is_superuser')::bool"
     )
 
 

@@ -71,7 +71,7 @@ def run_query(
 async def fetch(
     source: Source, request: str, question: str, max_characters: int, timeout_s: float
 ) -> Fetched:
-    """A document, a page, or an endpoint's answer. Of a long one, the parts nearest the question."""
+    """The text of a document, page or endpoint: if it is long, the parts nearest the question."""
     with _guarded(source) as fetched:
         name, data = await _load(source, request, timeout_s)
         document = await read(name, data)

@@ -1,7 +1,9 @@
 """What each pattern promises its user."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 
 import pytest
 from pydantic import BaseModel
@@ -60,6 +62,16 @@ def test_a_stage_that_breaks_its_schema_is_named_and_ends_only_that_task():
         {"result": 3, "error": None},
     ]
     assert (result.reason, result.failures) == ("1 of 2 tasks failed", 1)
+
+
+def test_a_function_gets_its_annotated_type_even_if_no_message_could_carry_it():
+    def parts(day: date) -> Iterable[int]:
+        return [day.day, day.day, day.month]
+
+    def total(numbers: set[int]):
+        return sum(numbers)
+
+    assert answer(Pipeline([Pipeline([parts]), total]), "2025-03-04")["result"] == 7
 
 
 def test_a_stage_that_is_switched_off_is_skipped():
