@@ -97,8 +97,11 @@ def keep_copy(code: Code, folder: Path) -> Code:
     return code.model_copy(update={"copied_to": place})
 
 
-def find_again(code: Code, folder: Path) -> Function:
-    """The user's file as it is now; if it is gone, the folder's copy."""
+def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
+    """The user's file as it is now; if it is gone, the folder's copy.
+
+    An intervention is `joining` a scenario, and uses the modules that are loaded for that.
+    """
     if not is_findable(code):
         # A notebook's cell may have been mended and run again.
         now = getattr(sys.modules.get(code.module), code.function, None)
@@ -119,9 +122,9 @@ def find_again(code: Code, folder: Path) -> Function:
         if changed and code.module.startswith("hubbub.scenarios.") and copy.is_file():
             module = load_file(copy)
     elif (path := Path(code.root, code.file)).is_file():
-        module = load_file(path, code.module)
+        module = load_file(path, code.module, joining=joining)
     elif copy.is_file():
-        module = load_file(copy, code.module)
+        module = load_file(copy, code.module, joining=joining)
     else:
         raise BadInput(f"Neither {path} nor {copy} exists.", "Restore one.", "code_missing")
     return attribute(module, code.function)
@@ -147,7 +150,7 @@ def import_module(name: str) -> ModuleType:
         raise user_error(f"Importing {name}", error) from None
 
 
-def load_file(path: Path, name: str = "") -> ModuleType:
+def load_file(path: Path, name: str = "", *, joining: bool = False) -> ModuleType:
     """Import a file, again only if it or a neighbour has changed."""
     path = path.absolute()
     if not path.is_file():
@@ -166,7 +169,7 @@ def load_file(path: Path, name: str = "") -> ModuleType:
                 os.path.relpath(path),
             ):
                 return module
-    _unload(path, root)
+    _unload(path, {} if joining else _hashes(root, [*reachable(root, path)]))
     if not in_package:
         name = _free_name(path)
     add_root(root)
@@ -223,12 +226,15 @@ def _source(path: Path) -> str | bytes:
     return decode(data)
 
 
-def _unload(path: Path, root: Path) -> None:
-    """Forget a changed file's neighbours, and another folder's that would hide this one's."""
+def _unload(path: Path, needed: dict[str, str]) -> None:
+    """Forget a changed file's neighbours, and another folder's that would hide those `needed`."""
     for other, (module, hashes) in list(_loaded.items()):
-        tops = {name.split("/")[0] for name in hashes}
         elsewhere = other.parent != path.parent
-        if other == path or (elsewhere and any((root / top).exists() for top in tops)):
+        in_the_way = any(
+            hashes[name] != needed[name] or name == path.name or not other.exists()
+            for name in hashes.keys() & needed.keys()
+        )
+        if other == path or (elsewhere and in_the_way):
             old_root = other.parents[module.__name__.count(".")]
             for name, file in _imported_from(old_root).items():
                 if name != "__main__" and file.relative_to(old_root).as_posix() in hashes:

@@ -9,6 +9,7 @@ from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
+_roots: set[str] = set()
 _kept_roots: set[str] = set()
 
 
@@ -32,14 +33,17 @@ def reachable(root: Path, path: Path) -> set[Path]:
 
 
 def add_root(root: Path) -> None:
-    """Last on the path, so that a user's queue.py cannot hide Python's."""
+    """After the libraries, so that a user's queue.py cannot hide Python's; before older roots."""
     if any(p.name == "source" and (p.parent / "journal.db").exists() for p in (root, root.parent)):
         _kept_roots.add(os.path.join(root, ""))
         sys.path_importer_cache.pop(str(root), None)
         if _kept_finder not in sys.path_hooks:
             sys.path_hooks.insert(0, _kept_finder)
-    if str(root) not in sys.path:
-        sys.path.append(str(root))
+    if str(root) in sys.path and str(root) not in _roots:
+        return
+    older = [entry for entry in sys.path if entry in _roots and entry != str(root)]
+    _roots.add(str(root))
+    sys.path[:] = [*(entry for entry in sys.path if entry not in _roots), str(root), *older]
 
 
 class _Uncached(SourceFileLoader):

@@ -6,6 +6,7 @@ from typing import Any
 from hubbub.actors.chair import Intervention
 from hubbub.journal.manifest import Code, Plan, Segment
 from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.writer import Journal
 from hubbub.runtime.code import Function, find_again, is_findable
 from hubbub.runtime.production import Production
 from hubbub.runtime.scenarios import ScenarioLike, find_function, find_scenario
@@ -46,7 +47,7 @@ def functions_of(
 
     def find(place: int, code: Code) -> Function:
         known = None if is_findable(code) else _inner.get((folder.manifest.id, place))
-        return known or find_again(code, folder.path)
+        return known or find_again(code, folder.path, joining=place > 0)
 
     function = find_scenario(scenario).function if scenario else find(0, plan.code)
     planned = [(s.first_tick, s.intervention) for s in plan.segments if s.intervention]
@@ -57,8 +58,12 @@ def functions_of(
     return function, hooks
 
 
-def resegmented(folder: RunFolder, episode: Episode, config: Config) -> list[Segment]:
-    """Other models hold from the first tick that is not kept, if its records stay good."""
+def resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segment]:
+    """Other models hold from the first tick that is not kept, if its records stay good.
+
+    Otherwise they hold from the tick after the last record. But a dry run never pays: it drops the
+    replies of a tick that was cut short, unless that would forget what a tool has done.
+    """
     segments = episode.plan.segments
     last = segments[-1]
     wanted = config.segment(last.first_tick, last.seed, last.intervention)
@@ -66,8 +71,12 @@ def resegmented(folder: RunFolder, episode: Episode, config: Config) -> list[Seg
         return segments
     first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
     same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
+    cut_short, where = "FROM calls WHERE episode = ? AND tick >= ?", [episode.number, first]
+    effects = f"SELECT 1 {cut_short} AND kind = 'tool' AND purpose != 'read'"
+    if wanted.model in ("offline", "random") and not journal.query(effects, where):
+        journal.write(f"DELETE {cut_short}", where)
     if not same_calls or last.asking != wanted.asking:
-        called = folder.query("SELECT max(tick) FROM calls WHERE episode = ?", [episode.number])
+        called = journal.query("SELECT max(tick) FROM calls WHERE episode = ?", [episode.number])
         first = first if called[0][0] is None else max(first, called[0][0] + 1)
     if first == last.first_tick:
         return [*segments[:-1], wanted]

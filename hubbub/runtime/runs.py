@@ -160,12 +160,12 @@ async def _resume(path: Path, production: Production, config: Config) -> Result:
                     journal.replan(episode.number, episode.plan)
                     journal.revise(settings=manifest.settings, **mirrored(episode.plan))
 
-        extent = journal.query(_EXTENT)
         try:
             _adopt(journal, episode, production, config)
             await journal.durable()
         except Pause as error:
             return result_of(journal, episode, status="paused", error=error.to_dict())
+        extent = journal.query(_EXTENT)
         try:
             result = await _perform(journal, config, production)
         except BadInput:

@@ -29,7 +29,7 @@ async def usable_nodes() -> list[dict[str, Any]]:
 
         try:
             return "Hubbub " + importlib.metadata.version("hubbub")
-        except ImportError:
+        except (ImportError, LookupError, TypeError):  # None at all, or half of one.
             return "no Hubbub"
 
     found = await asyncio.gather(*(_on_node(node, installed) for node in nodes))

@@ -1,0 +1,105 @@
+"""Deaths on a private Ray. The chaos test adds those at random moments."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.chaos import Driver, is_running, until
+
+import hubbub
+
+
+def test_a_world_outlives_a_host_and_its_arbiter_and_a_killer_is_named(
+    world, traps, calm_offline, eager_checkpoints, log, capsys
+):
+    world.write_text(
+        world.read_text().replace("tick.show(", "print('day', tick.number), tick.show(")
+    )
+    (traps / "arbiter-2").write_text("die once")
+    (traps / "porter-3").write_text("die")
+    (traps / "guest-5-7").write_text("die")
+
+    first = hubbub.run(world, {"traps": str(traps)}, hosts=1, out="run", on_event=log)
+    assert (first.error.code, first.ticks) == ("crash_loop", 3)
+    assert first.error.message.startswith("porter kills its host")
+    assert log.about("Lost the arbiter") and log.about("from the checkpoint at tick 2")
+    assert capsys.readouterr().out.startswith("day 0\nday 1\nday 2\nday 3\n")
+
+    (traps / "porter-3").unlink()
+    second = hubbub.resume("run")
+    assert (second.error.message.split()[0], second.ticks) == ("guest-5", 7)
+
+    (traps / "guest-5-7").unlink()
+    assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
+
+
+def test_an_agent_that_blocks_its_host_is_named_and_ended(world, traps, calm_offline):
+    """The porter also holds a lock from the start, so its host has to build the world itself."""
+    (traps / "porter-3").write_text("block once")
+    params = {"traps": str(traps), "locked": True}
+
+    result = hubbub.run(world, params, hosts=1, tick_deadline_s=3, out="run")
+
+    assert (result.error.code, result.error.message.split()[0]) == ("tick_deadline", "porter")
+    until(lambda: not Path("/proc", (traps / "sprung").read_text()).exists())
+    assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
+
+
+@pytest.fixture
+def apart(tmp_path):
+    """An environment with a home and a temp folder that must both stay empty."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as temp:
+        (home := tmp_path / "home").mkdir()
+        plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        yield plain | {"HOME": str(home), "TMPDIR": temp}
+        until(lambda: not os.listdir(temp), 30)
+        assert os.listdir(home) == []
+
+
+def test_a_run_outlives_ray_and_a_killed_driver_leaves_nothing(world, traps, calm_offline, apart):
+    (traps / "porter-3").write_text("block once")
+    (traps / "porter-6").write_text("block once")
+    command = "run", world, "-p", f"traps={traps}", "--hosts", 1, "--out", "run"
+    with Driver(*command, env=apart) as driver:
+        driver.wait_for(lambda: not (traps / "porter-3").exists())
+        everyone = driver.family()
+        driver.family("gcs_server")[0].kill()
+        driver.wait_for(lambda: not (traps / "porter-6").exists())
+        everyone += driver.family()
+
+    until(lambda: not any(map(is_running, everyone)), 30)
+    assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
+
+
+def test_ctrl_c_while_ray_starts_pauses_and_leaves_nothing(world, calm_offline, apart):
+    with Driver("run", world, "--out", "run", env=apart) as driver:
+        driver.wait_for(lambda: driver.family("gcs_server"))
+        everyone = driver.family()
+        os.killpg(driver.pid, signal.SIGINT)
+        code, result = driver.result()
+
+    assert (code, result["status"], "Traceback" in driver.stderr) == (130, "paused", False)
+    assert not any(map(is_running, everyone))
+    assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
+
+
+def test_a_private_ray_talks_to_loopback_only(world, apart):
+    walled = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    traced = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o"]
+    if not shutil.which("unshare") or subprocess.run([*walled, *traced, "log", "true"]).returncode:
+        pytest.skip("This needs strace, and the right to make a network namespace.")
+    script = "import ray, hubbub; print(hubbub.run('bazaar.py', ticks=2, hosts=1).status)"
+
+    command = [*walled, *traced, "log", sys.executable, "-c", script]
+    done = subprocess.run(command, env=apart, capture_output=True, text=True, timeout=240)
+
+    assert (done.stdout, done.stderr) == ("finished\n", "")
+    lines = [line for line in Path("log").read_text().splitlines() if "AF_INET" in line]
+    elsewhere = [line for line in lines if not re.search(r'"((::ffff:)?127\.0\.0\.1|::1)"', line)]
+    assert lines and elsewhere == []
