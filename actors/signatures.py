@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from hubbub.errors import BadInput
 
-_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=False)
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
 # Without an annotation, a parameter has the type of its default if that is one of these.
 _GUESSED = (bool, int, float, str, list, tuple, dict)
 

@@ -10,7 +10,7 @@ from hubbub.cli import common
 
 _WHY = {
     "destructive": "It is destructive.",
-    "fork": "It would repeat an effect in a fork.",
+    "fork": "It may repeat an effect of the run that this one was forked from or tries again.",
     "unknown": "It may have happened already. Find out first: granting it calls the tool again.",
 }
 
@@ -42,8 +42,8 @@ def _show(
         who = common.safe(f"{item['agent']}, at tick {item['tick']}, would call", line=True)
         output.say((item["id"], "bold yellow"), f"  {who} ", (item["tool"], "bold"))
         # Never cut short: a person has to see all that they approve.
-        output.say(f"          {json.dumps(item['arguments'], ensure_ascii=False)}")
-        output.say((f"          {_WHY.get(item['why'], item['why'])}", "dim"))
+        output.say(f"  {json.dumps(item['arguments'], ensure_ascii=False)}")
+        output.say((f"  {_WHY.get(item['why'], item['why'])}", "dim"))
     if pending:
         output.say("Decide with: ", (f"hubbub approve {path} --grant ID", "cyan"), " or --deny ID")
     elif any(decided.values()):

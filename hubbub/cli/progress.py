@@ -81,7 +81,8 @@ class Progress:
             self._state = event
             if any(wait["on"] == "a person" for wait in event.get("waiting", ())):
                 self._clear()
-            if not self._on_terminal and monotonic() - self._printed > _PLAIN_EVERY_S:
+            due = not self._on_terminal and monotonic() - self._printed > _PLAIN_EVERY_S
+            if due and self._is_under_way:
                 self._printed = monotonic()
                 self._log.info(self._line())
         elif event["type"] == "status" and event.get("status") == "running":

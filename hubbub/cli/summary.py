@@ -40,12 +40,16 @@ def report_replay(result: "Result", output: Output) -> int:
         _rows(output, "Digest", [result.digest or "none yet"])
         if result.failures:
             _rows(output, "Failures", [f"{result.failures:,}, as in the run"], "red")
+        if result.status != "finished":
+            _rows(output, "Status", [f"The run itself {result.status} there."], "yellow")
 
     document = result.to_dict()
-    output.result(document, show if result.digest or not result.error else lambda: None)
-    if result.error:
+    if result.error and result.digest is None:
+        output.result(document, lambda: None)
         output.explain(result.error, paused=result.status == "paused")
-    return exit_code(document)
+        return exit_code(document)
+    output.result(document, show)
+    return exit_code(document | {"error": None})
 
 
 def report_many(results: "list[Result]", path: str, output: Output) -> int:

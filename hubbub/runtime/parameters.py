@@ -4,7 +4,6 @@ import ast
 import copy
 import csv
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
@@ -15,7 +14,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_json
 
 from hubbub.actors.signatures import model_of, values_of
 from hubbub.errors import BadInput
@@ -71,7 +70,7 @@ class Parameters:
         described = {}
         for name, field in self._fields.items():
             default = None if field.is_required() else field.get_default(call_default_factory=True)
-            shown = TypeAdapter(object).dump_json(default, fallback=repr)
+            shown = to_json(default, fallback=repr, inf_nan_mode="strings")
             described[name] = {
                 "type": _in_words(field.annotation),
                 "required": field.is_required(),
@@ -122,7 +121,7 @@ class Parameters:
             for item in error.errors():
                 if item["type"] in ("int_type", "float_type") and isinstance(item["input"], bool):
                     name = str(item["loc"][0])
-                    raise self._wrong(name, given[name], "Give a number.") from None
+                    raise self._wrong(name, given[name], _fix(item)) from None
 
     def _wrong(self, name: str, value: object, fix: str) -> BadInput:
         shown = _SECRET.sub(lambda m: f"{m[1]}***" if m[1] else "***@", repr(value)[:2000])
@@ -139,14 +138,12 @@ def _as_data(valid: BaseModel, key: str) -> Any:
         raise TypeError
     [data] = valid.model_dump(mode="json", by_alias=True, include={key}, warnings=False).values()
     json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError
     return sorted(data, key=repr) if isinstance(value, Set) else data
 
 
 def _fix(item: ErrorDetails) -> str:
     said = item["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
-    if item["type"] in ("int_parsing", "int_from_float", "int_type"):
+    if item["type"] in ("int_parsing", "int_parsing_size", "int_from_float", "int_type"):
         said = "Give a whole number, such as 1000"
     elif item["type"] in ("float_parsing", "float_type"):
         said = "Give a number, such as 0.5"
@@ -207,7 +204,8 @@ def _from_text(text: str, hint: Any) -> Any:
         untyped = any(get_args(member)[:1] in ((), (Any,)) for member in _members(hint)
                       if (get_origin(member) or member) in _LISTS)  # fmt: skip
         lists = [] if items is None else [typed] if untyped else [items, typed]
-        lists = [data] if isinstance(data, list) else lists
+        if isinstance(data, list):  # Only bare numbers may also be text, as in `[1,2]`.
+            lists = [data, *lists] if all(type(item) in (int, float) for item in data) else [data]
         readings = [*lists, *readings] if options <= _LISTS | {type(None)} else readings + lists
     if type(None) in options and text.strip().lower() in ("none", "null", ""):
         readings.insert(0 if options & _LISTS else len(readings), None)

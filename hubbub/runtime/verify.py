@@ -148,7 +148,7 @@ class _Bench:
         width = min(4, os.cpu_count() or 1)
         for start in range(0, len(trials), width):
             group = trials[start : start + width]
-            self._tell(f"Trying {' and '.join(trial.name for trial in group)}.")
+            self._tell(f"Playing: {'; '.join(trial.name for trial in group)}.")
             with ExitStack() as exits:
                 for process in [self._start(trial, exits) for trial in group]:
                     process.wait()
