@@ -46,7 +46,7 @@ _RESERVED = {
 
 
 class AgentSdk:
-    """`timeout_s` is the longest wait for a reply to begin, and `processes` the size of the pool."""
+    """`timeout_s` is the longest wait for a reply to begin; `processes` is the pool's size."""
 
     def __init__(
         self, model: str, access: Access, *, timeout_s: float = 240, processes: int = MAX_PROCESSES

@@ -47,6 +47,8 @@ class Call:
     attempts: int = 0
     deadline: float = inf
     """When the ask's own `timeout_s` runs out, counted from the first attempt."""
+    latency_s: float = 0.0
+    """How long the last attempt took."""
     not_before: float = 0.0
     first_failure: float = inf
     last_failure: float = inf
@@ -152,6 +154,7 @@ class Attempts:
     async def _conclude(
         self, call: Call, result: Reply | BackendError, ticket: Ticket, began: float
     ) -> Answer | None:
+        call.latency_s = monotonic() - began
         usd = self.ledger.settle(ticket, result.tokens, answered=isinstance(result, Reply))
         if isinstance(result, BackendError):
             verdict = self._judge(call, result, began)

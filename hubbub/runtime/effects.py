@@ -68,22 +68,28 @@ class Effects:
             start=call.started,
             seconds=time() - call.started,
             status="error" if outcome.fault else "ok",
+            fault=outcome.fault,
         )
         return outcome
 
     async def _refusal(self, call: "_Call") -> ToolOutcome | None:
         use, settings = call.use, self._settings
-        if settings.read_only_tools:
-            message = f"{use.tool} was not run: this run has read-only tools."
-            return ToolOutcome(fault="denied", message=message, degraded=True)
         why = None
         if use.effect == "destructive" and not settings.allow_destructive:
             why = "destructive"
         elif not settings.allow_fork_effects and self._is_rerun(use.key.episode):
             why = "fork"
-        if why is None or await self._granted(call, why):
-            return None
-        return ToolOutcome(fault="denied", message=f"A person denied this call of {use.tool}.")
+        # Allowing all such calls does not undo a person's denial of this one.
+        denied = "denied" in [self._decision(call, it) for it in ("destructive", "fork")]
+        if why is not None and not (denied or settings.read_only_tools):
+            denied = not await self._granted(call, why)
+        self._withdraw(call, "destructive", "fork")
+        if denied:
+            return ToolOutcome(fault="denied", message=f"A person denied this call of {use.tool}.")
+        if settings.read_only_tools:
+            message = f"{use.tool} was not run: this run has read-only tools."
+            return ToolOutcome(fault="denied", message=message, degraded=True)
+        return None
 
     def _is_rerun(self, number: int) -> bool:
         """Whether an episode is a fork, or a new attempt at one that has had effects."""
@@ -123,7 +129,7 @@ class Effects:
         self, call: "_Call", perform: Perform, tries: int
     ) -> ToolOutcome | None:
         """The outcome of a write that may have happened, or None if it is to be made again."""
-        use, journal = call.use, self._recorder.journal
+        use = call.use
         safe = use.takes_key
         found: ToolOutcome | None = None
         if use.has_lookup:
@@ -140,10 +146,13 @@ class Effects:
                 found = found if self._decision(call, "unknown") == "denied" else None
             elif await self._granted(call, "unknown"):
                 found = None
-        # A person who has not decided yet no longer needs to.
-        sql = "DELETE FROM approvals WHERE id = ? AND status = 'pending'"
-        journal.write(sql, [call.request_id("unknown")])
+        self._withdraw(call, "unknown")
         return found
+
+    def _withdraw(self, call: "_Call", *whys: str) -> None:
+        """A person who has not decided yet no longer needs to."""
+        sql = "DELETE FROM approvals WHERE id = ? AND status = 'pending'"
+        self._recorder.journal.write_many(sql, [[call.request_id(why)] for why in whys])
 
     def _decision(self, call: "_Call", why: str) -> str | None:
         sql = "SELECT status FROM approvals WHERE id = ?"

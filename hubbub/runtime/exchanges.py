@@ -13,6 +13,7 @@ from hubbub.actors.failure import clean
 from hubbub.actors.wire import Answer, Exchange, Perform
 from hubbub.errors import Pause
 from hubbub.journal import requests
+from hubbub.journal.activity import tell_activity
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.ticks import expand, squeeze
 from hubbub.models.protocol import Reply
@@ -130,6 +131,7 @@ class Exchanges:
         where: dict[str, Any] = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
         if reply.thinking:
             self._events.emit("thinking", **where, text=reply.thinking)
+        tell_activity(self._events, reply.activity, where)
         self._events.emit(
             "trace_span",
             kind="model",
@@ -141,6 +143,7 @@ class Exchanges:
             status="ok" if answer.reply else "error",
             purpose=call.exchange.purpose,
             attempts=call.attempts,
+            latency_s=call.latency_s,
             stop=answer.fault or reply.stop,
             input_tokens=reply.tokens.input,
             output_tokens=reply.tokens.output,

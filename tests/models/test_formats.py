@@ -22,18 +22,15 @@ CALL = {"type": "tool_use", "id": "t1", "name": "price", "input": {"item": "cod"
 
 def test_streamed_thinking_returns_signed_with_the_tools_result():
     usage = {"input_tokens": 5, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 100}
-    stream = MessageStream(Endpoint(Access(), "ANTHROPIC"))
-    stream.feed(
-        b"data: "
-        + wire.encode({"type": "message_start", "message": {"usage": usage}})
-        + b"\r\n\r\n"
-    )
+    stream = MessageStream(LOCAL)
+
+    def hear(event):
+        for byte in f"data: {json.dumps(event)}\r\n\r\n".encode():
+            stream.feed(bytes([byte]))
+
+    hear({"type": "message_start", "message": {"usage": usage}})
     for block in (THOUGHT | {"thinking": "", "signature": ""}, CALL | {"input": {}}):
-        stream.feed(
-            b"data: "
-            + wire.encode({"type": "content_block_start", "content_block": block})
-            + b"\r\n\r\n"
-        )
+        hear({"type": "content_block_start", "content_block": block})
     for index, delta in [
         (0, {"thinking": "Cod is"}),
         (0, {"thinking": " dear."}),
@@ -41,20 +38,10 @@ def test_streamed_thinking_returns_signed_with_the_tools_result():
         (1, {"partial_json": '{"item":'}),
         (1, {"partial_json": ' "cod"}'}),
     ]:
-        stream.feed(
-            b"data: "
-            + wire.encode({"type": "content_block_delta", "index": index, "delta": delta})
-            + b"\r\n\r\n"
-        )
+        hear({"type": "content_block_delta", "index": index, "delta": delta})
     spent = {"input_tokens": None, "output_tokens": 9}
-    stream.feed(
-        b"data: "
-        + wire.encode(
-            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": spent}
-        )
-        + b"\r\n\r\n"
-    )
-    stream.feed(b"data: " + wire.encode({"type": "message_stop"}) + b"\r\n\r\n")
+    hear({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": spent})
+    hear({"type": "message_stop"})
 
     reply = to_reply(stream.message)
     recorded = json.loads(json.dumps(reply.native))
