@@ -6,14 +6,15 @@ so while one runs, or after it was killed, the journal speaks instead.
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
-from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reader import VALIDITY, Episode, RunFolder
 from hubbub.journal.status import Pulse
 from hubbub.viewer.episode import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
@@ -21,6 +22,13 @@ from hubbub.viewer.paging import PAGE, Row, page, shorten
 _LAST_ATTEMPTS = "number IN (SELECT max(number) FROM episodes GROUP BY cell)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IN_TABLE = ("file", "status", "reason", "episode", "format", "pages", "fields", "flagged")
+_NOT_BEGUN = {
+    "status": "paused",
+    "episode": None,
+    "failures": 0,
+    "cost_usd": 0.0,
+    "validity": dict.fromkeys(VALIDITY, 0),
+}
 
 
 class BatchAnswers:
@@ -43,13 +51,16 @@ class BatchAnswers:
 
     def sweep(self) -> Row:
         self._require("sweep")
-        if self._summary is None:
-            return {"provisional": True, "conditions": self._conditions_so_far(), "notes": []}
-        conditions = [
-            {key: value for key, value in condition.items() if key != "episodes"}
-            for condition in self._summary["conditions"]
-        ]
-        return {"provisional": False, "conditions": conditions, "notes": self._summary["notes"]}
+        summary = self._summary or self._summary_so_far
+        return {
+            "provisional": self._summary is None,
+            "conditions": [
+                {key: value for key, value in condition.items() if key != "episodes"}
+                for condition in summary["conditions"]
+            ],
+            "notes": summary["notes"],
+            "error": summary.get("error"),
+        }
 
     def documents(self, offset: int = 0, limit: int = PAGE, q: str = "", status: str = "") -> Row:
         rows = [row for row, _ in self._documents.values()]
@@ -126,8 +137,25 @@ class BatchAnswers:
             if cell in cells
         ]
 
-    def _conditions_so_far(self) -> list[Row]:
-        return []
+    @cached_property
+    def _summary_so_far(self) -> Row:
+        """By the sweep's own statistics, over the episodes that have begun."""
+        from hubbub.experiments.summary import summarise
+
+        begun: dict[str, dict[int, Row]] = defaultdict(dict)
+        conditions = {}
+        for (name, episode), row in zip(self._current, self._episodes, strict=True):
+            conditions[name] = SimpleNamespace(name=name, varied=episode.label.get("varied", {}))
+            begun[row["condition"]][row["seed"]] = vars(episode) | {
+                "episode": episode.cell,
+                "cost_usd": row["cost_usd"],
+            }
+        seeds = sorted({seed for rows in begun.values() for seed in rows})
+        groups = [[rows.get(seed, _NOT_BEGUN) for seed in seeds] for rows in begun.values()]
+        # A whole design would need the scenario's code, and only its conditions are read.
+        design: Any = SimpleNamespace(conditions=conditions.values())
+        notes: list[str] = []
+        return {"conditions": summarise(design, groups, notes), "notes": notes}
 
     @cached_property
     def _documents(self) -> dict[str, tuple[Row, int | str]]:

@@ -75,7 +75,10 @@ class EpisodeAnswers:
         if not rows:
             fix = f"It has {self._ticks():,}, numbered from 0."
             raise BadInput(f"This episode has no tick {tick}.", fix, "unknown_tick")
-        return dict(rows[0]) | {"metrics": json.loads(rows[0]["metrics"] or "{}")}
+        sql = "SELECT total(cost_usd) FROM ledger WHERE episode = ? AND tick = ?"
+        cost_usd = self._folder.query(sql, [self._number, tick])[0][0]
+        metrics = json.loads(rows[0]["metrics"] or "{}")
+        return dict(rows[0]) | {"cost_usd": cost_usd, "metrics": metrics}
 
     def transcript(
         self,

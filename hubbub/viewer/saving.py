@@ -24,6 +24,12 @@ _MESSAGES_READ = 4_000_000
 _SHARED_FROM = 48
 _PAGING = ("limit", "offset")
 
+_TICKS = "The transcript, rulings, turns and spans of {count:,} ticks, which the charts still cover"
+_ENTRIES = "Entries past the first {most} of a tick, with their turns, in {count:,} ticks"
+_SPANS = "Spans past the first {most} of a tick, in {count:,} ticks"
+_TURNS = "The view, inbox and prompts of {count:,} turns that its transcript names"
+_MESSAGES = "Messages past the first {most} of a turn, in {count:,} turns"
+
 
 def write_html(
     folder: str | PathLike[str], file: str | PathLike[str], *, episode: str | None = None
@@ -80,8 +86,8 @@ class _Saver:
             saved += 1
         if saved < len(episodes):
             self._leave(f"The record of {len(episodes) - saved:,} of {len(episodes):,} episodes")
-        for what, count in self._cut.items():
-            self._leave(what.format(f"{count:,}"))
+        for what, count in (+self._cut).items():
+            self._leave(what.format(count=count, most=MAX_ENTRIES))
         return {
             "episode": only,
             "left_out": self.left_out,
@@ -138,9 +144,7 @@ class _Saver:
     def _gap(self, first: int, end: int) -> list[Row]:
         if first == end:
             return []
-        self._cut[
-            "The transcript, rulings, turns and spans of {} ticks, which the charts cover"
-        ] += end - first
+        self._cut[_TICKS] += end - first
         said = f"Ticks {first:,} to {end - 1:,} are not in this file."
         return [{"tick": first, "last": end - 1, "type": "gap", "value": said}]
 
@@ -149,10 +153,10 @@ class _Saver:
         messages = self._keep("tick", **where)["messages"]
         self._keep("graph", **where)
         if self._keep("spans", **where, limit=MAX_ENTRIES)["total"] > MAX_ENTRIES:
-            self._cut[f"Spans past the first {MAX_ENTRIES} of a tick, in {{}} ticks"] += 1
+            self._cut[_SPANS] += 1
         rows = self._entries(episode, tick, "")
         if len(rows) > MAX_ENTRIES:
-            self._cut[f"Entries past the first {MAX_ENTRIES} of a tick, in {{}} ticks"] += 1
+            self._cut[_ENTRIES] += 1
             rows = rows[:MAX_ENTRIES]
             rulings = [
                 it for it in self._entries(episode, tick, ",".join(RULINGS)) if it not in rows
@@ -161,20 +165,18 @@ class _Saver:
                 f"Only the first {MAX_ENTRIES} entries and rulings of this tick are in this file."
             )
             rows += [*rulings, {"tick": tick, "type": "gap", "value": said}]
-        agents = list(
-            dict.fromkeys([*(it["agent"] for it in rows if "agent" in it), ARBITER, *names])
-        )
-        room = max(1, effort // (messages + 1))
-        for done, agent in enumerate(agents):
-            if done >= room or (done and not self._has_room):
-                self._cut["The views, inboxes and prompts behind {} turns that it lists"] += (
-                    len(agents) - done
-                )
-                break
-            turn = self._keep("turn", **where, agent=agent, limit=MAX_ENTRIES)
-            if max(turn["inbox_count"], turn["sent_count"]) > MAX_ENTRIES:
-                self._cut[f"Messages past the first {MAX_ENTRIES} of a turn, in {{}} turns"] += 1
+        listed = list(dict.fromkeys(row["agent"] for row in rows if "agent" in row))
+        self._turns(where, listed, names, effort // (messages + 1))
         return [self._weighed(row) for row in rows]
+
+    def _turns(self, where: Row, listed: list[str], names: list[str], room: int) -> None:
+        """Those behind the transcript's entries first, and then those of who else is drawn."""
+        for done, agent in enumerate(dict.fromkeys([*listed, ARBITER, *names])):
+            if done and (done >= room or not self._has_room):
+                self._cut[_TURNS] += max(0, len(listed) - done)
+                return
+            turn = self._keep("turn", **where, agent=agent, limit=MAX_ENTRIES)
+            self._cut[_MESSAGES] += max(turn["inbox_count"], turn["sent_count"]) > MAX_ENTRIES
 
     def _entries(self, episode: str, tick: int, types: str) -> list[Row]:
         found = self._api.ask(

@@ -26,6 +26,19 @@ export async function get(route, options = {}) {
   return answer;
 }
 
+// A `get` for what the reader scrubs through: one request is out at a time, and of those made
+// meanwhile only the last is sent. The others never settle.
+export function lane() {
+  let turn = Promise.resolve();
+  let last = 0;
+  return (route, options) => {
+    const mine = ++last;
+    return new Promise((resolve, reject) => {
+      turn = turn.then(() => mine === last && get(route, options).then(resolve, reject));
+    });
+  };
+}
+
 // A long string is saved once, and named by a NUL and its number wherever it stands.
 function restore(value) {
   if (typeof value === "string") return value[0] === "\0" ? saved.strings[value.slice(1)] : value;

@@ -11,7 +11,9 @@ export function charts(move) {
   let drawn = [];
 
   function draw(series) {
-    const wanted = series.metrics.length ? series.metrics : activity(series);
+    const counts = series.metrics.length ? [] : ["messages", "decisions"];
+    if (series.points.some((point) => point.cost_usd)) counts.push("cost_usd");
+    const wanted = [...series.metrics, ...counts.map((name) => counted(name, series))];
     drawn = series.ticks ? wanted.map((metric) => chart(metric, series, move)) : [];
     const notes = [
       !series.metrics.length && "The arbiter has recorded no numbers with tick.record.",
@@ -31,17 +33,16 @@ export function charts(move) {
   return { node: h("section.part", h("h3", "Metrics"), plots, others), draw, show };
 }
 
-function activity({ points, width, ticks }) {
-  return ["messages", "decisions"].map((name) => {
-    const mean = points.map((point) => point[name] / Math.min(width, ticks - point.tick));
-    return { name, counted: true, lines: [{ name: null, mean, min: mean, max: mean }] };
-  });
+// What the runtime counts in every tick, in the shape of a metric.
+function counted(name, { points, width, ticks }) {
+  const mean = points.map((point) => point[name] / Math.min(width, ticks - point.tick));
+  return { name, counted: true, lines: [{ name: null, mean, min: mean, max: mean }] };
 }
 
 function chart(metric, { points, width, ticks }, move) {
   const known = metric.lines.flatMap((line) => [...line.min, ...line.max]).filter((it) => it !== null);
   const [least, most] = [Math.min(...known), Math.max(...known)];
-  const scale = niceTicks(least >= 0 && least < most / 2 ? 0 : least, most, 3);
+  const scale = niceTicks(least >= 0 && (least < most / 2 || least === most) ? 0 : least, most, 4);
   const [low, high] = [scale[0], scale.at(-1)];
   const across = (tick) => (ticks > 1 ? tick / (ticks - 1) : 0.5);
   const x = (i) => 1000 * across((points[i].tick + Math.min(ticks, points[i].tick + width) - 1) / 2);
@@ -102,5 +103,5 @@ function chart(metric, { points, width, ticks }, move) {
       dot.style.setProperty("top", `${y(amount)}%`);
     }
   }
-  return { name: metric.name, node, show };
+  return { name: metric.counted ? null : metric.name, node, show };
 }

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { evidence } from "./evidence.js";
 import { h, loader } from "./dom.js";
 import { clip, inline, number } from "./format.js";
-import { batchStats, choices, empty, pager, pill, search, table, wholeNumber } from "./parts.js";
+import { batchStats, choices, empty, pager, pill, revealChosen, search, sideFault, table, wholeNumber } from "./parts.js";
 import { go, goes, state } from "./state.js";
 
 const PAGE = 50;
@@ -13,7 +13,8 @@ export function documentsPage(frame) {
   const statuses = h("div");
   const list = h("div.sheet");
   const side = h("aside.side", { "aria-label": "Details", tabindex: -1 });
-  const [loadStatuses, loadList, loadSide] = [statuses, list, side].map(loader);
+  const [loadStatuses, loadList] = [loader(statuses), loader(list)];
+  const loadSide = loader(side, sideFault({ document: null, field: null }));
   const filter = search("Filter by any value");
 
   function drawStatuses(counts) {
@@ -58,17 +59,12 @@ export function documentsPage(frame) {
     side.hidden = !file;
     side.classList.toggle("open", Boolean(file));
     loadStatuses(page.then((found) => found.statuses), drawStatuses, status);
-    const moved = side.dataset.shows !== JSON.stringify([file, field]);
-    side.dataset.shows = JSON.stringify([file, field]);
     await Promise.all([
       loadList(page, (found) => drawList(found, offset), offset),
       file && loadSide(get("document", { file }), (found) => evidence(found, field), field),
     ]);
     for (const row of list.querySelectorAll("tr.leads")) row.classList.toggle("chosen", row.dataset.file === state().document);
-    if (moved) {
-      side.scrollTop = 0;
-      side.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-    }
+    revealChosen(side, JSON.stringify([file, field]));
   }
 
   const draw = () => frame.describe(frame.folder(), batchStats(frame.folder(), "distinct documents"));

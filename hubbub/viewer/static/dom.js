@@ -40,7 +40,7 @@ export function percent(fraction) {
 
 // Gives a function that fills `node` when an answer comes. It drops an answer that a later one
 // has overtaken, and leaves the node, with its focus and scrolling, alone if nothing changed.
-export function loader(node) {
+export function loader(node, failed = (error) => h("p.empty", error.message)) {
   let asked = 0;
   let shown = 0;
   let last = null;
@@ -60,7 +60,7 @@ export function loader(node) {
     if (key === last) return;
     last = key;
     const focused = node.contains(document.activeElement) && document.activeElement.dataset.key;
-    fill(node, error ? h("p.empty", error.message) : draw(data));
+    fill(node, error ? failed(error) : draw(data));
     if (focused) {
       [...node.querySelectorAll("[data-key]")].find((it) => it.dataset.key === focused)?.focus();
     }

@@ -1,6 +1,6 @@
 // Who talked to whom: a ring for a small cast, and a matrix for a large one.
 
-import { get } from "./api.js";
+import { get, lane } from "./api.js";
 import { h, loader, svg } from "./dom.js";
 import { clip, number, plural } from "./format.js";
 import { choices, colourOf, empty } from "./parts.js";
@@ -11,6 +11,7 @@ const RING = 20;
 export function graph(episode) {
   const node = h("section.part.graph");
   const load = loader(node);
+  const latest = lane();
   let whole = null;
   let counted = null;
   let scope = "run";
@@ -20,7 +21,7 @@ export function graph(episode) {
     if (counted === null || ticks > counted * 1.1 || (ticks > counted && ticks < 100)) {
       [counted, whole] = [ticks, get("graph", { episode })];
     }
-    const now = ticks ? get("graph", { episode, tick }).catch(() => null) : null;
+    const now = ticks ? latest("graph", { episode, tick }).catch(() => null) : null;
     const choose = (next) => {
       scope = next;
       show(ticks, tick, agent);
@@ -54,15 +55,17 @@ function ring(all, background, one, tick, agent) {
   const used = new Set([...all.edges, ...lit].flatMap((edge) => [edge.from, edge.to]));
   const known = new Map([...all.nodes, ...(one?.nodes ?? [])].map((node) => [node.id, node]));
   const nodes = [...known.values()].filter((node) => node.type === "agent" || used.has(node.id));
-  const inner = nodes.filter((node) => node.type !== "agent");
-  const outer = nodes.filter((node) => node.type === "agent");
+  // The arbiter and the topics stand in the middle, unless messages between agents cross it.
+  const isCrossed = all.edges.some((edge) => [edge.from, edge.to].every((id) => id.startsWith("agent:")));
+  const inner = nodes.filter((node) => node.type !== "agent" && !isCrossed && nodes.length > 3);
+  const outer = nodes.filter((node) => !inner.includes(node));
   const places = new Map();
   const arrange = (group, radius, turn) =>
     group.forEach((node, i) => {
       const angle = 2 * Math.PI * ((i + turn) / group.length - 0.25);
-      places.set(node.id, { node, x: radius * 1.08 * Math.cos(angle), y: radius * Math.sin(angle) });
+      places.set(node.id, { node, x: radius * Math.cos(angle), y: radius * Math.sin(angle) });
     });
-  arrange(outer, 92, outer.length === 2 ? 0.5 : 0);
+  arrange(outer, 108, outer.length === 2 ? 0.5 : 0);
   arrange(inner, inner.length > 1 ? 24 + 4 * inner.length : 0, 0.5);
   const most = Math.max(1, ...background.map((edge) => edge.count));
 
@@ -85,12 +88,12 @@ function ring(all, background, one, tick, agent) {
   };
 
   const mark = ({ node, x, y }) => {
-    const side = node.type !== "agent" || Math.abs(x) < 12 ? 0 : Math.sign(x);
-    const above = node.type === "agent" && y < 0;
+    const side = inner.includes(node) || Math.abs(x) < 12 ? 0 : Math.sign(x);
+    const above = !inner.includes(node) && y < 0;
     const name = svg("text", {
       x: x + side * 10, y: y + (side ? 4 : above ? -11 : 18),
       "text-anchor": ["end", "middle", "start"][side + 1],
-    }, clip(label(node), 12));
+    }, clip(label(node), Math.abs(x) > 90 ? 10 : 14));
     const title = svg("title", label(node));
     if (node.type === "topic") return svg("g.topic", title, svg("circle", { cx: x, cy: y, r: 4.5 }), name);
     const attributes = { ...goes({ tick, agent: node.name, message: null }), "data-key": node.id };
@@ -102,7 +105,7 @@ function ring(all, background, one, tick, agent) {
       name);
   };
   return [
-    svg("svg.ring", { viewBox: "-180 -118 360 236", role: "group", "aria-label": "Who talked to whom" },
+    svg("svg.ring", { viewBox: "-176 -134 352 268", role: "group", "aria-label": "Who talked to whom" },
       background.map((edge) => curve(edge, false)),
       lit.map((edge) => curve(edge, true)),
       [...places.values()].map(mark)),

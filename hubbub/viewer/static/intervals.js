@@ -7,8 +7,17 @@ import { goes } from "./state.js";
 
 const METHODS = { t: "Student's t", wilson: "Wilson", "bonett-price": "Bonett–Price" };
 
-function signed(amount) {
-  return `${amount > 0 ? "+" : ""}${number(amount)}`;
+// Every figure of a measure has the same places: about a hundredth of its axis.
+function writer(scale, signDisplay) {
+  const places = Math.max(0, 2 - Math.floor(Math.log10(scale.at(-1) - scale[0])));
+  const digits = { minimumFractionDigits: places, maximumFractionDigits: places };
+  const format = new Intl.NumberFormat("en", { signDisplay, ...(places > 8 ? { notation: "scientific" } : digits) });
+  return (amount) => (amount == null ? "–" : format.format(amount).replace("-", "−"));
+}
+
+function leftOut(condition, estimate) {
+  const counts = { failed: condition.failed, "not ended": condition.unfinished, missing: estimate?.missing };
+  return Object.entries(counts).map(([why, count]) => count > 0 && h("small.counted", `${number(count)} ${why}`));
 }
 
 function bounds(estimate, write) {
@@ -21,6 +30,7 @@ export function intervals(measure, conditions, indexOf) {
   if (!known.length) return null;
   const scale = niceTicks(Math.min(...known), Math.max(...known), 4);
   const share = (amount) => (amount - scale[0]) / (scale.at(-1) - scale[0]);
+  const [plain, signed] = [writer(scale, "auto"), writer(scale, "exceptZero")];
   const at = (amount) => ({ style: { left: percent(share(amount)) } });
 
   const row = (condition, i) => {
@@ -34,8 +44,8 @@ export function intervals(measure, conditions, indexOf) {
         scale.map((mark) => h("i.rule", at(mark))),
         has && it.low !== null && h("i.range", { style: { left: percent(share(it.low)), width: percent(share(it.high) - share(it.low)) } }),
         has && h("i.mean", at(it.mean)))),
-      h("td.num", h("b", number(it?.mean)), has && h("small", bounds(it, number))),
-      h("td.num", number(it?.n ?? 0), it?.missing > 0 && h("small.counted", `${number(it.missing)} missing`)),
+      h("td.num", h("b", plain(it?.mean)), has && h("small", bounds(it, plain))),
+      h("td.num", number(it?.n ?? 0), leftOut(condition, it)),
       conditions.length > 1 && h("td.num", difference?.mean != null && [
         h(excludesZero ? "b" : "span.faint", signed(difference.mean)), h("small", bounds(difference, signed)),
       ]));

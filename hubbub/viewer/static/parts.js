@@ -69,13 +69,25 @@ export function empty(message) {
   return h("p.empty", message);
 }
 
-export function problem(error) {
-  return h("p.notice.bad", h("strong", error.message), " ", error.fix);
+export function problem(error, status) {
+  return h("p.notice", { class: status === "failed" && "bad" }, h("strong", error.message), " ", error.fix);
 }
 
 export function closer(changes) {
   const attributes = { "aria-label": "Close", title: "Close (Esc)", onclick: () => go(changes) };
   return h("button.tool", attributes, icon("M4 4l8 8M12 4l-8 8"));
+}
+
+export function sideFault(closing) {
+  return (error) => [h("header", closer(closing)), empty(error.message)];
+}
+
+// Scrolls the details to what was asked for, once for each `place`.
+export function revealChosen(side, place) {
+  if (side.dataset.place === place) return;
+  side.dataset.place = place;
+  side.scrollTop = 0;
+  side.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
 }
 
 // A column is [heading, function of a row, class].

@@ -1,13 +1,13 @@
 // The page of one episode: it lays out the parts, and keeps them on the same tick.
 
 import { about } from "./about.js";
-import { get } from "./api.js";
+import { get, lane } from "./api.js";
 import { charts } from "./charts.js";
 import { cost } from "./cost.js";
 import { fill, h, loader } from "./dom.js";
 import { number } from "./format.js";
 import { graph } from "./graph.js";
-import { closer, empty, problem, search, setNames, stat, usageStats, wholeNumber } from "./parts.js";
+import { problem, revealChosen, search, setNames, sideFault, stat, usageStats, wholeNumber } from "./parts.js";
 import { scrubber } from "./scrubber.js";
 import { spans } from "./spans.js";
 import { go, state } from "./state.js";
@@ -41,7 +41,8 @@ export async function runPage(id, frame) {
   const notices = h("div");
   const panel = h("div.panel", { role: "tabpanel" });
   const side = h("aside.side", { "aria-label": "Details", tabindex: -1 });
-  const loadSide = loader(side);
+  const loadSide = loader(side, sideFault({ agent: null, message: null }));
+  const [latestTick, latestTurn] = [lane(), lane()];
   timeline.node.append(follow);
 
   function draw() {
@@ -53,12 +54,11 @@ export async function runPage(id, frame) {
       usageStats(episode.usage, episode.validity),
       episode.failures > 0 && stat("failures", number(episode.failures), { tone: "bad" }),
     ]);
-    fill(notices, episode.error && episode.status !== "running" && problem(episode.error));
+    fill(notices, episode.error && episode.status !== "running" && problem(episode.error, episode.status));
     timeline.draw(series);
     metrics.draw(series);
   }
 
-  let sideShows = null;
   function update() {
     const { agent, message } = state();
     const now = tick();
@@ -72,7 +72,7 @@ export async function runPage(id, frame) {
     panels[tab].show(series.ticks, now);
     talk.show(series.ticks, now, agent);
     if (series.ticks) {
-      get("tick", { episode: episode.id, tick: now }).catch(() => ({ tick: now })).then((found) => {
+      latestTick("tick", { episode: episode.id, tick: now }).catch(() => ({ tick: now })).then((found) => {
         if (now !== tick()) return;
         timeline.show(now, found.phase ?? null);
         metrics.show(found);
@@ -82,18 +82,10 @@ export async function runPage(id, frame) {
     // A turn may be of the tick under way, which the timeline does not have yet.
     const where = { episode: episode.id, tick: wholeNumber(state().tick) ?? now, agent };
     const place = JSON.stringify(agent ? [where, message] : null);
-    const close = h("header", closer({ agent: null, message: null }));
-    const draw = (found) => (found.error ? [close, empty(found.error)] : turn(episode.id, found, message));
     const drawn = agent
-      ? loadSide(get("turn", where).catch((error) => ({ error: error.message })), draw, place)
+      ? loadSide(latestTurn("turn", where), (found) => turn(episode.id, found, message), place)
       : loadSide(episode, about);
-    if (place !== sideShows) {
-      drawn.then(() => {
-        side.scrollTop = 0;
-        side.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-      });
-    }
-    sideShows = place;
+    drawn.then(() => revealChosen(side, place));
   }
 
   async function refresh() {

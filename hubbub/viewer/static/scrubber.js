@@ -5,6 +5,7 @@ import { niceTicks, number } from "./format.js";
 
 const PLAY = "M5 3v10l8-5z";
 const PAUSE = "M5.5 3.5v9M10.5 3.5v9";
+const LEGEND = "Bars count messages and decisions. Red marks a failure, and amber a change of roster or subscriptions.";
 const SPEEDS = [1, 2, 5, 20];
 
 export function scrubber(move) {
@@ -81,18 +82,18 @@ export function scrubber(move) {
       pace,
       h("div.where", h("span", "tick ", box, " ", last), phase),
     ),
-    h("div.track", plot, head, range),
+    h("div.track", { title: LEGEND }, plot, head, range),
   );
   return { node, draw, show, step, toggle, stop: () => playing(false) };
 }
 
-// A bar is the messages and decisions of a tick. A mark above it is a failure or a new roster.
 function bars({ points, width, ticks }) {
   const span = (point) => Math.min(width, ticks - point.tick);
   const size = (point) => (point.messages + point.decisions) / span(point);
   const most = Math.max(1e-9, ...points.map(size));
   const gap = points.length > 160 ? 0 : Math.min(0.12 * width, ticks / 900);
   const phases = [...new Set(points.map((point) => point.phase))];
+  const shade = (point) => (phases.length <= 3 ? phases.indexOf(point.phase) : 0);
   const rect = (point, y, height) =>
     `M${point.tick + gap} ${y}h${span(point) - 2 * gap}v${height}H${point.tick + gap}z`;
   const path = (kind, chosen, shape) =>
@@ -104,7 +105,7 @@ function bars({ points, width, ticks }) {
   return svg(
     "svg",
     { viewBox: `0 0 ${ticks} 30`, preserveAspectRatio: "none", "aria-hidden": true },
-    [0, 1, 2].map((n) => path(`bar${n}`, (point) => phases.indexOf(point.phase) % 3 === n, bar)),
+    [0, 1, 2].map((n) => path(`bar${n}`, (point) => shade(point) === n, bar)),
     path("changed", (point) => point.changed && !point.failures, (point) => rect(point, 2, 3)),
     path("failed", (point) => point.failures, (point) => rect(point, 2, 3)),
   );

@@ -1,6 +1,6 @@
 // A tick's spans as a tree, each with a bar for when it ran.
 
-import { get } from "./api.js";
+import { lane } from "./api.js";
 import { h, icon, loader, percent } from "./dom.js";
 import { compact, duration, usd } from "./format.js";
 import { empty, pager } from "./parts.js";
@@ -11,12 +11,13 @@ const PAGE = 200;
 export function spans(episode) {
   const node = h("div.spans");
   const load = loader(node);
+  const latest = lane();
 
   let at = {};
   function show(ticks, tick, offset = at.tick === tick ? at.offset : 0) {
     at = { tick, offset };
     if (!ticks) return load(null, () => empty("No tick has ended yet."));
-    load(get("spans", { episode, tick, offset, limit: PAGE }), (page) => [
+    load(latest("spans", { episode, tick, offset, limit: PAGE }), (page) => [
       tree(page),
       pager(page.total, offset, PAGE, (to) => show(ticks, tick, to)),
       page.total <= 3 && empty("A turn has a span when it calls a model or a tool, or opens a span of its own. None did in this tick."),

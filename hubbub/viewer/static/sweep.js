@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { fill, h, loader } from "./dom.js";
 import { clip, inline, number, usd } from "./format.js";
 import { intervals } from "./intervals.js";
-import { batchStats, choices, colour, empty, pager, pill, search, table, wholeNumber } from "./parts.js";
+import { batchStats, choices, colour, empty, pager, pill, problem, search, table, wholeNumber } from "./parts.js";
 import { go, goes, state } from "./state.js";
 
 const PAGE = 50;
@@ -17,14 +17,15 @@ export async function sweepPage(frame) {
   const figures = h("section.part");
   const filters = h("div.filters");
   const list = h("div");
-  const [loadFigures, loadFilters, loadList] = [figures, filters, list].map(loader);
+  const [loadFigures, loadFilters, loadList] = [loader(figures), loader(filters), loader(list)];
   const filter = search("Filter episodes");
   const indexOf = (name) => sweep.conditions.findIndex((it) => it.name === name);
 
-  function drawFigures({ conditions, notes, provisional }) {
+  function drawFigures({ conditions, notes, provisional, error }) {
     const measures = [...new Set(conditions.flatMap((it) => Object.keys(it.means)))];
     const shown = state().measures === "all" ? measures : measures.slice(0, MEASURES);
     return [
+      error && problem(error, "paused"),
       h("h3", "Conditions"),
       h("div.measures", shown.map((name) => intervals(name, conditions, (it) => indexOf(it.name)))),
       measures.length > shown.length && h("p.note", h("a", goes({ measures: "all" }), `Show all ${measures.length} measures`)),

@@ -1,8 +1,8 @@
 // The transcript, or the rulings alone. It reads on from a tick as the reader scrolls.
 
-import { get } from "./api.js";
+import { lane } from "./api.js";
 import { fill, h } from "./dom.js";
-import { number } from "./format.js";
+import { inline, number } from "./format.js";
 import { empty, pill, who } from "./parts.js";
 import { go, goes, state } from "./state.js";
 import { value } from "./value.js";
@@ -26,7 +26,7 @@ export function sentBy(id) {
 }
 
 export function address(message) {
-  const to = message.topic ? h("bdi.topic", `#${message.topic}`) : h("bdi", message.receiver);
+  const to = message.topic ? h("bdi.topic", `#${message.topic}`) : h("span.to", h("bdi", message.receiver));
   const tone = { error: "bad", revise: "warn" }[message.kind];
   return [h("span.faint", "→"), to, tone ? pill(message.kind, tone) : h("span.faint", message.kind)];
 }
@@ -44,7 +44,7 @@ function entry(row) {
       row.rejected && pill("rejected"),
       row.reply_to && h("a.aside", goes(sentBy(row.reply_to)), "in reply to ", h("bdi", sentBy(row.reply_to).agent)),
     ),
-    "value" in row && h("div.body", value(row.value), row.shortened && h("span.faint", " … open the turn for the rest")),
+    "value" in row && h("div.body", value(row.value, 200), row.shortened && h("span.faint", " … open the turn for the rest")),
   );
 }
 
@@ -54,8 +54,10 @@ export function transcript(episode, { rulings = false } = {}) {
   const foot = h("div.foot");
   const node = h("div.transcript", list, foot);
   const sections = new Map();
+  const latest = lane();
   let reading = null;
   let now = {};
+  let lastSaying = null;
 
   const watcher = new IntersectionObserver(
     ([seen]) => seen.isIntersecting && reading.rows < MOST_ROWS && readOn(),
@@ -74,7 +76,7 @@ export function transcript(episode, { rulings = false } = {}) {
     node.setAttribute("aria-busy", true);
     const ticks = now.ticks;
     const options = { episode, ...mine.next, limit: PAGE, q: mine.q, types: rulings ? RULINGS : null };
-    const page = await get("transcript", options).catch((error) => ({ error }));
+    const page = await latest("transcript", options).catch((error) => ({ error }));
     mine.busy = false;
     if (mine !== reading) return;
     node.setAttribute("aria-busy", false);
@@ -110,7 +112,13 @@ export function transcript(episode, { rulings = false } = {}) {
       const section = h("section.tick", h("h4", title, row.phase && h("bdi.phase", row.phase)));
       sections.set(row.tick, list.appendChild(section));
     }
-    sections.get(row.tick).append(entry(row));
+    // The same words to several receivers are one entry.
+    const saying = row.receiver && !row.reply_to && !row.shortened && [row.tick, row.agent, row.kind, inline(row.value)].join("\0");
+    const section = sections.get(row.tick);
+    if (saying && saying === lastSaying && section.childElementCount > 1) {
+      section.lastChild.querySelector(".to").append(", ", h("bdi", row.receiver));
+    } else section.append(entry(row));
+    lastSaying = saying;
   }
 
   function mark() {

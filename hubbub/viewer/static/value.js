@@ -21,18 +21,19 @@ function isScalar(item) {
   return item === null || typeof item !== "object";
 }
 
-function isBrief(item) {
+function isBrief(item, most = 64) {
   const items = Object.values(item);
-  return items.length <= ITEMS && items.every(isScalar) && inline(item).length <= 64;
+  return items.length <= ITEMS && items.every(isScalar) && inline(item).length <= most;
 }
 
-export function value(item) {
+// A flat value of up to `most` characters runs on in one line.
+export function value(item, most) {
   if (typeof item === "string") return item ? text(item) : h("span.faint", '""');
   if (isScalar(item)) return h(item === null ? "span.faint" : "span.scalar", String(item));
   const entries = Object.entries(item);
   const isList = Array.isArray(item);
   if (!entries.length) return h("span.faint", isList ? "[]" : "{}");
-  if (isBrief(item)) {
+  if (isBrief(item, most)) {
     if (isList) return h("span.list", item.map((it) => h("span", value(it))));
     return h("span.pairs", entries.map(([key, it]) => h("span", h("span.key", key), " ", value(it))));
   }
