@@ -43,7 +43,7 @@ def command(
 
     Run again on the same --out, it does only new, changed and failed files.
     """
-    chosen = options | {"schema": schema, "out": out, "extract_only": extract_only}
+    chosen: dict[str, Any] = options | {"schema": schema, "out": out, "extract_only": extract_only}
     chosen |= {"summary": not no_summary, "ocr": ocr, "sample": sample}
     if chunk_characters is not None:
         chosen["chunk_characters"] = chunk_characters

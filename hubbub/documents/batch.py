@@ -131,7 +131,6 @@ class _Batch:
         self._unopened: dict[int, Document] = {}
         self._underway: dict[int, int] = {}
         self._validity = Counter(dict.fromkeys(VALIDITY, 0))
-        self._earlier: int = journal.query("SELECT coalesce(max(number), 0) FROM episodes")[0][0]
 
     async def run(self, config: Config, *, redo: bool) -> DocumentBatch:
         listing = self._listing
@@ -159,7 +158,7 @@ class _Batch:
         )
 
     def _jobs(self, redo: bool) -> Iterator[Job]:
-        used = self._journal if self._earlier else None
+        used = self._journal if self._journal.query("SELECT 1 FROM episodes LIMIT 1") else None
         for index, name in enumerate(self._listing.names):
             content = content_of(self._listing.path(name))
             if isinstance(content, Document):
@@ -170,14 +169,10 @@ class _Batch:
                 documents,
                 {"file": shown(name), "bytes": content.size, "sha256": content.sha256},
                 input=content.load,
-                redo=self._failed_before if redo else None,
+                redo=_has_failed if redo else None,
             )
             self._underway[id(job)] = index
             yield job
-
-    def _failed_before(self, episode: Episode) -> bool:
-        """A copy of a file that has only just failed gets no try of its own."""
-        return episode.number <= self._earlier and episode.outcome["status"] == "error"
 
     def _done(self, job: Job, episode: Episode) -> None:
         self._episodes[self._underway.pop(id(job))] = episode.number
@@ -238,6 +233,10 @@ class _Batch:
             return content
         episode = latest(self._journal, self._planner.plan(name, content.sha256, self._journal))
         return _PENDING if episode is None or episode.status == "paused" else episode
+
+
+def _has_failed(episode: Episode) -> bool:
+    return bool(_outcome(episode)["status"] == "error")
 
 
 def _outcome(episode: Episode) -> Row:

@@ -9,6 +9,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Unpack
 
+from pydantic import BaseModel
+
 from hubbub.actors.context import tokens_in
 from hubbub.documents import prompts, reader
 from hubbub.documents.answers import answer_model
@@ -86,7 +88,7 @@ class _Count:
         """By cell, or by status for those that have none."""
         self._totals = Counter(skipped=0, characters=0, calls=0, input_tokens=0, output_tokens=0)
         self._usd, self._high_usd, self._priced = list[float](), list[float](), True
-        forms = answer_model(order.schema), prompts.Summary
+        forms: list[type[BaseModel]] = [answer_model(order.schema), prompts.Summary]
         self._analysis_tokens, self._summary_tokens = (
             tokens_in(system + json.dumps(form.model_json_schema()))
             for system, form in zip((prompts.ANALYZER, prompts.SUMMARIZER), forms, strict=True)

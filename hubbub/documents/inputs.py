@@ -102,7 +102,7 @@ class _Walk:
         self._links: list[str] = []
 
     def take(self, given: list[str]) -> None:
-        folders = []
+        folders: list[str] = []
         for name in given:
             folder, last = os.path.split(path := os.path.join(self.base, name))
             if os.path.isdir(path):

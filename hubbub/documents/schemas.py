@@ -28,6 +28,8 @@ _MAX_FIELDS = 200
 _MAX_PARTS = 5_000
 _MAX_DEPTH = 20
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_ALSO_CALLED = {"text": "string", "str": "string", "int": "integer", "float": "number"}
+_ALSO_CALLED |= {"bool": "boolean", "list": "array"}
 _NAMED = ("properties", "patternProperties", "dependentSchemas")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties", "not", "if", "then", "else", "contains")
@@ -185,6 +187,8 @@ def _short(name: str, spec: Any) -> Schema:
         text = "" if spec is None else " ".join(str(spec).split())
         return {"type": text} if text in _TYPES[:4] else {"description": text}
     kind = spec.get("type")
+    if isinstance(kind, str) and kind.lower() in (*_TYPES, *_ALSO_CALLED, "date"):
+        spec = {**spec, "type": (kind := _ALSO_CALLED.get(kind.lower(), kind.lower()))}
     if kind == "date":
         return {**spec, "type": "string", "format": "date"}
     typed = isinstance(kind, list) or (isinstance(kind, str) and " " not in kind)

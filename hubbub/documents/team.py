@@ -121,7 +121,9 @@ class Checker(Agent):
     def on_task(self, message: Message, turn: Turn[Any, Any]) -> None:
         self.parts[message.task_id] = message.payload
 
-    def on_result(self, message: Message, turn: Turn[Any, Any]) -> None:
+    async def on_result(self, message: Message, turn: Turn[Any, Any]) -> None:
+        if len(self.parts) > 1:
+            await asyncio.sleep(0)  # A long document must not hold up the others on its worker.
         pieces = self.parts[message.task_id].chunk.pieces
         source = Source([piece.text for piece in pieces], [piece.page for piece in pieces])
         findings = check(message.payload, source)

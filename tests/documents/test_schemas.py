@@ -117,3 +117,9 @@ def test_an_older_json_schema_keeps_its_meaning():
 def test_an_unusable_schema_is_refused_with_the_cause(schema, complaint):
     with pytest.raises(BadInput, match=complaint):
         load_schema(schema)
+
+
+def test_the_short_form_takes_types_as_people_name_them():
+    fields = load_schema({kind: {"type": kind} for kind in ("Number", "text", "int", "Date")})
+    kinds = [field["schema"]["type"] for field in fields["fields"]]
+    assert kinds == ["number", "string", "integer", "string"]
