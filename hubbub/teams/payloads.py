@@ -22,7 +22,7 @@ class Verdict(BaseModel):
     """A critic's judgement of a draft."""
 
     approved: bool = Field(description="True if the work needs no further change.")
-    feedback: str = Field("", description="What must change, if it is not approved.")
+    feedback: str = Field(default="", description="What must change, if it is not approved.")
 
 
 @dataclass(frozen=True)

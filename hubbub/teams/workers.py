@@ -72,7 +72,8 @@ class _Lane:
     """One task's view of a turn that it shares: its asks are one-offs, its mail has its id."""
 
     def __init__(self, turn: Turn[Any, Any], message: Message) -> None:
-        self._turn, self._task_id = turn, message.task_id
+        self._turn: Any = turn
+        self._task_id = message.task_id
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._turn, name)

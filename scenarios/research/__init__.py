@@ -16,7 +16,7 @@ MAX_SOURCES = 20
 
 
 class Reader(Arbiter):
-    """Asks the question, and keeps the report."""
+    """Asks the question, and keeps the report. The command line prints the topic `story`."""
 
     def __init__(self, question: str) -> None:
         self.question = question
@@ -25,11 +25,14 @@ class Reader(Arbiter):
     def open(self, tick: Tick) -> None:
         if tick.number == 0:
             tick.send("research", self.question, task_id="question")
+            tick.publish("story", f"The team looks into: {self.question}")
 
     def resolve(self, tick: Tick) -> None:
         for message in tick.inbox:
             failed = message.kind is Kind.ERROR
             self.report = {"error": message.payload} if failed else message.payload
+            for line in filter(None, [] if failed else message.payload["report"].splitlines()):
+                tick.publish("story", line)
             tick.stop("the team failed" if failed else "reported")
 
     def outcome(self, agents: dict[str, Any]) -> Any:
@@ -49,7 +52,7 @@ def research(
     ] = None,
     max_rows: Annotated[int, Field(ge=1, le=10_000, description="For each SQL query.")] = 100,
     max_characters: Annotated[
-        int, Field(ge=2000, le=200_000, description="Of evidence, shared among the sources.")
+        int, Field(ge=2000, le=100_000, description="Of evidence, shared among the sources.")
     ] = 40_000,
     timeout_s: Annotated[float, Field(gt=0, le=120, description="For each request.")] = 20,
 ) -> World:

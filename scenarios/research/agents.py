@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, Field
 
@@ -116,15 +116,12 @@ class Query(Agent):
             prompt += "\n\nThese were refused. Write others in their place.\n" + "\n".join(refused)
 
     async def fetch(self, request: str, question: str, room: int, turn: Turn) -> Fetched:
-        common = {"source": self.source, "max_characters": room, "timeout_s": self.timeout_s}
-        fetched: Fetched
+        given = {"source": self.source, "max_characters": room, "timeout_s": self.timeout_s}
         if self.source.kind == "sql":
-            fetched = await turn.call(
-                tools.run_query, query=request, max_rows=self.max_rows, **common
-            )
+            call = turn.call(tools.run_query, query=request, max_rows=self.max_rows, **given)
         else:
-            fetched = await turn.call(tools.fetch, request=request, question=question, **common)
-        return fetched
+            call = turn.call(tools.fetch, request=request, question=question, **given)
+        return cast(Fetched, await call)
 
     def keep(self, request: str | None, fetched: Fetched, found: Consulted) -> None:
         name = self.source.name
