@@ -92,20 +92,20 @@ def _summary(layout: Layout, run: Data, again: str, state: str | None) -> None:
         layout.table((">tick", "agent", "error"), rows, run["failures"])
     if run["approvals"]:
         layout.heading("Approvals", f"hubbub approve {shlex.quote(run['path'])}")
-        rows = (
+        asked = (
             (it["id"], it["agent"], it["why"], f"{it['tool']} {as_json(it['arguments'])}")
             for it in run["approvals"]
         )
-        layout.table(("id", "agent", "why", "call"), rows)
+        layout.table(("id", "agent", "why", "call"), asked)
     for by in ("model", "agent") if run["usage_by_model"] else ():
         layout.heading(f"Usage by {by}")
         counts = ("calls", "input_tokens", "output_tokens")
-        rows = (
+        used = (
             (it[by], *(f"{it[name]:,}" for name in counts), money(it["cost_usd"]))
             for it in run[f"usage_by_{by}"]
         )
         columns = (by, ">calls", ">tokens in", ">tokens out", ">cost")
-        layout.table(columns, rows, run.get(f"usage_by_{by}_count", 0))
+        layout.table(columns, used, run.get(f"usage_by_{by}_count", 0))
     closer = "--episode ID" if is_batch else "--tick T [--agent NAME]"
     layout.end(f"Look closer: {again} {closer}")
 
@@ -180,7 +180,7 @@ def _episodes(layout: Layout, run: Data) -> None:
 
 
 def _told_apart(episode: Data) -> Data:
-    plain = {name: it for name, it in episode["label"].items() if not isinstance(it, dict)}
+    plain = {name: it for name, it in episode["label"].items() if name not in ("varied", "sha256")}
     return plain or episode["params"] | {"seed": episode["seed"]}
 
 

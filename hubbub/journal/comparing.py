@@ -19,7 +19,7 @@ def compare(left: Side, right: Side) -> dict[str, Any]:
     # Digests are chained, so once two differ all later ones do.
     shared = bisect_left(range(common), True, key=lambda t: _digest(left, t) != _digest(right, t))
     difference = _first(left, right, shared)
-    about = [
+    about: list[dict[str, Any]] = [
         brief(episode) | {"path": str(folder.path), "outcome": episode.outcome}
         for folder, episode in sides
     ]

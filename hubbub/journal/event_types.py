@@ -153,7 +153,7 @@ class ModelSpan(_Span):
     output_tokens: int
     cache_read_tokens: int
     cost_usd: float
-    latency_s: NotRequired[float]
+    latency_s: float
 
 
 class ToolSpan(_Span):

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -166,7 +167,8 @@ class RunFolder:
         blob = self.query("SELECT roster FROM episodes WHERE number = ?", [episode])[0][0]
         if blob is None:
             return Cast([], {}, [])
-        cast = msgpack.decode(expand(blob), type=Cast)
+        with self._decoding("the roster"):
+            cast = msgpack.decode(expand(blob), type=Cast)
         # MessagePack has no tuples, and a crowd's count is the only number in a group.
         cast.groups = [tuple(g) if g and isinstance(g[-1], int) else g for g in cast.groups]
         return cast
@@ -207,19 +209,15 @@ class RunFolder:
     def woken(self, episode: int, number: int) -> list[int] | None:
         """Whom the arbiter woke in a tick, or None for everyone, without decoding the rest."""
         sql = "SELECT notes FROM ticks WHERE episode = ? AND tick = ?"
-        try:
+        with self._decoding(f"tick {number}"):
             blob = self.query(sql, [episode, number])[0][0]
             return msgpack.decode(expand(blob), type=_Wakes).woken
-        except (msgspec.DecodeError, zstandard.ZstdError, IndexError):
-            raise damaged(self.path, f"tick {number} cannot be read") from None
 
     def covered(self, episode: int, number: int) -> bytes:
         """The bytes that a tick added to the digest."""
         sql = "SELECT covered FROM ticks WHERE episode = ? AND tick = ?"
-        try:
+        with self._decoding(f"tick {number}"):
             return expand(self.query(sql, [episode, number])[0][0])
-        except zstandard.ZstdError:
-            raise damaged(self.path, f"tick {number} cannot be read") from None
 
     def metrics(self, episode: int) -> list[dict[str, Any]]:
         """A row for each tick that recorded any, with its `tick`."""
@@ -240,6 +238,10 @@ class RunFolder:
         return map(self.call, self.stream(f"SELECT * FROM calls WHERE {where} {order}", values))
 
     def call(self, row: sqlite3.Row) -> dict[str, Any]:
+        with self._decoding(f"a call in tick {row['tick']}"):
+            return self._call(row)
+
+    def _call(self, row: sqlite3.Row) -> dict[str, Any]:
         call = dict(row) | {"hash": row["hash"].hex(), "result": None}
         request = expand(row["request"])
         is_model = row["kind"] == "model"
@@ -280,10 +282,17 @@ class RunFolder:
 
     def _record(self, row: sqlite3.Row, roster: Roster) -> TickRecord:
         fields = {tag: described.fields for tag, described in self.classes().items()}
-        try:
+        with self._decoding(f"tick {row['tick']}"):
             return TickRecord(row["tick"], row["covered"], row["notes"], roster, fields)
-        except (msgspec.DecodeError, zstandard.ZstdError):
-            raise damaged(self.path, f"tick {row['tick']} cannot be read") from None
+
+    @contextmanager
+    def _decoding(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except BadInput:
+            raise
+        except (msgspec.DecodeError, zstandard.ZstdError, ValueError, LookupError, TypeError):
+            raise damaged(self.path, f"{what} cannot be read") from None
 
 
 def _rounded(row: sqlite3.Row) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Alerts:
         if is_answer(event):
             answers = self._answers
             answers.append(event)
-            figures["latency_s"] = fmean(map(latency_of, answers))
+            figures["latency_s"] = fmean(it["latency_s"] for it in answers)
             if len(answers) >= FEWEST and (tokens := sum(it["input_tokens"] for it in answers)):
                 figures["cache_hit_rate"] = sum(it["cache_read_tokens"] for it in answers) / tokens
         for name, value in figures.items():
@@ -87,8 +87,3 @@ def is_answer(event: Event) -> bool:
 
 def is_failed_attempt(event: Event) -> bool:
     return event["type"] == "error" and "model" in event
-
-
-def latency_of(span: Event) -> float:
-    """How long the model took, without the wait for a free slot or earlier attempts."""
-    return float(span.get("latency_s", span["seconds"]))

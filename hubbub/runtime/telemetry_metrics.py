@@ -12,7 +12,7 @@ from prometheus_client.exposition import choose_encoder
 
 from hubbub.errors import BadInput
 from hubbub.journal.events import Event
-from hubbub.runtime.telemetry_alerts import is_answer, is_failed_attempt, latency_of
+from hubbub.runtime.telemetry_alerts import is_answer, is_failed_attempt
 
 _HOST = "127.0.0.1"
 _BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -48,7 +48,8 @@ class Metrics:
         self._alerts = Counter("alerts", "Alerts raised.", ["alert"], **ours)
         self._active = Gauge("active_agents", "Agents processing or waiting.", **ours)
         self._gauges = {field: Gauge(*about, **ours) for field, about in _GAUGES.items()}
-        self._status, self._progress, self._heard = "starting", {}, time()
+        self._status, self._heard = "starting", time()
+        self._progress: Event = {}
         try:
             self._server = _Server(port, self)
         except OSError as error:
@@ -96,7 +97,7 @@ class Metrics:
         model = span["name"]
         self._calls.labels(model, span["source"]).inc()
         if is_answer(span):
-            self._latency.labels(model).observe(latency_of(span))
+            self._latency.labels(model).observe(span["latency_s"])
             self._cost.labels(model).inc(max(0, span["cost_usd"]))
             self._hits.labels(model).inc(span["cache_read_tokens"] > 0)
             for kind in ("input", "output", "cache_read"):

@@ -101,7 +101,7 @@ class Traces:
             self._awaited[parent] = stand_in
 
     def _stand_in(self, child: Event) -> Event:
-        place = {name: child[name] for name in ("episode", "tick", "agent") if name in child}
+        place: Event = {name: child[name] for name in ("episode", "tick", "agent") if name in child}
         path = list(place.values())
         above = [span_id(*path[:depth]) for depth in range(len(path) + 1)]
         depth = above.index(child["parent"]) if child["parent"] in above else len(above)
@@ -131,7 +131,7 @@ class Traces:
                     self._has_failed = True
                     break
                 self._sent += len(batch)
-        self._exporter.shutdown()
+        self._exporter.shutdown()  # type: ignore[no-untyped-call]
 
     def _readable(self, span: Event) -> ReadableSpan:
         name, attributes = _described(span)
