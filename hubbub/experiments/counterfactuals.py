@@ -13,10 +13,10 @@ from hubbub.runtime.audit import audit
 from hubbub.runtime.code import Function
 from hubbub.runtime.folders import place_for
 from hubbub.runtime.reviving import InterventionLike
-from hubbub.runtime.runs import _NOT_INHERITED, forked, settings_of
+from hubbub.runtime.runs import fork_config, forked
 from hubbub.runtime.scenarios import ScenarioLike, find_function
 from hubbub.runtime.session import complete
-from hubbub.runtime.settings import Config, Options, PathName, configure
+from hubbub.runtime.settings import Config, Options, PathName
 
 
 def counterfactual(
@@ -41,8 +41,7 @@ def counterfactual(
     with RunFolder(folder) as parent:
         source = parent.episode(episode)
         audit(parent, source)
-        kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
-        config = configure(options, kept | settings_of(source.plan.segments[-1]))
+        config = fork_config(parent, source, options)
         recipe = {"parent": os.path.abspath(folder), "run": parent.manifest.id}
         recipe |= {"episode": source.id}
         job = recipe | {"at": at, "ticks": ticks}

@@ -263,10 +263,9 @@ def fork(
     fork's write tools wait for approval, unless `allow_fork_effects` is set.
     """
     with RunFolder(folder) as parent:
-        kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
         source = parent.episode(episode)
         audit(parent, source)
-        config = configure(options, kept | settings_of(source.plan.segments[-1]))
+        config = fork_config(parent, source, options)
         production = forked(parent, source, at, config, seed, intervention, ticks, scenario)
 
         def inherit(journal: Journal) -> None:
@@ -275,6 +274,12 @@ def fork(
             checkpoints.copy(parent.path, journal.path, at)
 
         return complete(begin(production, config, out, inherit))
+
+
+def fork_config(parent: RunFolder, source: Episode, options: Mapping[str, Any]) -> Config:
+    """The parent's settings and latest models, unless the options say otherwise."""
+    kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
+    return configure(options, kept | settings_of(source.plan.segments[-1]))
 
 
 def forked(

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -103,3 +105,43 @@ def test_a_private_ray_talks_to_loopback_only(world, apart):
     lines = [line for line in Path("log").read_text().splitlines() if "AF_INET" in line]
     elsewhere = [line for line in lines if not re.search(r'"((::ffff:)?127\.0\.0\.1|::1)"', line)]
     assert lines and elsewhere == []
+
+
+STRAY = """
+        if trap(self.traps, "stray", turn.tick):
+            while not Path(self.traps, "go").exists():
+                await asyncio.sleep(0.02)
+            Path(self.traps, "strayed").touch()
+            await turn.call(weigh, coins=1000)
+"""
+
+
+def test_a_straggler_from_before_a_failure_is_not_heard(world, traps, calm_offline, monkeypatch):
+    """A host is not killed when it is given up on, as if its node were cut off for a while."""
+    spared, line = [], "        await asyncio.sleep(0)\n"
+    world.write_text(world.read_text().replace(line, line + STRAY))
+    monkeypatch.setattr("ray.kill", spared.append)
+    (traps / "pids").mkdir()
+    (traps / "stray-2").write_text("stray once")
+    (traps / "arbiter-4").write_text("hold")
+
+    def meddle():
+        until((traps / "sprung").exists)
+        (traps / "sprung").unlink()
+        os.kill(int(next(traps.glob("pids/arbiter.*")).suffix[1:]), 9)
+        until((traps / "sprung").exists)
+        (traps / "go").touch()
+        until((traps / "strayed").exists)
+        time.sleep(0.3)
+        (traps / "arbiter-4").unlink()
+
+    with ThreadPoolExecutor() as thread:
+        meddling = thread.submit(meddle)
+        result = hubbub.run(world, {"traps": str(traps)}, hosts=1)
+    monkeypatch.undo()
+    for actor in spared:
+        sys.modules["ray"].kill(actor)
+
+    meddling.result()
+    assert result.digest == calm_offline.digest
+    assert hubbub.replay(traps.parent / result.path, engine="inline").status == "finished"

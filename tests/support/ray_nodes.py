@@ -1,7 +1,6 @@
 """Real `ray start` nodes on loopback addresses, with token auth and a private home."""
 
 import os
-import re
 import secrets
 import subprocess
 import sys
@@ -45,11 +44,11 @@ class Cluster:
         head = (
             f"--head --port 0 --include-dashboard=false --disable-usage-stats --temp-dir {folder}"
         )
-        self.head, said = self._start("127.0.0.2", head)
-        self.address = re.search(r"127\.0\.0\.2:\d+", said)[0]
+        self.head = self._start("127.0.0.2", head)
+        self.address = (self.folder / "ray_current_cluster").read_text().strip()
 
     def add_node(self, before=()):
-        return self._start("127.0.0.3", f"--address {self.address}", before)[0]
+        return self._start("127.0.0.3", f"--address {self.address}", before)
 
     def kill(self, node):
         """As if its machine had lost power."""
@@ -73,7 +72,7 @@ class Cluster:
         self._exits.callback(lambda: node.returncode is None and self.kill(node))
         until(lambda: node.poll() is not None or "will now block" in log.read_text())
         assert node.poll() is None, log.read_text()
-        return node, log.read_text()
+        return node
 
 
 @contextmanager
