@@ -28,7 +28,9 @@ def private(thing: T, *, fresh: bool = False) -> T:
     A `fresh` object has no other owner, and needs no copy unless it holds something mutable.
     """
     # get_referents reads the attributes without making a __dict__ for each of a million agents.
-    if not (fresh and _UNCHANGING.issuperset(map(type, gc.get_referents(thing)))):
+    if _UNCHANGING.issuperset(map(type, gc.get_referents(thing))):
+        thing = thing if fresh else copy.copy(thing)
+    else:
         try:
             thing = copy.deepcopy(thing)
         except Exception:

@@ -20,6 +20,7 @@ from hubbub.runtime.recorder import Tally
 
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
 _FLUSH_S = 0.05
+_POOLED_FLUSH_S = 2.0
 # With this much mail, hosts sort it while the arbiter resolves, instead of standing idle.
 _SORT_EARLY = 10_000
 _NO_LETTERS = Raw(join([]))
@@ -48,7 +49,12 @@ class Stage(Protocol):
 
 
 class Conductor:
-    def __init__(self, stage: Stage, desk: Desk, setup: Setup, limit: int | None) -> None:
+    """A `pooled` episode shares its loop and its driver with many, and so troubles it less."""
+
+    def __init__(
+        self, stage: Stage, desk: Desk, setup: Setup, limit: int | None, *, pooled: bool = False
+    ) -> None:
+        self._pooled = pooled
         self._stage, self._desk, self._setup, self._limit = stage, desk, setup, limit
         self._founders = Roster(setup.groups).base
         self._placement = Placement(self._founders, setup.hosts)
@@ -65,10 +71,8 @@ class Conductor:
         self._described: list[Described] = []
         self._rows: list[TickRow] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._flushed = 0.0
         self._sorting: asyncio.Future[list[Report]] | None = None
         self._horizon = -1
-        self.first_open: float | None = None
 
     async def start(self) -> None:
         for report in await self._stage.start():
@@ -98,7 +102,8 @@ class Conductor:
         self, until: int | None = None, between: Callable[[], Awaitable[None] | None] | None = None
     ) -> Tally:
         """Play to the end, or until that many ticks are done. Only an end gives `finished`."""
-        self.first_open = began = monotonic()
+        began = yielded = monotonic()
+        loop, flush_s = asyncio.get_running_loop(), _POOLED_FLUSH_S if self._pooled else _FLUSH_S
         limit, over = self._limit, False
         try:
             while not (over or (limit is not None and self.ticks >= limit)):
@@ -110,20 +115,22 @@ class Conductor:
                 )
                 if self.ticks <= self._horizon + 1:
                     await self._desk.call("commit", self._take_rows())
-                if (now := monotonic()) - self._flushed > _FLUSH_S:
-                    self.flush()
-                    self._flushed = now
+                if self._timer is None:
+                    self._timer = loop.call_later(flush_s, self.flush)
+                if monotonic() - yielded > _FLUSH_S:
+                    if not self._pooled:
+                        self.flush()
                     await asyncio.sleep(0)
                     if between is not None and not over and (work := between()) is not None:
                         await work
-                elif self._timer is None:
-                    self._timer = asyncio.get_running_loop().call_later(_FLUSH_S, self.flush)
+                    yielded = monotonic()
             await self._catch_up()
         finally:
             self.flush()
             if self._sorting is not None and not self._sorting.cancel():
                 self._sorting.exception()
-        await self._desk.call("sync", None)
+        if not self._pooled:
+            await self._desk.call("sync", None)
         run_s = monotonic() - began
         outcome = await self._outcome()
         tally = self._tally()

@@ -19,7 +19,7 @@ async def play_episode(
     began, conductor = monotonic(), None
     try:
         async with InlineStage(production, 1, desk, backends, watch) as stage:
-            conductor = Conductor(stage, desk, stage.setup, production.limit)
+            conductor = Conductor(stage, desk, stage.setup, production.limit, pooled=True)
             await conductor.start()
             setup_s = monotonic() - began
             tally = await conductor.run()

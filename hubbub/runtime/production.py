@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from hubbub.actors.chair import Intervention
 from hubbub.actors.wire import Setup
 from hubbub.actors.world import World, groups_of
 from hubbub.bus.roster import Roster
 from hubbub.journal.manifest import Code, Plan
-from hubbub.runtime.code import Function, find_again, locate
+from hubbub.runtime.code import Function, locate
 from hubbub.runtime.scenarios import Scenario
 from hubbub.runtime.settings import Settings
 
@@ -51,15 +50,3 @@ class Production:
         """Where its functions are now."""
         hooks = [hook for hooks in self.interventions.values() for hook in hooks]
         return [locate(function) for function in (self.function, *hooks)]
-
-
-def interventions_of(
-    plan: Plan, folder: Path, last: Function | None = None
-) -> dict[int, list[Intervention]]:
-    """A plan's interventions by tick. `last` is the newest one, if the caller has it."""
-    planned = [(s.first_tick, s.intervention) for s in plan.segments if s.intervention]
-    found: dict[int, list[Intervention]] = {}
-    for place, (tick, code) in enumerate(planned, 1):
-        given = last if place == len(planned) else None
-        found.setdefault(tick, []).append(given or find_again(code, folder))
-    return found
