@@ -1,5 +1,6 @@
 """Traces against a real OTLP receiver, metrics against a real scrape, and alerts."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -14,8 +15,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 from support.market import PRICES, market, traders
 
-from hubbub import BadInput, open_run, resume, run
+from hubbub import Agent, Arbiter, BadInput, Crowd, World, open_run, resume, run, scenario
 from hubbub.runtime.telemetry_alerts import QUIET_S, WINDOW, Alerts
+from hubbub.testing import ScriptedModel
 
 
 @contextmanager
@@ -203,3 +205,39 @@ def test_a_bad_setting_is_refused_and_not_kept(options, said):
 
     assert said in refused.value.fix
     assert resume(path).error.code == "approval"
+
+
+class Asker(Agent):
+    async def step(self, turn):
+        return await turn.ask("Well?")
+
+
+@scenario
+def queue():
+    return World(Arbiter(), Crowd("a", 80, lambda _: Asker()), ticks=1)
+
+
+def test_a_queue_too_long_to_name_is_counted_in_full_by_metrics_and_show():
+    found, urls, released = {}, [], asyncio.Event()
+
+    async def answer(request):
+        await released.wait()
+        return "Fine."
+
+    def look(event):
+        urls.extend([event["url"]] if "url" in event else [])
+        if event["type"] == "progress" and not released.is_set():
+            with open_run("a") as opened:
+                now = opened.summary()["now"]
+            text = urlopen(urls[0]).read().decode()
+            if now["waiting_unnamed"] and "hubbub_calls_waiting 80.0" in text:
+                found.update(now=now, text=text)
+                released.set()
+
+    options = {"concurrency": 4, "metrics_port": 0, "deadline_s": 60, "engine": "inline"}
+    run(queue, model=ScriptedModel(answer), on_event=look, out="a", **options)
+
+    now = found["now"]
+    assert now["states"]["waiting"] + now["waiting_unnamed"] == 80
+    assert sum(it["on"] == "custom:model" for it in now["waiting"]) == 4
+    assert "hubbub_active_agents 80.0" in found["text"]
