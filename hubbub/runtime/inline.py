@@ -67,7 +67,7 @@ async def together(work: list[Awaitable[Any]]) -> list[Any]:
 def lazy_collector() -> Iterator[None]:
     """A tick makes many short-lived objects and few cycles, so the collector can wait."""
     before = gc.get_threshold()
-    gc.set_threshold(max(before[0], 200_000), 20, 100)
+    gc.set_threshold(max(before[0], 20_000), 20, 100)
     try:
         yield
     finally:
