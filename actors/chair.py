@@ -10,7 +10,7 @@ from msgspec import msgpack
 
 from hubbub.actors.agent import Agent, Arbiter
 from hubbub.actors.copying import freeze, private, thaw
-from hubbub.actors.failure import Failure, hook_failed, is_failure
+from hubbub.actors.failure import Failure, clean, hook_failed, is_failure
 from hubbub.actors.scene import Scene, Seat
 from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.wire import Acts, Announced, Report
@@ -148,7 +148,7 @@ class Chair:
         if tick.phase is not None and not isinstance(tick.phase, str):
             error = BadInput(f"The phase is {tick.phase!r:.60}.", "Set a string, or None.")
             raise hook_failed("The arbiter", error, "arbiter_error")
-        self._phase = acts.phase = tick.phase
+        self._phase = acts.phase = tick.phase and clean(str.__str__(tick.phase))
         if acts.spawns or acts.removals:
             acts.removals = sorted(set(acts.removals) - scene.roster.gone)
             scene.roster.gone.update(acts.removals)

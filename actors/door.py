@@ -128,13 +128,13 @@ class Door(Struct, eq=False):
     ) -> None:
         """Queue a copy of `payload` for every subscriber but the sender."""
         name, members = self._seat.name, self._scene.privacy.members
-        allowed = members(check_topic(topic, pattern=False))
+        allowed = members(topic := check_topic(topic, pattern=False))
         if allowed is not None and name not in allowed and name != ARBITER:
             raise PrivateTopic(
                 f"{name} may not publish on the private topic {topic!r}.",
                 "List the name in the world's `private`.",
             )
-        self._post(TO_TOPIC, payload, kind, task_id, metadata, topic=str.__str__(topic))
+        self._post(TO_TOPIC, payload, kind, task_id, metadata, topic=topic)
 
     def reply(
         self,

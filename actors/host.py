@@ -55,7 +55,7 @@ class Host:
         for first, part in cast:
             if isinstance(part, dict):
                 for index, (name, agent) in enumerate(part.items(), first):
-                    self._admit(index, name, private(agent))
+                    self._admit(index, str.__str__(name), private(agent))
             else:
                 self._build(first, *part)
         return self.scene.report()

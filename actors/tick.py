@@ -9,9 +9,9 @@ from hubbub.actors.door import Door
 from hubbub.actors.failure import Failure, clean
 from hubbub.actors.turn import Decision, View
 from hubbub.bus.message import ARBITER, Kind
+from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
-from hubbub.bus.shapes import SCALARS
-from hubbub.errors import BadInput
+from hubbub.errors import BadInput, Unsendable
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent
@@ -107,10 +107,11 @@ class Tick(Door, Generic[View, Decision], eq=False):
         self._open()
         if "tick" in metrics:
             raise BadInput("A metric cannot be named 'tick'.", "Every row has its tick already.")
-        if SCALARS.issuperset(map(type, metrics.values())):
-            self._scene.encode(metrics)
-        else:
-            metrics = self._scene.codec.to_json(metrics)
+        metrics = self._scene.codec.to_json(metrics)
+        try:
+            encode(metrics)
+        except OverflowError:
+            raise Unsendable("A metric needs more than 64 bits.", "Record it as a float.") from None
         self._chair.acts.metrics.update(metrics)
 
     def spawn(self, name: str, agent: "Agent") -> None:

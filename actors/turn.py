@@ -50,7 +50,7 @@ class Turn(Door, Generic[View, Decision], eq=False):
 
     def _change(self, topic: str, on: bool) -> None:
         self._open()
-        pattern = str.__str__(check_topic(topic, pattern=True))
+        pattern = check_topic(topic, pattern=True)
         self._scene.notes.subscriptions.append((self._seat.index, pattern, on))
 
     def _begin_handling(self, message: Message) -> int:

@@ -60,7 +60,9 @@ class World:
             raise BadInput(f"A world cannot last {ticks!r} ticks.", "Give 0 or more, or None.")
         self.arbiter, self.agents, self.ticks = arbiter, agents, ticks
         self.private = {
-            check_topic(topic, pattern=True): sorted({names} if isinstance(names, str) else names)
+            check_topic(topic, pattern=True): sorted(
+                map(_plain, [names] if isinstance(names, str) else names)
+            )
             for topic, names in (private or {}).items()
         }
         for part in parts_of(self):
@@ -94,9 +96,14 @@ def parts_of(world: World) -> list[Part]:
 
 def groups_of(world: World) -> list[Group]:
     return [
-        (part.prefix, part.count) if isinstance(part, Crowd) else list(part)
+        (part.prefix, part.count) if isinstance(part, Crowd) else list(map(_plain, part))
         for part in parts_of(world)
     ]
+
+
+def _plain(name: str) -> str:
+    """A name may be a string enum's member, or NumPy's string."""
+    return str.__str__(name) if isinstance(name, str) else name
 
 
 def check_instance(value: object, cls: type, what: str) -> None:

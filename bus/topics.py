@@ -15,7 +15,7 @@ def check_topic(topic: object, *, pattern: bool) -> str:
         )
     if "*" in topic and not pattern:
         raise BadInput(f"{topic!r} is a pattern.", "Publish on one topic, without a '*'.")
-    return topic
+    return str.__str__(topic)
 
 
 def patterns(topics: str | Iterable[str]) -> tuple[str, ...]:

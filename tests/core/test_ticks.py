@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy
 import pytest
 from support.worlds import Actor, Referee, play
 
@@ -411,3 +412,26 @@ def test_a_badly_made_world_is_refused_and_leaves_no_folder(agents, said, tmp_pa
         play(agents)
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_names_topics_and_phases_may_be_any_kind_of_string():
+    name, topic = numpy.array(["ada", "news"])
+
+    def before(self, tick):
+        tick.phase = topic
+        tick.wake([name])
+        tick.publish(topic, 1)
+        tick.record(mean=numpy.float64(0.5))
+
+    agents = {name: Actor(lambda _, turn: turn.send(name, turn.phase), topics=[topic])}
+    result = play(agents, Referee(before), private={topic: [name]})
+
+    assert result.outcome["ada"] == [[0, "arbiter", 1], [1, "ada", "news"], [1, "arbiter", 1]]
+    assert result.metrics[0] == {"tick": 0, "mean": 0.5}
+
+
+@pytest.mark.parametrize("value", [2**70, float("nan"), {1}, "\ud800"])
+def test_a_metric_that_cannot_be_kept_is_refused_in_the_hook(value):
+    result = play({}, Referee(lambda _, tick: tick.record(level=value)))
+
+    assert result.error.code == "arbiter_error" and "Unsendable" in result.error.message
