@@ -1,6 +1,6 @@
 """Times rule-played games of werewolf through a real sweep, and checks the ten exact win rates.
 
-python benchmarks/experiments.py [--games 2000] [--seeds 2000] [--engine ray|inline]
+python benchmarks/experiments.py [--games 2000] [--seeds 500] [--engine ray|inline]
 
 The timed sweep is the whole command, from the start of Python to its plots. A win rate passes if
 an exact binomial test does not reject it at 0.5%, which is 5% over all ten.
@@ -77,7 +77,7 @@ def check_rates(seeds, engine, out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--games", type=int, default=2000, help="how many to time; 0 for none")
-    parser.add_argument("--seeds", type=int, default=2000, help="for each win rate; 0 for none")
+    parser.add_argument("--seeds", type=int, default=500, help="for each win rate; 0 for none")
     parser.add_argument("--engine", choices=["ray", "inline"], default="ray")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,8 @@
 """Small helpers for building worlds: neighbours as topics, and agents from a CSV of personas."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeVar
@@ -19,6 +21,7 @@ __all__ = ["grid", "neighbour_topics", "own_topic", "personas"]
 A = TypeVar("A", bound=Agent)
 
 _MAX_CELLS = 10_000_000
+_NO_NUMBER = ("int_parsing", "float_parsing", "decimal_parsing")
 
 
 def own_topic(name: str) -> str:
@@ -113,14 +116,14 @@ def personas(
         row = {key: cells[heading] for key, heading in columns.items()}
         called = f"persona-{index}"
         if name is not None:
-            called = row[_key(name)] = " ".join(row[_key(name)].split())
+            visible = (c for c in row[_key(name)] if unicodedata.category(c) != "Cf")
+            called = row[_key(name)] = " ".join("".join(visible).split())
         where = f"{path}, persona {index + 1}"
         if called in agents:
             raise BadInput(f"{where}: the name {called!r} is taken.", "Give each its own name.")
         try:
             check_name(called)
-            filled = {key: cell for key, cell in row.items() if cell}
-            persona = row if adapter is None else adapter.validate_python(filled)
+            persona = row if adapter is None else _validated(row, adapter)
         except BadInput as error:
             raise BadInput(f"{where}: {error.message}", error.fix) from None
         except ValidationError as error:
@@ -128,6 +131,32 @@ def personas(
             raise BadInput(f"{where} ({called}): {complaints(error)}.", fix) from None
         agents[called] = factory(persona)
     return agents
+
+
+def _validated(row: dict[str, str], adapter: TypeAdapter[Any]) -> Any:
+    """Only the schema knows which cells are numbers, and so where a comma is not text."""
+    cells = {key: cell for key, cell in row.items() if cell}
+    try:
+        persona = adapter.validate_python(cells)
+    except ValidationError as error:
+        numeric = {item["loc"][0] for item in error.errors() if item["type"] in _NO_NUMBER}
+        persona = adapter.validate_python(
+            {key: _number(cell) if key in numeric else cell for key, cell in cells.items()}
+        )
+    for key, value in adapter.dump_python(persona).items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise BadInput(f"{key} is {value}.", "Give a number, or leave the cell empty.")
+    return persona
+
+
+def _number(text: str) -> str:
+    """Reads 1,5 and 1,234.5. It leaves 1,234, which could be either, to be refused."""
+    text = unicodedata.normalize("NFKC", text)
+    if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text):
+        return text.replace(",", ".")
+    if re.fullmatch(r"-?\d{1,3},\d{3}((,\d{3})*\.\d+|(,\d{3})+)", text):
+        return text.replace(",", "")
+    return text
 
 
 def _is_listing(value: object) -> bool:

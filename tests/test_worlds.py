@@ -101,6 +101,24 @@ def test_personas_are_the_same_however_the_file_was_saved(data):
     }
 
 
+class Earner(BaseModel):
+    income: float
+    note: str
+
+
+@pytest.mark.parametrize("cell", ["1234.5", "1234,5", "1,234.50", "１２３４.５"])
+def test_a_number_is_read_as_it_was_spelled_and_text_is_left_alone(cell):
+    loaded = load(f"name;income;note\nA\u200cda;{cell};1,5\n", schema=Earner)
+
+    assert loaded == {"Ada": Earner(income=1234.5, note="1,5")}
+
+
+@pytest.mark.parametrize("cell", ["1,234", "NaN", "12 kg"])
+def test_an_ambiguous_number_or_none_at_all_is_refused(cell):
+    with pytest.raises(BadInput, match="persona 1.*income"):
+        load(f"name;income;note\nAda;{cell};x\n", schema=Earner)
+
+
 def test_without_a_schema_a_persona_is_its_rows_text():
     assert load("Job,Zip\nbaker,007\n", name=None) == {"persona-0": {"job": "baker", "zip": "007"}}
 

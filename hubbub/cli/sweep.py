@@ -1,5 +1,6 @@
 """`sweep`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -131,4 +132,10 @@ def _show(result: "SweepResult", output: common.Output) -> None:
     named = [name for name in result.files if name.endswith((".csv", ".png"))]
     output.say(("In ", "dim"), str(result.path), (f": {', '.join(named)}", "dim"))
     if first := next((row["episode"] for row in result.rows if row["episode"]), None):
-        output.say(("See one: ", "dim"), f"hubbub show {result.path} --episode {first}")
+        folder = shlex.quote(str(result.path))
+        output.suggest(
+            {
+                f"hubbub view {folder}": "browse the episodes",
+                f"hubbub show {folder} --episode {first}": "see one",
+            }
+        )

@@ -8,7 +8,7 @@ from support.cli import COMMAND, hubbub, hubbub_json
 from support.coins import write_coins
 from support.model_server import STALL, ModelServer
 
-from hubbub import resume, sweep
+from hubbub import resume, run, sweep
 
 HAIKU = "anthropic:claude-haiku-5-5"
 
@@ -54,6 +54,16 @@ def test_a_failed_cell_is_exit_1_with_its_reason_also_on_a_resume():
 
     assert done.returncode == 1 and "2 failed" in done.stdout
     assert "the table broke" in done.stdout and "2 of 4 episodes finished" in done.stdout
+
+
+def test_a_counterfactual_is_one_command():
+    run(write_coins(), engine="inline", out="base")
+    words = "sweep base --at 1 --intervention coins.py:windfall --seeds 3 --no-plots"
+
+    code, document = hubbub_json(*words.split())
+
+    effect = document["conditions"][1]["differences"]["pot"]
+    assert (code, effect["mean"], effect["n"]) == (0, 100, 3)
 
 
 def test_half_a_counterfactual_is_exit_2_with_the_whole_command():
