@@ -132,9 +132,9 @@ def test_a_paused_batch_is_written_honestly_and_resumes_to_the_same_results():
     reports(16)
     with ModelServer(answer) as server:
         options = {"model": MODEL, "base_url": server.url, "prices": {MODEL: [100, 0]}}
-        paused, _ = process(budget_usd=1.5, concurrency=1, **options)
+        paused, _ = process(budget_usd=4.5, concurrency=1, **options)
         assert (paused.status, paused.error.code) == ("paused", "budget")
-        assert 0 < paused.counts.pending < 16 and paused.usage.cost_usd <= 1.5
+        assert 0 < paused.counts.pending < 16 and paused.usage.cost_usd <= 4.5
         assert (paused.files, paused.failures) == (paused.counts.ok + paused.counts.pending, 0)
         pending = [row for row in paused.rows() if row["pending"]]
         assert {(row["status"], row["fields"]) for row in pending} == {("error", None)}
