@@ -78,7 +78,8 @@ def _app(first_word: str) -> "Typer":
 
 def _exit(app: Callable[[], "Typer"], name: str, words: list[str], *, run_like: bool) -> NoReturn:
     output = Output(json="--json" in words and not {"--help", "-h"} & set(words), run_like=run_like)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
     try:
         try:
             code = _invoke(app(), name, words, output)
@@ -94,6 +95,11 @@ def _exit(app: Callable[[], "Typer"], name: str, words: list[str], *, run_like: 
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.stdout.fileno())
         code = 128 + signal.SIGPIPE
     sys.exit(code)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """Until a run takes the signals. Asyncio's own handler would wait for a slow import to end."""
+    raise KeyboardInterrupt
 
 
 def _invoke(app: "Typer", name: str, words: list[str], output: Output) -> int:

@@ -84,6 +84,10 @@ def report_many(results: "list[Result]", path: str, output: Output) -> int:
 def _summarise(result: "Result", output: Output, parent: str | None) -> None:
     from hubbub.journal.reader import RunFolder
 
+    outcome = result.outcome
+    if isinstance(outcome, dict) and isinstance(outcome.get("report"), str):
+        output.say(outcome["report"].rstrip() + "\n")
+        outcome = {key: value for key, value in outcome.items() if key != "report"}
     colour = {"finished": "yellow" if result.failures else "green", "paused": "yellow"}
     output.say(
         (f"{result.status.title()} {result.scenario}", f"bold {colour.get(result.status, 'red')}"),
@@ -93,7 +97,7 @@ def _summarise(result: "Result", output: Output, parent: str | None) -> None:
     with RunFolder(result.path) as folder:
         episode = folder.episode()
         _rows(output, "Stopped", [result.reason] if result.reason else [])
-        _rows(output, "Outcome", _outcome(result.outcome))
+        _rows(output, "Outcome", _outcome(outcome))
         _rows(output, "Failures", _failures(folder, episode.number, result.failures), "red")
     _rows(output, "Validity", list(_validity(result, episode.plan)), "yellow")
     _rows(output, "Cost", list(_cost(result.usage, result.reuse)))

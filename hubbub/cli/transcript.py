@@ -91,7 +91,8 @@ class Transcript:
             shown += self._indented(line, 2 + min(8, len(text) - len(text.lstrip(" "))))
         if next(lines, None):
             shown.append(Text("  … and more. --transcript prints it all.", "dim"))
-        console.print(Text("\n").join([*shown, Text()]), soft_wrap=True)
+        if len(shown) > 1:
+            console.print(Text("\n").join([*shown, Text()]), soft_wrap=True)
 
     def _indented(self, line: "Text", by: int) -> list["Text"]:
         """A wrapped line is set further in, so that its tail cannot pass for another line."""
@@ -113,7 +114,8 @@ class Transcript:
         rejections = record.notes.rejections
         for message in record.messages():
             to, payload, kind = message["receiver"], message["payload"], message["kind"]
-            if kind != "revise" or (to, payload) not in rejections:
+            is_timer = to == message["sender"] and payload == "waiting"  # A team's own.
+            if not is_timer and (kind != "revise" or (to, payload) not in rejections):
                 where = f"to {to}" if to else f"on {message['topic']}"
                 mark = f" ({kind})" if kind in ("error", "revise") else ""
                 yield f"{message['sender']} {where}{mark}: {_plain(payload)}", ""

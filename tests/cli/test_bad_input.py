@@ -20,7 +20,7 @@ from hubbub import run
         ("run world.py -p length", "-p cannot be 'length'", "KEY=VALUE"),
         ("run world.py --params nothing.toml", "nothing.toml", ""),
         ("run world.py --concurrency 0", "--concurrency cannot be 0", "1"),
-        ("run world.py -p bob=ask", "bob asked a model", "--model"),
+        ("run world.py -p bob=ask", "bob needs a model", "--model"),
         ("run world.py --seed x", "--seed", "hubbub run --help"),
         ("run world.py --modle random", "--model", "hubbub run --help"),
         ("fork .", "--at", "hubbub fork --help"),

@@ -46,7 +46,7 @@ def test_every_flag_that_a_message_names_exists():
 
     named = {flag for text in texts for flag in re.findall(r"(?<=[ `])--[a-z][a-z_-]+", text)}
 
-    assert {f"--{respell(flag[2:])}" for flag in named} - known == {"--help", "--version"}
+    assert {f"--{respell(flag[2:])}" for flag in named} - known == {"--help"}
 
 
 @pytest.mark.parametrize(
