@@ -11,7 +11,9 @@ import pytest
 from support.viewer_worlds import HOSTILE, HUGE, ODD_NAME, toss
 
 from hubbub import BadInput, run_many
+from hubbub.journal.reader import RunFolder
 from hubbub.viewer import api, transcript, view
+from hubbub.viewer.series import Series
 
 
 def request(viewer, target, method="GET", **headers):
@@ -114,6 +116,14 @@ def test_a_long_run_is_a_few_hundred_points_that_keep_its_spikes_and_rulings(lon
     assert (count["min"][1], count["mean"][1], count["max"][1]) == (8, 11.5, 15)
     assert {at: high for at, high in enumerate(spike["max"]) if high} == {777 // 8: 1000}
     assert [(row["tick"], row["value"]) for row in rulings["rows"]] == [(1234, "a needle")]
+
+
+def test_charts_that_grew_with_a_live_run_are_those_of_a_fresh_look(long_day):
+    with RunFolder(long_day) as folder:
+        number = folder.episode().number
+        following = Series(folder, number)
+        for ticks in (0, 1, 512, 513, 701, 702, 3000):
+            assert following.up_to(ticks) == Series(folder, number).up_to(ticks)
 
 
 def test_spans_nest_and_survive_torn_and_repeated_lines(auction):

@@ -215,6 +215,21 @@ def test_a_crowd_is_a_matrix_and_a_page_at_a_time(visit, crowd):
     expect(page.locator(".entry")).to_have_count(120)
 
 
+def test_the_transcript_keeps_to_the_tick_across_jumps_and_tabs(visit, long_day):
+    page = visit(long_day)
+    current = page.locator(".current .entry")
+    for tick in (50, 2500, 2499, 2550):
+        tick_box(page).fill(str(tick))
+        tick_box(page).blur()
+        expect(current).to_contain_text(f"decides{tick}")
+        expect(current).to_be_in_viewport()
+
+    page.keyboard.press("2")
+    expect(page.locator(".entry")).to_contain_text("a needle")
+    page.keyboard.press("1")
+    expect(current).to_be_in_viewport()
+
+
 def test_the_file_of_a_long_run_shows_what_it_leaves_out(visit, long_day, monkeypatch):
     monkeypatch.setattr(saving, "MAX_TICKS", 20)
     page = visit(long_day, "tick=1500&agent=only", as_file=True)

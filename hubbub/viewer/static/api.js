@@ -59,7 +59,12 @@ function lookUp(route, options) {
   const { offset = 0, limit = PAGE, q = "", types, status, condition, ...place } = options;
   const from = Number(place.tick ?? 0);
   if (route === "transcript") delete place.tick;
-  const key = [route, ...Object.keys(place).sort().map((name) => place[name])].join("/");
+  const key = [
+    route,
+    ...Object.keys(place)
+      .sort()
+      .map((name) => place[name]),
+  ].join("/");
   if (!Object.hasOwn(saved.answers, key)) {
     throw new Error("This part is not in this file. Open the run's folder with hubbub view.");
   }

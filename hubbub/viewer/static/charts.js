@@ -17,10 +17,16 @@ export function charts(move) {
     drawn = series.ticks ? wanted.map((metric) => chart(metric, series, move)) : [];
     const notes = [
       !series.metrics.length && "The arbiter has recorded no numbers with tick.record.",
-      series.width > 1 && `A point is the mean of ${number(series.width)} ticks; the band is their range.`,
-      series.more_metrics.length > 0 && `${number(series.more_metrics.length)} more metrics are not drawn.`,
+      series.width > 1 &&
+        `A point is the mean of ${number(series.width)} ticks; the band is their range.`,
+      series.more_metrics.length > 0 &&
+        `${number(series.more_metrics.length)} more metrics are not drawn.`,
     ];
-    fill(plots, drawn.map((it) => it.node), notes.map((note) => note && h("p.note", note)));
+    fill(
+      plots,
+      drawn.map((it) => it.node),
+      notes.map((note) => note && h("p.note", note)),
+    );
   }
 
   function show(tick) {
@@ -40,12 +46,19 @@ function counted(name, { points, width, ticks }) {
 }
 
 function chart(metric, { points, width, ticks }, move) {
-  const known = metric.lines.flatMap((line) => [...line.min, ...line.max]).filter((it) => it !== null);
+  const known = metric.lines
+    .flatMap((line) => [...line.min, ...line.max])
+    .filter((it) => it !== null);
   const [least, most] = [Math.min(...known), Math.max(...known)];
-  const scale = niceTicks(least >= 0 && (least < most / 2 || least === most) ? 0 : least, most, 4);
+  const scale = niceTicks(
+    least >= 0 && (least < most / 2 || least === most || metric.counted) ? 0 : least,
+    most,
+    4,
+  );
   const [low, high] = [scale[0], scale.at(-1)];
   const across = (tick) => (ticks > 1 ? tick / (ticks - 1) : 0.5);
-  const x = (i) => 1000 * across((points[i].tick + Math.min(ticks, points[i].tick + width) - 1) / 2);
+  const x = (i) =>
+    1000 * across((points[i].tick + Math.min(ticks, points[i].tick + width) - 1) / 2);
   const y = (amount) => 100 - (100 * (amount - low)) / (high - low);
   const trace = (amounts) =>
     amounts.flatMap((it, i) => (it === null ? [] : [`${x(i).toFixed(1)} ${y(it).toFixed(1)}`]));
@@ -57,12 +70,17 @@ function chart(metric, { points, width, ticks }, move) {
     const band = [...trace(line.max), ...trace(line.min).reverse()];
     const dot = h("div.dot", { style, hidden: true });
     const reading = h("b");
-    const shape = svg("g", { style },
+    const shape = svg(
+      "g",
+      { style },
       width > 1 && svg("path.band", { d: `M${band.join("L")}z` }),
       svg("path.line", { d: `M${mean.join("L")}` }),
-      sparse && mean.length <= 64 && svg("path.points", { d: mean.map((at) => `M${at}h0`).join("") }),
+      sparse &&
+        mean.length <= 64 &&
+        svg("path.points", { d: mean.map((at) => `M${at}h0`).join("") }),
     );
-    const label = line.name === null ? reading : h("span.swatch", { style }, h("bdi", line.name), " ", reading);
+    const label =
+      line.name === null ? reading : h("span.swatch", { style }, h("bdi", line.name), " ", reading);
     return { name: line.name, dot, reading, shape, label };
   });
 
@@ -73,9 +91,17 @@ function chart(metric, { points, width, ticks }, move) {
     const at = Math.max(0, Math.min(1, (event.clientX - box.left) / box.width));
     move(Math.round(at * (ticks - 1)));
   };
-  const area = h("div.area", { onpointerdown: pick, onpointermove: pick },
-    svg("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", role: "img",
-      "aria-label": `${metric.name}, from ${number(least)} to ${number(most)}` },
+  const area = h(
+    "div.area",
+    { onpointerdown: pick, onpointermove: pick },
+    svg(
+      "svg",
+      {
+        viewBox: "0 0 1000 100",
+        preserveAspectRatio: "none",
+        role: "img",
+        "aria-label": `${metric.name}, from ${number(least)} to ${number(most)}`,
+      },
       svg("path.grid", { d: scale.map((at) => `M0 ${y(at)}H1000`).join("") }),
       lines.map((line) => line.shape),
     ),
@@ -84,11 +110,21 @@ function chart(metric, { points, width, ticks }, move) {
   );
   const single = lines.length === 1 && lines[0].name === null;
   const label = compact(high) === compact(low) ? String : compact;
-  const node = h("figure.chart",
-    h("figcaption", h("bdi", metric.name), single && lines[0].label),
+  const node = h(
+    "figure.chart",
+    h(
+      "figcaption",
+      h("bdi", metric.name, metric.counted && h("span.faint", " per tick")),
+      single && lines[0].label,
+    ),
     h("div.scale", h("span", label(high)), h("span", label(low))),
     area,
-    !single && h("div.legend", lines.map((line) => line.label), metric.more_lines && h("span.faint", "and more")),
+    !single &&
+      h(
+        "div.legend",
+        lines.map((line) => line.label),
+        metric.more_lines && h("span.faint", "and more"),
+      ),
   );
 
   function show(tick) {

@@ -6,42 +6,83 @@ import { closer, empty, facts, pill, section } from "./parts.js";
 import { goes } from "./state.js";
 import { text, value } from "./value.js";
 
+// The record keeps this many characters on each side of a quote.
+const CONTEXT = 160;
+
+function more(side) {
+  return side.length >= CONTEXT && "…";
+}
+
 function finding(it, remark) {
   const source = it.verified
-    ? h("blockquote", it.before, h("mark", it.quote), it.after)
+    ? h("blockquote", more(it.before), it.before, h("mark", it.quote), it.after, more(it.after))
     : h("blockquote.unverified", it.quote || "No quote was given.");
-  return h("div.finding",
-    h("header", h("div", remark && [pill(remark), " "], value(it.value)),
-      it.verified ? h("span.faint", `page ${it.page}`) : pill("quote not in source", "bad")),
-    source);
+  return h(
+    "div.finding",
+    h(
+      "header",
+      h("div", remark && [pill(remark), " "], value(it.value)),
+      it.verified ? h("span.faint", `page ${it.page}`) : pill("quote not in source", "bad"),
+    ),
+    source,
+  );
 }
 
 export function evidence(row, chosen) {
   const findings = (group, name, remark) =>
     Object.hasOwn(group ?? {}, name) && group[name].map((it) => finding(it, remark));
   const field = ([name, found]) =>
-    h("section.part.field", { class: name === chosen && "chosen" },
+    h(
+      "section.part.field",
+      { class: name === chosen && "chosen" },
       h("h3", h("bdi", name)),
       found === null && empty("Not stated."),
       findings(row.evidence, name),
       findings(row.conflicts, name, "also stated"),
-      findings(row.withdrawn, name, "withdrawn"));
+      findings(row.withdrawn, name, "withdrawn"),
+    );
   const pages = (numbers) => numbers?.length > 0 && numbers.join(", ");
   return [
-    h("header", h("h2", h("bdi", row.file)), pill(row.status), closer({ document: null, field: null })),
-    row.status === "pending" ? empty("This document is not done yet.") : row.reason && h("p.notice", row.reason),
+    h(
+      "header",
+      h("h2", h("bdi", row.file)),
+      pill(row.status),
+      closer({ document: null, field: null }),
+    ),
+    row.status === "pending"
+      ? empty("This document is not done yet.")
+      : row.reason && h("p.notice", row.reason),
     (row.violations ?? []).map((it) => h("p.notice", it)),
     Object.entries(row.fields ?? {}).map(field),
-    row.summary?.length > 0 && section(row.summary_kind === "extractive" ? "Summary, in its own sentences" : "Summary",
-      h("ul.points", row.summary.map((point) => h("li", text(point))))),
-    row.text ? section("Text", text(row.text, 4000), row.shortened && h("p.note", "The rest is in results.jsonl.")) : null,
-    section("File", facts([
-      ["format", row.format && [row.format, row.pages > 0 && `, ${plural(row.pages, "page")}`]],
-      ["title", row.properties?.title],
-      ["author", row.properties?.author],
-      ["pages not read", pages(row.unread_pages)],
-      ["pages read by OCR", pages(row.ocr_pages)],
-      ["record", row.episode && h("a", goes({ episode: row.episode }, { fresh: true }), "How the agents read it")],
-    ])),
+    row.summary?.length > 0 &&
+      section(
+        row.summary_kind === "extractive" ? "Summary, in its own sentences" : "Summary",
+        h(
+          "ul.points",
+          row.summary.map((point) => h("li", text(point))),
+        ),
+      ),
+    row.text
+      ? section(
+          "Text",
+          text(row.text, 4000),
+          row.shortened && h("p.note", "The rest is in results.jsonl."),
+        )
+      : null,
+    section(
+      "File",
+      facts([
+        ["format", row.format && [row.format, row.pages > 0 && `, ${plural(row.pages, "page")}`]],
+        ["title", row.properties?.title],
+        ["author", row.properties?.author],
+        ["pages not read", pages(row.unread_pages)],
+        ["pages read by OCR", pages(row.ocr_pages)],
+        [
+          "record",
+          row.episode &&
+            h("a", goes({ episode: row.episode }, { fresh: true }), "How the agents read it"),
+        ],
+      ]),
+    ),
   ];
 }

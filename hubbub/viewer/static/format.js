@@ -43,7 +43,9 @@ export function clip(text, most) {
 export function inline(value) {
   if (Array.isArray(value)) return `[${value.map(inline).join(", ")}]`;
   if (value === null || typeof value !== "object") return String(value);
-  return `{${Object.entries(value).map(([key, item]) => `${key}: ${inline(item)}`).join(", ")}}`;
+  return `{${Object.entries(value)
+    .map(([key, item]) => `${key}: ${inline(item)}`)
+    .join(", ")}}`;
 }
 
 // Round values that cover low to high, about `count` of them.

@@ -16,14 +16,27 @@ const HELP = [
   ["?", "this list"],
 ];
 
-export const help = h("dialog", { "aria-label": "Keys", onclick: () => help.close() },
+export const help = h(
+  "dialog",
+  { "aria-label": "Keys", onclick: () => help.close() },
   h("h3", "Keys"),
-  h("dl.facts", HELP.map(([keys, what]) => [h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", what)])));
+  h(
+    "dl.facts",
+    HELP.map(([keys, what]) => [
+      h(
+        "dt",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+      h("dd", what),
+    ]),
+  ),
+);
 
 function stepRows(by) {
   const rows = [...document.querySelectorAll("main .opens")];
   const at = rows.indexOf(document.activeElement);
-  const start = document.querySelector("main .chosen .opens") ?? document.querySelector("main .current .opens");
+  const start =
+    document.querySelector("main .chosen .opens") ?? document.querySelector("main .current .opens");
   (at < 0 ? (start ?? rows[0]) : rows[at + by])?.focus();
 }
 

@@ -26,8 +26,13 @@ let wanted;
 
 function logo() {
   const dot = (cx, cy, r, i) => svg("circle", { cx, cy, r, style: { fill: `var(--c${i})` } });
-  return svg("svg.logo", { viewBox: "0 0 16 16", role: "img", "aria-label": "Hubbub" },
-    dot(5, 10, 4, 0), dot(11, 4, 3, 1), dot(13, 12, 2, 2));
+  return svg(
+    "svg.logo",
+    { viewBox: "0 0 16 16", role: "img", "aria-label": "Hubbub" },
+    dot(5, 10, 4, 0),
+    dot(11, 4, 3, 1),
+    dot(13, 12, 2, 2),
+  );
 }
 
 function tool(label, path, onclick) {
@@ -42,8 +47,14 @@ function describe(subject, figures) {
     label.file ?? label.condition,
     seed !== undefined && !label.file && `seed ${seed}`,
     subject === folder && folder.kind !== "docs" && BATCHES[folder.kind],
-  ].filter(Boolean).map(inline).join(" · ");
-  const back = inBatch && [h("a", goes({}, { fresh: true }), BATCHES[folder.kind]), h("span.faint", "/")];
+  ]
+    .filter(Boolean)
+    .map(inline)
+    .join(" · ");
+  const back = inBatch && [
+    h("a", goes({}, { fresh: true }), BATCHES[folder.kind]),
+    h("span.faint", "/"),
+  ];
   const heading = JSON.stringify([scenario, about, status]);
   if (title.dataset.shows !== heading) {
     title.dataset.shows = heading;
@@ -61,10 +72,21 @@ async function route() {
   page?.close?.();
   page = null;
   const frame = { describe, folder: () => folder };
-  const open = episode !== null ? runPage(episode, frame) : folder.kind === "docs" ? documentsPage(frame) : sweepPage(frame);
+  const open =
+    episode !== null
+      ? runPage(episode, frame)
+      : folder.kind === "docs"
+        ? documentsPage(frame)
+        : sweepPage(frame);
   const opened = await Promise.resolve(open).catch((error) => ({ error }));
   if (episode !== wanted) return;
-  const node = opened.node ?? h("main", empty(opened.error.message), h("p.empty", h("a", goes({}, { fresh: true }), "Back to the start")));
+  const node =
+    opened.node ??
+    h(
+      "main",
+      empty(opened.error.message),
+      h("p.empty", h("a", goes({}, { fresh: true }), "Back to the start")),
+    );
   main.replaceWith(node);
   main = node;
   if (opened.error) return describe(folder, []);
@@ -94,14 +116,27 @@ async function poll() {
 
 function leftOut() {
   if (!saved?.left_out.length) return null;
-  return h("details.notice", h("summary", "This file leaves some of the folder out. Open the folder with hubbub view for all of it."),
-    h("ul", saved.left_out.map((sentence) => h("li", sentence))));
+  return h(
+    "details.notice",
+    h(
+      "summary",
+      "This file leaves some of the folder out. Open the folder with hubbub view for all of it.",
+    ),
+    h(
+      "ul",
+      saved.left_out.map((sentence) => h("li", sentence)),
+    ),
+  );
 }
 
 restoreTheme();
-const tools = h("div.tools",
+const tools = h(
+  "div.tools",
   tool("Light or dark", "M13.5 9.5A5.8 5.8 0 0 1 6.5 2.5a5.8 5.8 0 1 0 7 7z", toggleTheme),
-  tool("Keys", "M5.5 5.8a2.5 2.5 0 1 1 3.6 2.2c-.7.4-1.1.9-1.1 1.7M8 12.6v.1", () => help.showModal()));
+  tool("Keys", "M5.5 5.8a2.5 2.5 0 1 1 3.6 2.2c-.7.4-1.1.9-1.1 1.7M8 12.6v.1", () =>
+    help.showModal(),
+  ),
+);
 fill(document.body, h("header.top", title, stats, tools), trouble, leftOut(), now.node, main, help);
 listenToKeys(() => page?.keys);
 onState(route);

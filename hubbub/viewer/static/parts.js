@@ -57,7 +57,9 @@ export function usageStats(usage, validity) {
       stat("tokens in / out", `${compact(usage.input_tokens)} / ${compact(usage.output_tokens)}`),
     stat("cost", usd(usage.cost_usd)),
     usage.unconfirmed_usd > 0 && stat("unconfirmed", usd(usage.unconfirmed_usd), { tone: "warn" }),
-    counted.map(([name, count]) => stat(name, number(count), { tone: "warn", title: VALIDITY[name] })),
+    counted.map(([name, count]) =>
+      stat(name, number(count), { tone: "warn", title: VALIDITY[name] }),
+    ),
   ];
 }
 
@@ -70,7 +72,17 @@ export function empty(message) {
 }
 
 export function problem(error, status) {
-  return h("p.notice", { class: status === "failed" && "bad" }, h("strong", error.message), " ", error.fix);
+  const lines = error.message.trim().split("\n");
+  const gist = lines.at(lines[0].startsWith("Traceback") ? -1 : 0);
+  return h(
+    "div.notice",
+    { class: status === "failed" && "bad" },
+    h("strong", gist),
+    " ",
+    error.fix,
+    lines.length > 1 &&
+      h("details", h("summary", "All of the error"), h("pre.trace", error.message)),
+  );
 }
 
 export function closer(changes) {
@@ -94,8 +106,15 @@ export function revealChosen(side, place) {
 export function table(columns, rows, attributes = () => ({})) {
   const heading = ([name, , kind]) => h("th", { scope: "col", class: kind }, name);
   const line = (row) =>
-    h("tr", attributes(row), columns.map(([, cell, kind]) => h("td", { class: kind }, [cell(row)])));
-  return h("div.scrolls", h("table", h("thead", h("tr", columns.map(heading))), h("tbody", rows.map(line))));
+    h(
+      "tr",
+      attributes(row),
+      columns.map(([, cell, kind]) => h("td", { class: kind }, [cell(row)])),
+    );
+  return h(
+    "div.scrolls",
+    h("table", h("thead", h("tr", columns.map(heading))), h("tbody", rows.map(line))),
+  );
 }
 
 export function pager(total, offset, limit, turn) {
@@ -135,13 +154,20 @@ export function search(placeholder) {
 // Buttons of which one is chosen. A choice is [value, label].
 export function choices(label, options, chosen, choose) {
   const button = ([key, name]) =>
-    h("button", { "aria-pressed": key === chosen, "data-key": `${label}:${key}`, onclick: () => choose(key) }, name);
+    h(
+      "button",
+      { "aria-pressed": key === chosen, "data-key": `${label}:${key}`, onclick: () => choose(key) },
+      name,
+    );
   return h("div.choices", { role: "group", "aria-label": label }, options.map(button));
 }
 
 export function facts(pairs) {
   const known = pairs.filter(([, item]) => item != null && item !== false);
-  return fill(h("dl.facts"), known.map(([name, item]) => [h("dt", name), h("dd", [item])]));
+  return fill(
+    h("dl.facts"),
+    known.map(([name, item]) => [h("dt", name), h("dd", [item])]),
+  );
 }
 
 export function batchStats({ episodes, usage, validity, failures }, noun) {

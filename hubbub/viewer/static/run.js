@@ -7,7 +7,16 @@ import { cost } from "./cost.js";
 import { fill, h, loader } from "./dom.js";
 import { number } from "./format.js";
 import { graph } from "./graph.js";
-import { problem, revealChosen, search, setNames, sideFault, stat, usageStats, wholeNumber } from "./parts.js";
+import {
+  problem,
+  revealChosen,
+  search,
+  setNames,
+  sideFault,
+  stat,
+  usageStats,
+  wholeNumber,
+} from "./parts.js";
 import { scrubber } from "./scrubber.js";
 import { spans } from "./spans.js";
 import { go, state } from "./state.js";
@@ -35,10 +44,20 @@ export async function runPage(id, frame) {
   };
   const names = Object.keys(panels);
   const tabs = names.map((name) =>
-    h("button", { role: "tab", onclick: () => go({ tab: name }) }, name[0].toUpperCase() + name.slice(1)));
+    h(
+      "button",
+      { role: "tab", onclick: () => go({ tab: name }) },
+      name[0].toUpperCase() + name.slice(1),
+    ),
+  );
   const filter = search("Search all ticks");
-  const follow = h("button.plain.follow", { onclick: () => go({ tick: null, agent: null, message: null }) }, "Follow live");
+  const follow = h(
+    "button.plain.follow",
+    { onclick: () => go({ tick: null, agent: null, message: null }) },
+    "Follow live",
+  );
   const notices = h("div");
+  const loadNotices = loader(notices);
   const panel = h("div.panel", { role: "tabpanel" });
   const side = h("aside.side", { "aria-label": "Details", tabindex: -1 });
   const loadSide = loader(side, sideFault({ agent: null, message: null }));
@@ -54,7 +73,10 @@ export async function runPage(id, frame) {
       usageStats(episode.usage, episode.validity),
       episode.failures > 0 && stat("failures", number(episode.failures), { tone: "bad" }),
     ]);
-    fill(notices, episode.error && episode.status !== "running" && problem(episode.error, episode.status));
+    loadNotices(
+      [episode.error, episode.status],
+      ([error, status]) => error && status !== "running" && problem(error, status),
+    );
     timeline.draw(series);
     metrics.draw(series);
   }
@@ -64,19 +86,22 @@ export async function runPage(id, frame) {
     const now = tick();
     const tab = names.includes(state().tab) ? state().tab : names[0];
     tabs.forEach((button, i) => button.setAttribute("aria-selected", names[i] === tab));
-    if (panel.firstChild !== panels[tab].node) fill(panel, panels[tab].node);
+    const entering = panel.firstChild !== panels[tab].node;
+    if (entering) fill(panel, panels[tab].node);
     filter.node.hidden = !["transcript", "rulings"].includes(tab);
     filter.sync();
     follow.hidden = !(follows && episode.status === "running" && state().tick);
     timeline.show(now);
-    panels[tab].show(series.ticks, now);
+    panels[tab].show(series.ticks, now, entering);
     talk.show(series.ticks, now, agent);
     if (series.ticks) {
-      latestTick("tick", { episode: episode.id, tick: now }).catch(() => ({ tick: now })).then((found) => {
-        if (now !== tick()) return;
-        timeline.show(now, found.phase ?? null);
-        metrics.show(found);
-      });
+      latestTick("tick", { episode: episode.id, tick: now })
+        .catch(() => ({ tick: now }))
+        .then((found) => {
+          if (now !== tick()) return;
+          timeline.show(now, found.phase ?? null);
+          metrics.show(found);
+        });
     }
     side.classList.toggle("open", Boolean(agent));
     // A turn may be of the tick under way, which the timeline does not have yet.
@@ -103,10 +128,16 @@ export async function runPage(id, frame) {
     Escape: () => go({ agent: null, message: null }),
     ...Object.fromEntries(names.map((name, i) => [i + 1, () => go({ tab: name })])),
   };
-  const node = h("main.run", notices, timeline.node,
-    h("div.columns",
+  const node = h(
+    "main.run",
+    notices,
+    timeline.node,
+    h(
+      "div.columns",
       h("div.figures", metrics.node, talk.node),
       h("div.middle", h("div.tabs", h("div", { role: "tablist" }, tabs), filter.node), panel),
-      side));
+      side,
+    ),
+  );
   return { node, episode: episode.id, draw, update, refresh, keys, close: timeline.stop };
 }

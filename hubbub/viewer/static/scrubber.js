@@ -5,7 +5,8 @@ import { niceTicks, number } from "./format.js";
 
 const PLAY = "M5 3v10l8-5z";
 const PAUSE = "M5.5 3.5v9M10.5 3.5v9";
-const LEGEND = "Bars count messages and decisions. Red marks a failure, and amber a change of roster or subscriptions.";
+const LEGEND =
+  "Bars count messages and decisions. Red marks a failure, and amber a change of roster or subscriptions.";
 const SPEEDS = [1, 2, 5, 20];
 
 export function scrubber(move) {
@@ -75,7 +76,8 @@ export function scrubber(move) {
   const node = h(
     "section.scrubber",
     { "aria-label": "Timeline" },
-    h("div.controls",
+    h(
+      "div.controls",
       tool("Previous tick", "Previous tick (←)", "M10 3.5L5.5 8l4.5 4.5", () => step(-1)),
       play,
       tool("Next tick", "Next tick (→)", "M6 3.5L10.5 8L6 12.5", () => step(1)),
@@ -106,8 +108,16 @@ function bars({ points, width, ticks }) {
     "svg",
     { viewBox: `0 0 ${ticks} 30`, preserveAspectRatio: "none", "aria-hidden": true },
     [0, 1, 2].map((n) => path(`bar${n}`, (point) => shade(point) === n, bar)),
-    path("changed", (point) => point.changed && !point.failures, (point) => rect(point, 2, 3)),
-    path("failed", (point) => point.failures, (point) => rect(point, 2, 3)),
+    path(
+      "changed",
+      (point) => point.changed && !point.failures,
+      (point) => rect(point, 2, 3),
+    ),
+    path(
+      "failed",
+      (point) => point.failures,
+      (point) => rect(point, 2, 3),
+    ),
   );
 }
 

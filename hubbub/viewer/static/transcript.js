@@ -26,9 +26,15 @@ export function sentBy(id) {
 }
 
 export function address(message) {
-  const to = message.topic ? h("bdi.topic", `#${message.topic}`) : h("span.to", h("bdi", message.receiver));
+  const to = message.topic
+    ? h("bdi.topic", `#${message.topic}`)
+    : h("span.to", h("bdi", message.receiver));
   const tone = { error: "bad", revise: "warn" }[message.kind];
-  return [h("span.faint", "→"), to, tone ? pill(message.kind, tone) : h("span.faint", message.kind)];
+  return [
+    h("span.faint", "→"),
+    to,
+    tone ? pill(message.kind, tone) : h("span.faint", message.kind),
+  ];
 }
 
 function entry(row) {
@@ -36,15 +42,28 @@ function entry(row) {
   const place = { tick: row.tick, agent: row.agent, message: row.id ?? null };
   const [verb, tone] = VERBS[row.type] ?? [];
   const onclick = () => getSelection().isCollapsed && go(place);
-  return h("article.entry",
+  return h(
+    "article.entry",
     { class: row.type, "data-agent": row.agent, onclick },
-    h("header",
+    h(
+      "header",
       h("a.opens", goes(place), who(row.agent)),
       row.type === "message" ? address(row) : tone ? pill(verb, tone) : h("span.faint", verb),
       row.rejected && pill("rejected"),
-      row.reply_to && h("a.aside", goes(sentBy(row.reply_to)), "in reply to ", h("bdi", sentBy(row.reply_to).agent)),
+      row.reply_to &&
+        h(
+          "a.aside",
+          goes(sentBy(row.reply_to)),
+          "in reply to ",
+          h("bdi", sentBy(row.reply_to).agent),
+        ),
     ),
-    "value" in row && h("div.body", value(row.value, 200), row.shortened && h("span.faint", " … open the turn for the rest")),
+    "value" in row &&
+      h(
+        "div.body",
+        value(row.value, 200),
+        row.shortened && h("span.faint", " … open the turn for the rest"),
+      ),
   );
 }
 
@@ -75,7 +94,13 @@ export function transcript(episode, { rulings = false } = {}) {
     mine.busy = true;
     node.setAttribute("aria-busy", true);
     const ticks = now.ticks;
-    const options = { episode, ...mine.next, limit: PAGE, q: mine.q, types: rulings ? RULINGS : null };
+    const options = {
+      episode,
+      ...mine.next,
+      limit: PAGE,
+      q: mine.q,
+      types: rulings ? RULINGS : null,
+    };
     const page = await latest("transcript", options).catch((error) => ({ error }));
     mine.busy = false;
     if (mine !== reading) return;
@@ -83,37 +108,61 @@ export function transcript(episode, { rulings = false } = {}) {
     if (page.error) return fill(foot, empty(page.error.message));
     if (mine.fresh) {
       sections.clear();
-      fill(list, mine.first > 0 && h("div.foot", h("button.plain", { onclick: earlier }, "Earlier")));
+      fill(
+        list,
+        mine.first > 0 && h("div.foot", h("button.plain", { onclick: earlier }, "Earlier")),
+      );
       node.scrollTop = 0;
     }
+    const { fresh } = mine;
     page.rows.forEach(add);
-    Object.assign(mine, { next: page.next, rows: mine.rows + page.rows.length, ticks, fresh: false });
+    Object.assign(mine, {
+      next: page.next,
+      rows: mine.rows + page.rows.length,
+      ticks,
+      fresh: false,
+    });
     more.textContent = page.next ? `Read on from tick ${number(page.next.tick)}` : "";
     fill(foot, page.next ? more : !mine.rows && empty(nothing()));
     watcher.disconnect();
     if (page.next) watcher.observe(more);
     mark();
+    if (fresh && mine.first > 0) node.scrollTop = list.firstChild.offsetHeight;
+    if (fresh) revealTurn();
   }
 
   function earlier() {
-    go({ tick: Math.max(0, reading.first - (sections.size > 3 ? 5 : 1)), agent: null, message: null });
+    go({
+      tick: Math.max(0, reading.first - (sections.size > 3 ? 5 : 1)),
+      agent: null,
+      message: null,
+    });
   }
 
   function nothing() {
     if (now.q) return "Nothing matches.";
     if (rulings) return "No rejection, failure, spawn, removal or stop.";
-    return now.ticks ? "Nothing was shown, sent or decided from here on." : "No tick has ended yet.";
+    return now.ticks
+      ? "Nothing was shown, sent or decided from here on."
+      : "No tick has ended yet.";
   }
 
   function add(row) {
     if (!sections.has(row.tick)) {
-      const name = row.last > row.tick ? `ticks ${number(row.tick)} to ${number(row.last)}` : `tick ${number(row.tick)}`;
+      const name =
+        row.last > row.tick
+          ? `ticks ${number(row.tick)} to ${number(row.last)}`
+          : `tick ${number(row.tick)}`;
       const title = h("a", goes({ tick: row.tick, message: null }), name);
       const section = h("section.tick", h("h4", title, row.phase && h("bdi.phase", row.phase)));
       sections.set(row.tick, list.appendChild(section));
     }
     // The same words to several receivers are one entry.
-    const saying = row.receiver && !row.reply_to && !row.shortened && [row.tick, row.agent, row.kind, inline(row.value)].join("\0");
+    const saying =
+      row.receiver &&
+      !row.reply_to &&
+      !row.shortened &&
+      [row.tick, row.agent, row.kind, inline(row.value)].join("\0");
     const section = sections.get(row.tick);
     if (saying && saying === lastSaying && section.childElementCount > 1) {
       section.lastChild.querySelector(".to").append(", ", h("bdi", row.receiver));
@@ -122,7 +171,8 @@ export function transcript(episode, { rulings = false } = {}) {
   }
 
   function mark() {
-    for (const it of node.querySelectorAll(".current, .chosen")) it.classList.remove("current", "chosen");
+    for (const it of node.querySelectorAll(".current, .chosen"))
+      it.classList.remove("current", "chosen");
     const section = sections.get(now.tick);
     section?.classList.add("current");
     for (const it of section?.querySelectorAll(".entry") ?? []) {
@@ -141,9 +191,18 @@ export function transcript(episode, { rulings = false } = {}) {
     if (!whole && !(inView && clicked && state().agent)) node.scrollTop += inner.top - outer.top;
   }
 
-  async function show(ticks, tick) {
+  function revealTurn() {
+    const entries = node.querySelectorAll(".chosen");
+    const outer = node.getBoundingClientRect();
+    const tops = [...entries].map((it) => it.getBoundingClientRect().top - outer.top);
+    if (tops.length && !tops.some((top) => top > 0 && top < outer.height - 24))
+      node.scrollTop += tops[0] - 80;
+  }
+
+  // `entering` says that its tab has just been chosen, which leaves it scrolled to the top.
+  async function show(ticks, tick, entering) {
     const before = now;
-    now = { ticks, tick, q: state().q ?? "" };
+    now = { ticks, tick, agent: state().agent, q: state().q ?? "" };
     const everywhere = rulings || now.q;
     if (!reading || reading.q !== now.q) return restart(everywhere ? 0 : tick);
     if (!reading.next && reading.ticks < ticks) {
@@ -151,14 +210,17 @@ export function transcript(episode, { rulings = false } = {}) {
       reading.next = { tick: last + 1, offset: 0 };
     }
     const { next, first, rows } = reading;
-    const moved = tick !== before.tick;
+    const moved = entering || tick !== before.tick;
     const isRead = tick >= first && (sections.has(tick) || !next || tick < next.tick);
-    const isNear = tick >= first && next && !next.offset && tick - next.tick < 10 && rows < MOST_ROWS;
+    const isNear =
+      tick >= first && next && !next.offset && tick - next.tick < 10 && rows < MOST_ROWS;
     if (!everywhere && moved && !isRead && (!isNear || reading.busy)) return restart(tick);
-    if (next && ((moved && !isRead && !everywhere) || (!more.isConnected && rows < MOST_ROWS))) await readOn();
+    if (next && ((moved && !isRead && !everywhere) || (!more.isConnected && rows < MOST_ROWS)))
+      await readOn();
     else if (next && !more.isConnected) fill(foot, fill(more, "Read on"));
     mark();
     if (moved) reveal();
+    if (moved || now.agent !== before.agent) revealTurn();
   }
   return { node, show };
 }

@@ -20,23 +20,41 @@ export function turn(episode, found, chosen) {
   const letters = (box, draw) => paged(episode, found, box, draw);
   const asked = [...found.asks.map(freeAsk), ...found.calls.map(call)];
   return [
-    h("header", h("h2", who(found.agent)),
+    h(
+      "header",
+      h("h2", who(found.agent)),
       h("span.faint", [`tick ${number(found.tick)}`, found.role].filter(Boolean).join(" · ")),
-      closer({ agent: null, message: null })),
+      closer({ agent: null, message: null }),
+    ),
     !found.committed && empty("This tick has not ended, so only its finished calls are known."),
     found.why_asleep && empty(ASLEEP[found.why_asleep] ?? found.why_asleep),
-    found.failure && section("Failure",
-      h("p", pill(found.failure.type, "bad"), " ", text(found.failure.message)),
-      found.failure.traceback && h("details", h("summary", "Traceback"), h("pre.trace", found.failure.traceback))),
-    (found.decision !== null || found.rejection !== null) && section("Decision",
-      found.decision !== null && value(found.decision),
-      found.rejection !== null && h("p", pill("rejected"), " ", text(found.rejection))),
-    found.awake && found.committed && [
-      section(isArbiter ? "Shown to everyone" : "View", found.view === null ? empty("Nothing.") : value(found.view)),
-      section("Inbox", found.inbox_count ? letters("inbox", received) : empty("Empty.")),
-    ],
+    found.failure &&
+      section(
+        "Failure",
+        h("p", pill(found.failure.type, "bad"), " ", text(found.failure.message)),
+        found.failure.traceback &&
+          h("details", h("summary", "Traceback"), h("pre.trace", found.failure.traceback)),
+      ),
+    (found.decision !== null || found.rejection !== null) &&
+      section(
+        "Decision",
+        found.decision !== null && value(found.decision),
+        found.rejection !== null && h("p", pill("rejected"), " ", text(found.rejection)),
+      ),
+    found.awake &&
+      found.committed && [
+        section(
+          isArbiter ? "Shown to everyone" : "View",
+          found.view === null ? empty("Nothing.") : value(found.view),
+        ),
+        section("Inbox", found.inbox_count ? letters("inbox", received) : empty("Empty.")),
+      ],
     asked.length > 0 && section("Prompt and reply", asked),
-    found.sent_count > 0 && section("Sent", letters("sent", (message) => sent(message, chosen))),
+    found.sent_count > 0 &&
+      section(
+        "Sent",
+        letters("sent", (message) => sent(message, chosen)),
+      ),
   ];
 }
 
@@ -50,7 +68,11 @@ function paged(episode, found, box, draw) {
     const next = await get("turn", where).catch((error) => error);
     if (next instanceof Error) return more.replaceWith(empty(next.message));
     list.append(...next[box].map(draw));
-    Object.assign(more, { disabled: false, textContent: label(), hidden: list.childElementCount >= total });
+    Object.assign(more, {
+      disabled: false,
+      textContent: label(),
+      hidden: list.childElementCount >= total,
+    });
   };
   const more = h("button.more", { onclick }, label());
   return [list, total > found[box].length && more];
@@ -58,22 +80,40 @@ function paged(episode, found, box, draw) {
 
 function body(message) {
   const extra = Object.keys(message.metadata).length > 0;
-  return h("div.body", value(message.payload), extra && h("details", h("summary", "Metadata"), value(message.metadata)));
+  return h(
+    "div.body",
+    value(message.payload),
+    extra && h("details", h("summary", "Metadata"), value(message.metadata)),
+  );
 }
 
 function received(message) {
   const origin = { ...goes(sentBy(message.id)), title: "Go to the turn that sent it" };
-  return h("div.letter",
-    h("header", h("a", origin, who(message.sender)), address(message), h("a.aside", origin, `tick ${number(message.tick)}`)),
-    body(message));
+  return h(
+    "div.letter",
+    h(
+      "header",
+      h("a", origin, who(message.sender)),
+      address(message),
+      h("a.aside", origin, `tick ${number(message.tick)}`),
+    ),
+    body(message),
+  );
 }
 
 function sent(message, chosen) {
   const { reply_to } = message;
-  return h("div.letter", { class: message.id === chosen && "chosen" },
-    h("header", address(message),
-      reply_to && h("a.aside", goes(sentBy(reply_to)), "in reply to ", h("bdi", sentBy(reply_to).agent))),
-    body(message));
+  return h(
+    "div.letter",
+    { class: message.id === chosen && "chosen" },
+    h(
+      "header",
+      address(message),
+      reply_to &&
+        h("a.aside", goes(sentBy(reply_to)), "in reply to ", h("bdi", sentBy(reply_to).agent)),
+    ),
+    body(message),
+  );
 }
 
 function said(title, ...content) {
@@ -81,10 +121,12 @@ function said(title, ...content) {
 }
 
 function freeAsk(ask) {
-  return h("div.call",
+  return h(
+    "div.call",
     h("header", pill(ask.source), h("span.faint", "no model saw this prompt")),
     said("prompt", text(ask.prompt)),
-    said("reply", text(ask.answer)));
+    said("reply", text(ask.answer)),
+  );
 }
 
 function toolUses(uses) {
@@ -92,8 +134,15 @@ function toolUses(uses) {
 }
 
 function entry(it, title = it.role) {
-  const results = (it.tool_results ?? []).map((result) => h("div", result.is_error && pill("error"), value(result.content)));
-  return said(results.length ? "tool results" : title, it.text ? text(it.text) : null, toolUses(it.tool_calls), results);
+  const results = (it.tool_results ?? []).map((result) =>
+    h("div", result.is_error && pill("error"), value(result.content)),
+  );
+  return said(
+    results.length ? "tool results" : title,
+    it.text ? text(it.text) : null,
+    toolUses(it.tool_calls),
+    results,
+  );
 }
 
 // Its content is built when it is first opened: a context may have thousands of entries.
@@ -104,34 +153,58 @@ function folded(title, content) {
 }
 
 function call(it) {
-  const fault = it.fault && said("fault", pill(it.fault, "bad"), " ", it.message && text(it.message));
+  const fault =
+    it.fault && said("fault", pill(it.fault, "bad"), " ", it.message && text(it.message));
   const attempts = it.attempts > 1 && `${it.attempts} attempts`;
   if (it.kind !== "model") {
-    return h("div.call",
-      h("header", h("b", it.name), h("span.faint", ["tool", duration(it.seconds), attempts].filter(Boolean).join(" · "))),
+    return h(
+      "div.call",
+      h(
+        "header",
+        h("b", it.name),
+        h("span.faint", ["tool", duration(it.seconds), attempts].filter(Boolean).join(" · ")),
+      ),
       said("arguments", value(it.arguments)),
-      fault || said("result", it.result ? value(it.value) : h("span.faint", "not known")));
+      fault || said("result", it.result ? value(it.value) : h("span.faint", "not known")),
+    );
   }
   const { system, entries, schema, tools } = it.request;
   const reply = it.result?.reply;
   const earlier = entries.slice(0, -1);
-  const figures = [`${number(it.input_tokens)} → ${number(it.output_tokens)} tokens`, usd(it.cost_usd), duration(it.seconds), attempts];
-  const before = [system && "system prompt", earlier.length && `${earlier.length} earlier`, schema && "schema", tools && "tools"];
-  return h("div.call",
-    h("header", h("b", it.name),
+  const figures = [
+    `${number(it.input_tokens)} → ${number(it.output_tokens)} tokens`,
+    usd(it.cost_usd),
+    duration(it.seconds),
+    attempts,
+  ];
+  const before = [
+    system && "system prompt",
+    earlier.length && `${earlier.length} earlier`,
+    schema && "schema",
+    tools && "tools",
+  ];
+  return h(
+    "div.call",
+    h(
+      "header",
+      h("b", it.name),
       ["repair", "summary"].includes(it.purpose) && pill(it.purpose),
       it.result?.degraded && pill("degraded"),
-      h("span.faint", figures.filter(Boolean).join(" · "))),
-    before.some(Boolean) && folded(`Also sent: ${before.filter(Boolean).join(", ")}`, () => [
-      system && said("system", text(system)),
-      earlier.map((one) => entry(one)),
-      schema && said("schema", value(schema)),
-      tools && said("tools", value(tools)),
-    ]),
+      h("span.faint", figures.filter(Boolean).join(" · ")),
+    ),
+    before.some(Boolean) &&
+      folded(`Also sent: ${before.filter(Boolean).join(", ")}`, () => [
+        system && said("system", text(system)),
+        earlier.map((one) => entry(one)),
+        schema && said("schema", value(schema)),
+        tools && said("tools", value(tools)),
+      ]),
     entry(entries.at(-1), "prompt"),
     reply?.thinking ? folded("Thinking", () => text(reply.thinking)) : null,
-    reply?.activity?.length > 0 && folded("What the SDK did on its own", () => value(reply.activity)),
+    reply?.activity?.length > 0 &&
+      folded("What the SDK did on its own", () => value(reply.activity)),
     reply && said("reply", reply.text ? text(reply.text) : null, toolUses(reply.tool_calls)),
     it.invalid && said("not accepted", pill("invalid"), " ", text(it.invalid)),
-    fault);
+    fault,
+  );
 }

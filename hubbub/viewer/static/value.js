@@ -34,16 +34,29 @@ export function value(item, most) {
   const isList = Array.isArray(item);
   if (!entries.length) return h("span.faint", isList ? "[]" : "{}");
   if (isBrief(item, most)) {
-    if (isList) return h("span.list", item.map((it) => h("span", value(it))));
-    return h("span.pairs", entries.map(([key, it]) => h("span", h("span.key", key), " ", value(it))));
+    if (isList)
+      return h(
+        "span.list",
+        item.map((it) => h("span", value(it))),
+      );
+    return h(
+      "span.pairs",
+      entries.map(([key, it]) => h("span", h("span.key", key), " ", value(it))),
+    );
   }
   const node = h("dl.tree");
   const more = h("button.more");
   let shown = 0;
   const extend = (count) => {
     for (const [key, it] of entries.slice(shown, (shown += count))) {
-      node.append(h("div", { class: !isScalar(it) && !isBrief(it) && !isList && "deep" },
-        h("dt.key", key), h("dd", value(it))));
+      node.append(
+        h(
+          "div",
+          { class: !isScalar(it) && !isBrief(it) && !isList && "deep" },
+          h("dt.key", key),
+          h("dd", value(it)),
+        ),
+      );
     }
     more.textContent = `${number(entries.length - shown)} more`;
     if (shown < entries.length) node.append(more);
