@@ -58,7 +58,7 @@ class Ledger:
         self._surcharges: dict[str, float] = {model: usd for model, usd in seen}
         """For each model that has answered, its dearest call that passed its worst case, or 0."""
         self._priced: set[str] = set()
-        self._pricing = asyncio.Lock()
+        self._loading: dict[str, asyncio.Future[bool]] = {}
 
     def check_priced(self, model: str) -> None:
         if self._budget_usd is not None and not self.prices.known(model):
@@ -70,12 +70,16 @@ class Ledger:
             )
 
     async def load_price(self, model: str) -> None:
-        if model not in self._priced:
-            async with self._pricing:
-                if model not in self._priced and not model.startswith(CUSTOM):
-                    await asyncio.to_thread(self.prices.known, model)  # The table loads slowly.
-            self.check_priced(model)
-            self._priced.add(model)
+        """The table loads slowly, so in a thread. Those who wait for it keep their order."""
+        if model in self._priced:
+            return
+        if not model.startswith(CUSTOM):
+            if model not in self._loading:
+                loop = asyncio.get_running_loop()
+                self._loading[model] = loop.run_in_executor(None, self.prices.known, model)
+            await asyncio.shield(self._loading[model])
+        self.check_priced(model)
+        self._priced.add(model)
 
     async def room_for(self, model: str, worst: Tokens, *, batch: bool = False) -> float:
         """Wait until the worst case fits under the cap. `reserve` it before the next await."""

@@ -8,6 +8,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
+import hubbub
 from hubbub.models import BackendError, Entry, Request
 from hubbub.models.registry import Access, open_backend, worst_case
 
@@ -51,3 +52,12 @@ def test_a_prompt_past_the_window_is_an_overflow():
         complete(Request((Entry("user", "one two " * 150_000),)))
 
     assert caught.value.fault == "overflow"
+
+
+@pytest.mark.timeout(1800)
+def test_the_town_lives_an_hour_on_a_local_model_and_replays_without_it():
+    result = hubbub.run("town", ticks=1, model=SPEC, base_url=URL, engine="inline", concurrency=1)
+
+    assert (result.status, result.failures, result.validity.offline) == ("finished", 0, 0)
+    assert result.usage.calls >= result.agents
+    assert hubbub.replay(result.path).digest == result.digest
