@@ -42,6 +42,8 @@ def _show_verdict(verdict: "Verdict", output: common.Output) -> None:
         size = f"{counted(verdict.ticks, 'tick')} of {counted(verdict.agents, 'agent')}"
         said = f": {len(verdict.trials)} processes played the same {size}."
         output.say((f"{verdict.scenario} is repeatable", "bold green"), said)
+        if not verdict.trials[-1].name.startswith("on Ray"):
+            output.say(("The trial on Ray was left out, so shared state may have passed.", "dim"))
         _warn_of(verdict.failures, "so the code after that went unchecked", output)
 
 

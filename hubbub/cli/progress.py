@@ -150,8 +150,8 @@ class Progress:
         elapsed = timedelta(seconds=int(monotonic() - self._began))
         frame = self._spinner.render(monotonic())
         assert isinstance(frame, Text)
-        parts = frame, (f" {elapsed} ", "dim"), *self._bar(), self._line()
-        return Text.assemble(*parts, no_wrap=True, overflow="ellipsis")
+        parts = [(f" {elapsed} ", "dim"), *self._bar(), (self._line(), "")]
+        return Text.assemble(frame, *parts, no_wrap=True, overflow="ellipsis")
 
     def _bar(self) -> list[tuple[str, str]]:
         state = self._state

@@ -128,6 +128,8 @@ def _brief(value: Any, depth: int = 0) -> str:
         text = ", ".join(_brief(item, depth + 1) for item in value[:_LENGTH])
     elif isinstance(value, float):
         return f"{value:.6g}"
+    elif value == []:
+        return "none"
     else:
         return value if isinstance(value, str) else json.dumps(value)
     return f"({text})" if depth else text

@@ -104,8 +104,8 @@ class Transcript:
         return rows
 
     def _lines(self, record: "TickRecord") -> Iterator[tuple[str, str]]:
-        for _, name, kind, message, _ in record.notes.failures:
-            yield f"{name} failed: {kind}: {message}", "red"
+        for _, name, kind, why, _ in record.notes.failures:
+            yield f"{name} failed: {kind}: {why}", "red"
         story = [it for it in record.letters() if it.topic == STORY and it.sender == "arbiter"]
         self._has_story |= bool(story)
         if self._has_story:

@@ -5,7 +5,7 @@ import copy
 import csv
 import json
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from difflib import get_close_matches
 from enum import Enum
@@ -56,8 +56,8 @@ class Parameters:
         try:
             self.model.model_validate(copy.deepcopy(self._set(data)))
         except ValidationError as error:  # A default need not be of its parameter's type.
-            for name in {item["loc"][0] for item in error.errors()} - values.keys():
-                data.pop(str(name), None)
+            for name in {str(item["loc"][0]) for item in error.errors()} - values.keys():
+                data.pop(name, None)
         return data
 
     def arguments(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -171,7 +171,7 @@ def _options(hint: Any) -> set[Any]:
 
 
 def _in_words(hint: Any) -> str:
-    words = []
+    words: list[str] = []
     for member in _members(hint):
         kind, inner = get_origin(member) or member, get_args(member)
         if kind is Literal:
@@ -220,8 +220,8 @@ def _from_text(text: str, hint: Any) -> Any:
 
 def _literal(text: str) -> Any:
     """JSON, or what Python would print; anything else is text."""
-    readers = [json.loads, ast.literal_eval] if text.lstrip()[:1] in tuple("[({") else [json.loads]
-    for read in readers:
+    readers: list[Callable[[str], Any]] = [json.loads, ast.literal_eval]
+    for read in readers if text.lstrip().startswith(("[", "(", "{")) else readers[:1]:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return json.loads(json.dumps(read(text), allow_nan=False))
     return text

@@ -49,6 +49,7 @@ _CAUSES = {
 }
 # A set of two has one chance in two of keeping its order under another hash seed.
 _HASH_SEEDS = (2, 3, 4, 5)
+_IN_TRIAL = "_HUBBUB_IN_TRIAL"
 _DIVERGED = re.compile(r"At tick (\d+), the (request.*?) of (.+) differs\.\n.*?: (.*)\n.*?: (.*)")
 
 
@@ -91,6 +92,11 @@ def verify(
     run once, others are denied, and no folder is left. `engine="inline"` leaves out the trial on
     Ray, the only one in which agents share no process.
     """
+    if _IN_TRIAL in os.environ:
+        raise BadInput(
+            "The scenario's file calls verify when it is imported.",
+            'Put that call under `if __name__ == "__main__":`.',
+        )
     config, found = configure(options), find_scenario(scenario)
     plan = plan_for(found, params, config.segment(0, seed), ticks)
     with TemporaryDirectory(prefix="hubbub-verify-") as scratch:
@@ -102,13 +108,14 @@ def _rounds(agents: int, config: Config) -> list[list[Trial]]:
     settings = config.settings
     apart = max(1, agents) if agents <= ONE_ACTOR_EACH else 3
     hosts = settings.hosts if isinstance(settings.hosts, int) else apart
-    on_ray = Trial(f"on Ray, {hosts} hosts", "shared state", engine="ray", hosts=hosts)
+    placed = f"{hosts} host{'s' * (hosts > 1)}"
+    on_ray = Trial(f"on Ray, {placed}", "shared state", engine="ray", hosts=hosts)
     return [
         [Trial("another clock", "wall clock", later=True)],
         [
             Trial("another global seed", "global random", reseeded=True),
             *(Trial(f"hash seed {n}", "set order", hash_seed=n) for n in _HASH_SEEDS),
-            Trial(f"twice in a process, {hosts} hosts", "shared state", twice=True, hosts=hosts),
+            Trial(f"twice in a process, {placed}", "shared state", twice=True, hosts=hosts),
         ],
         [on_ray] if settings.engine == "ray" else [],
     ]
@@ -118,7 +125,9 @@ class _Bench:
     def __init__(self, function: Function, plan: Plan, config: Config, scratch: Path) -> None:
         self._plan, self._config, self._scratch = plan, config, scratch
         self._pickled = None
-        if plan.code.file is None or "<" in plan.code.function:
+        # Importing the caller's own script might do again whatever else it does, and pay for it.
+        code = plan.code
+        if code.file is None or "<" in code.function or code.module == "__main__":
             import cloudpickle
 
             self._pickled = cloudpickle.dumps(function)
@@ -160,7 +169,7 @@ class _Bench:
         folder.mkdir()
         job = Job(trial, self._plan, self._config.settings, self._pickled, sys.path, self._first)
         (folder / "job").write_bytes(pickle.dumps(job))
-        environment = os.environ | {"PYTHONHASHSEED": str(trial.hash_seed)}
+        environment = os.environ | {"PYTHONHASHSEED": str(trial.hash_seed), _IN_TRIAL: "1"}
         if trial.later:  # `datetime.now` has a clock of its own, which only the zone can move.
             environment["TZ"] = "ELSEWHERE-13:37"
         process = subprocess.Popen(

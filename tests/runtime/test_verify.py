@@ -1,6 +1,8 @@
 """`verify` names the first agent that is not repeatable, and the likely cause."""
 
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -119,6 +121,16 @@ def test_a_world_that_keeps_the_rules_passes_with_no_model_and_no_effect():
         verdict.digest
     }
     assert (os.listdir(), Path("reads").read_text()) == (["reads"], ".")
+
+
+def test_a_script_that_verifies_its_own_scenario_is_not_run_again():
+    tail = "import hubbub\nopen('ran', 'a').write('.')\nprint(hubbub.verify(flawed).error.message)"
+    Path("script.py").write_text(WORLD.replace("FLAW", "time.time()") + tail)
+
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+
+    assert done.stdout.startswith("bob is not repeatable"), done.stderr
+    assert Path("ran").read_text() == "."
 
 
 def test_a_world_that_fails_gets_no_verdict():
