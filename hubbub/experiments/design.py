@@ -3,10 +3,10 @@
 import itertools
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from hubbub.actors.chair import Intervention
 from hubbub.errors import BadInput
@@ -107,12 +107,12 @@ def conditions_of(
         raise BadInput("`vary` is not a mapping.", 'Give one like {"agents": [10, 20]}.')
     if not isinstance(params or {}, Mapping):
         scenario.check(params)
-    own = {str(item.alias) for item in scenario.parameters.model_fields.values()}
+    own = {str(it.alias): it.annotation for it in scenario.parameters.model_fields.values()}
     axes = {key: _values(key, values) for key, values in (vary or {}).items()}
     if math.prod(map(len, axes.values())) > MAX_CONDITIONS:
         message = f"The sweep would have more than {MAX_CONDITIONS:,} conditions."
         raise BadInput(message, "Vary fewer values.")
-    for key in axes.keys() - own:
+    for key in axes.keys() - own.keys():
         if key in ("seed", "seeds"):
             raise BadInput("Seeds are not varied as a parameter is.", "Pass --seeds N.")
         if key in VARIABLE:
@@ -122,7 +122,12 @@ def conditions_of(
         chosen = dict(zip(axes, values, strict=True))
         settings = {k: v for k, v in chosen.items() if k in VARIABLE and k not in own}
         given = {k: v for k, v in chosen.items() if k not in settings}
-        checked = scenario.check({**(params or {}), **given})
+        try:
+            checked = scenario.check({**(params or {}), **given})
+        except BadInput as error:
+            if not any(_takes_list(own.get(k)) and type(v) is not list for k, v in given.items()):
+                raise
+            raise BadInput(error.message, f"{error.fix} {_LISTS}", error.code) from None
         varied = {key: (checked | settings)[key] for key in axes}
         name = name_of(varied)
         if name in found:
@@ -148,6 +153,12 @@ def condition_of(
 
 def name_of(varied: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={_spelled(value)}" for key, value in varied.items()) or "all"
+
+
+def _takes_list(hint: Any) -> bool:
+    return (get_origin(hint) or hint) in (list, tuple, set, frozenset, Sequence) or any(
+        map(_takes_list, get_args(hint))
+    )
 
 
 def _spelled(value: Any) -> str:

@@ -251,6 +251,7 @@ def test_lists_vary_as_arrays_of_arrays_and_text_stays_text():
         ({"vary": {"bonus": []}}, "no values"),
         ({"vary": {"bonus": 3}}, "Give a list"),
         ({"vary": {"tags": "[[a],[b]]"}}, "array of arrays"),
+        ({"vary": {"tags": "[1,2]"}}, "array of arrays"),
         ({"vary": {"seed": [1, 2]}}, "--seeds"),
         ({"vary": {"model": "gpt"}}, "gpt"),
         ({"vary": {"bonus": range(10**12)}}, "10,000 conditions"),

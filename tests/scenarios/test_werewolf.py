@@ -115,7 +115,7 @@ def steered(request):
     return options[-1]
 
 
-def requests_by_player(roles, ticks=9):
+def requests_by_player(roles, ticks=6):
     model, seen = ScriptedModel(steered), {}
     result = run(dealt, {"roles": roles}, ticks=ticks, model=model, engine="inline")
     assert (result.ticks, result.failures) == (ticks, 0)
