@@ -102,7 +102,7 @@ def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
 
     An intervention is `joining` a scenario, and uses the modules that are loaded for that.
     """
-    if not is_findable(code):
+    if code.file is None or not is_findable(code):
         # A notebook's cell may have been mended and run again.
         now = getattr(sys.modules.get(code.module), code.function, None)
         if (seen := _seen.get(_identity(code))) is not None:

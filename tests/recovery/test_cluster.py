@@ -94,14 +94,16 @@ def test_a_run_spreads_over_two_nodes_and_outlives_one(tmp_path, traps):
         assert done.stdout.decode().endswith(f"{calm.digest} True\n"), done.stderr
 
 
-def test_an_address_without_a_cluster_is_refused_and_leaves_no_folder(world):
+def test_an_address_without_a_cluster_is_refused_and_leaves_no_folder(world, server):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         closed = f"127.0.0.1:{unused.getsockname()[1]}"
-        for address, complaint in (
-            (closed, "No Ray cluster answers"),
-            (f"ray://{closed}", "not a"),
-        ):
+        complaints = {
+            closed: "No Ray cluster answers",
+            f"ray://{closed}": "not a cluster's address",
+            server.url.removeprefix("http://"): "another kind of server",
+        }
+        for address, complaint in complaints.items():
             with pytest.raises(BadInput, match=complaint):
                 hubbub.run(world, address=address, out="run")
 

@@ -39,6 +39,8 @@ _PRIVATE = {
 }
 # How long a cluster's head may be out of reach. After a minute Ray ends the whole process.
 _HEAD_AWAY_S = 15
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_SETTINGS_FRAME = b"\x04"
 
 
 class _Link:
@@ -102,10 +104,14 @@ async def aside(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(done)
 
 
-def answers(address: str) -> None:
-    """Raises `OSError` if nothing listens there."""
+def answers(address: str, *, grpc: bool = False) -> None:
+    """Raises `OSError` if nothing listens there or, with `grpc`, if it does not speak that."""
     host, _, port = address.rpartition(":")
-    socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
+        if grpc:
+            connection.sendall(_HTTP2_PREFACE)
+            if connection.recv(4)[3:] != _SETTINGS_FRAME:
+                raise OSError("another kind of server is there, such as Ray's dashboard")
 
 
 def _connect(address: str | None) -> None:
@@ -212,11 +218,11 @@ def _join(link: _Link, address: str) -> None:
                 "cluster",
             )
         try:  # Ray itself would keep trying for minutes.
-            answers(address)
+            answers(address, grpc=os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"))
         except (OSError, OverflowError, UnicodeError) as error:
             raise BadInput(
                 f"No Ray cluster answers at {address}: {error}.",
-                "Check the address, or leave --address out to run on this machine.",
+                "Check the address (the head's port is usually 6379), or leave --address out.",
                 "cluster",
             ) from None
     _set_environment(link, _ALWAYS)
@@ -249,9 +255,7 @@ def _init(link: _Link, address: str, **options: Any) -> None:
 
 def _greet(address: str) -> None:
     """Fail now if that is no Ray or the token is wrong: `ray.init` would keep trying."""
-    from ray._raylet import GcsClient
-
-    GcsClient(address=address).check_alive([], timeout=5)
+    sys.modules["ray._raylet"].GcsClient(address=address).check_alive([], timeout=5)
 
 
 def _reread_switches() -> None:
