@@ -68,7 +68,7 @@ class Action(BaseModel):
         "go to another place, or rest."
     )
     place: Place = Field(description="Where you go, or else where you are.")
-    say: str = Field(max_length=200, description="A short remark to those here, or nothing.")
+    say: str = Field(max_length=200, description="One sentence to those here; empty if silent.")
 
 
 class Life(BaseModel):

@@ -1,5 +1,7 @@
 """`run`, `resume`, `replay` and `fork`."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -78,7 +80,12 @@ def _play(
         from hubbub import run
 
         result = run(scenario, params, on_event=progress, **keywords)
-    return report(result, output)
+    words = ["hubbub", "run", scenario]
+    for name, value in params.items():
+        words += "-p", f"{name}={value if isinstance(value, str) else json.dumps(value)}"
+    if keywords["ticks"] is not None:
+        words += "--ticks", str(keywords["ticks"])
+    return report(result, output, again=shlex.join(words))
 
 
 @common.command

@@ -24,9 +24,12 @@ _DOUBTS = {
 }
 
 
-def report(result: "Result", output: Output, *, parent: str | None = None) -> int:
+def report(
+    result: "Result", output: Output, *, parent: str | None = None, again: str | None = None
+) -> int:
+    """`parent` is a fork's, and `again` is the command that would play the same world."""
     document = result.to_dict()
-    output.result(document, lambda: _summarise(result, output, parent))
+    output.result(document, lambda: _summarise(result, output, _steps(result, parent, again)))
     if result.error:
         output.explain(result.error, paused=result.status == "paused")
     return exit_code(document)
@@ -81,7 +84,7 @@ def report_many(results: "list[Result]", path: str, output: Output) -> int:
     return exit_code(document)
 
 
-def _summarise(result: "Result", output: Output, parent: str | None) -> None:
+def _summarise(result: "Result", output: Output, steps: Mapping[str, str]) -> None:
     from hubbub.journal.reader import RunFolder
 
     outcome = result.outcome
@@ -104,7 +107,7 @@ def _summarise(result: "Result", output: Output, parent: str | None) -> None:
     _rows(output, "Digest", [result.digest] if result.digest else [], "dim")
     _rows(output, "Folder", [str(result.path)])
     if result.status == "finished":
-        output.suggest(_steps(result, episode.plan, parent))
+        output.suggest(steps)
 
 
 def _rows(output: Output, label: str, lines: list[str], style: str = "") -> None:
@@ -183,24 +186,14 @@ def _cost(usage: Mapping[str, Any], reuse: Mapping[str, Any] | None = None) -> I
         yield f"reuse: {_brief(dict(reuse))}"
 
 
-def _steps(result: "Result", plan: "Plan", parent: str | None) -> dict[str, str]:
+def _steps(result: "Result", parent: str | None, again: str | None) -> dict[str, str]:
     path = shlex.quote(str(result.path))
     steps = {f"hubbub view {path}": "watch it in a browser"}
     if parent is not None:
         return {f"hubbub show {shlex.quote(parent)} --diff {path}": "compare the two"} | steps
     steps[f"hubbub show {path}"] = "read any agent's turn"
-    if result.validity["offline"] and not result.usage["calls"]:
-        again = f"hubbub run {_spelling(plan)} --model claude-haiku-5-5 --budget-usd 1"
-        steps[again] = "let Claude play"
+    if again and result.validity["offline"] and not result.usage["calls"]:
+        steps[f"{again} --model claude-haiku-5-5 --budget-usd 1"] = "let Claude play"
     elif result.ticks > 1:
         steps[f"hubbub fork {path} --at {result.ticks // 2} --seed {result.seed + 1}"] = "what if?"
     return steps
-
-
-def _spelling(plan: "Plan") -> str:
-    code = plan.code
-    if code.module.startswith("hubbub.scenarios."):
-        return plan.scenario
-    if code.root is None or code.file is None or "." in code.module:
-        return f"{code.module}:{code.function}"
-    return shlex.quote(f"{os.path.relpath(os.path.join(code.root, code.file))}:{code.function}")

@@ -47,13 +47,14 @@ def on_a_terminal(*words, answers=()):
 
 
 def test_a_first_run_tells_its_story_and_says_that_it_played_by_rules():
-    done = hubbub("run", "town", "--out", "my run")
+    done = hubbub("run", "town", "-p", "food=2", "--out", "my run")
 
     assert (done.returncode, done.stderr) == (0, "")
     assert re.findall(r"^Tick (\d+)", done.stdout, re.MULTILINE) == list(map(str, range(12)))
     assert "Finn: “I saw a whale" in done.stdout and "decides" not in done.stdout
     assert "played by rules: 96 answers" in done.stdout
     assert "hubbub view 'my run'" in done.stdout
+    assert "hubbub run town -p food=2 --model claude-" in done.stdout
 
 
 def test_json_is_alone_on_stdout_whoever_prints():
