@@ -162,7 +162,7 @@ def front_page(
 ) -> None:
     """Multi-agent simulation on Ray: repeatable, resumable and capped in cost.
 
-    Begin with [bold]hubbub run town[/bold], which needs no key.
+    Begin with `hubbub run town`, which needs no key.
     """
     if version:
         import hubbub

@@ -41,10 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def run_cluster() -> NoReturn:
     def app() -> "Typer":
+        from hubbub.cli.helping import Command
         from hubbub.cli.running import run_on_ray
 
         alone = _typer()
-        alone.command()(run_on_ray)
+        alone.command(cls=Command)(run_on_ray)
         return alone
 
     _exit(app, "run_cluster.py", sys.argv[1:], run_like=True)
@@ -54,25 +55,30 @@ def _typer() -> "Typer":
     from typer import Typer
 
     from hubbub.cli.flags import respell
+    from hubbub.cli.helping import Group
 
-    settings = {"help_option_names": ["--help", "-h"], "token_normalize_func": respell}
-    return Typer(add_completion=False, rich_markup_mode="rich", context_settings=settings)
+    settings: dict[str, object] = {
+        "help_option_names": ["--help", "-h"],
+        "token_normalize_func": respell,
+    }
+    settings |= {"max_content_width": 100}
+    return Typer(cls=Group, add_completion=False, rich_markup_mode=None, context_settings=settings)
 
 
 def _app(first_word: str) -> "Typer":
     """Only the command that is asked for is loaded."""
     from importlib import import_module
-    from importlib.util import find_spec
 
     from hubbub.cli.common import front_page
+    from hubbub.cli.helping import Command
 
     app = _typer()
     app.callback(invoke_without_command=True)(front_page)
     listed = [(panel, *item) for panel, group in COMMANDS.items() for item in group.items()]
     for panel, name, home in [item for item in listed if item[1] == first_word] or listed:
         module, function = f"hubbub.cli.{home}".split(":")
-        if find_spec(module):
-            app.command(name, rich_help_panel=panel)(getattr(import_module(module), function))
+        register = app.command(name, cls=Command, rich_help_panel=panel)
+        register(getattr(import_module(module), function))
     return app
 
 
@@ -106,10 +112,6 @@ def _invoke(app: "Typer", name: str, words: list[str], output: Output) -> int:
     import typer
 
     command = typer.main.get_command(app)
-    for each in (command, *getattr(command, "commands", {}).values()):
-        for flag in each.get_params(each.context_class(each, **command.context_settings)):
-            if getattr(flag, "is_flag", False):
-                flag.metavar = ""  # Typer's <bool> looks like a value to give.
     try:
         with command.make_context(name, words, obj=output) as context:
             return int(command.invoke(context) or 0)

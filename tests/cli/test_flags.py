@@ -109,7 +109,14 @@ def test_help_loads_nothing_heavy():
 
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded and "resume" in done.stdout
-    assert not loaded & {"ray", "numpy", "anthropic", "structlog", "hubbub.runtime", "asyncio"}
+    assert not loaded & {"ray", "numpy", "rich", "structlog", "hubbub.runtime", "asyncio"}
+
+
+def test_a_commands_help_groups_its_flags():
+    shown = hubbub("fork", "--help").stdout
+
+    assert shown.startswith("Usage: hubbub fork DIR [OPTIONS]")
+    assert re.search(r"Cost and limits:\n  --budget-usd USD +Pause", shown)
 
 
 def test_it_knows_its_version():
