@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ONE_ACTOR_EACH = 16
 # Checkpoints are at least this far apart, and take at most one part in this many of a run.
 CHECKPOINT_S = 2.0
-_CHECKPOINT_SHARE = 25
+_CHECKPOINT_SHARE = 15
 _CRASHES = 6
 # After this many new commits and records, a crash is taken to be behind the run.
 _CLEAR_AFTER = 20
@@ -152,8 +152,8 @@ class Player:
                 raise _Stale(lines[-1] if lines else type(error).__name__) from None
             self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
         self._first_open = self._first_open or monotonic()
-        # Pickling takes about 5 microseconds an agent.
-        guess_s = self._production.size * 5e-6
+        # Pickling takes about 10 microseconds an agent.
+        guess_s = self._production.size * 10e-6
         self._due = monotonic() + max(CHECKPOINT_S, guess_s * _CHECKPOINT_SHARE)
 
         def between() -> Awaitable[None] | None:
