@@ -47,7 +47,7 @@ class Chair:
     async def open(self, number: int) -> Acts:
         arbiter = self._seat.agent
         self.scene.begin(number)
-        tick = self._tick = Tick(self.scene, self._seat, number, self._phase, None, [])
+        tick = self._tick = Tick(self.scene, self._seat, number, self._phase, [], [])
         tick._chair = self
         self.acts = Acts(None, None)  # type: ignore[arg-type]
         for intervention in self._interventions.get(number, ()):
@@ -77,7 +77,7 @@ class Chair:
             tick.decisions = Decisions(self._read(decisions))
         if failures:
             tick.failures = {row[1]: Failure(*row[2:]) for row in failures}
-        tick._letters, tick._inbox = scene.mail.boxes.pop(TO_ARBITER, None), None
+        tick.inbox = scene.codec.read(scene.mail.boxes.pop(TO_ARBITER, []), ARBITER)
         tick._out, tick._resolving = [], True
         self.acts = Acts(None, None)  # type: ignore[arg-type]
         await self._run("The arbiter's resolve", self._seat.agent.resolve, tick)

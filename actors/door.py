@@ -18,7 +18,7 @@ from hubbub.actors.scene import Scene, Seat, generator
 from hubbub.actors.tool import tool_of
 from hubbub.actors.using import call_tool
 from hubbub.actors.wire import Key
-from hubbub.bus.message import ARBITER, KIND_CODES, KINDS, TO_TOPIC, Kind, Letter, Message
+from hubbub.bus.message import ARBITER, KIND_CODES, TO_TOPIC, Kind, Letter, Message
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput, HubbubError, PrivateTopic, Unsendable
 from hubbub.journal.events import span_id
@@ -40,42 +40,16 @@ class Door(Struct, eq=False):
     _seat: Seat
     _tick: int
     phase: str | None
-    _letters: list[Letter] | None
+    inbox: list[Message]
+    """Unread mail, ordered by tick, then sender, then order of sending."""
     _out: list[Letter] | None
     _sent: int = 0
     _task_id: TaskId = None
-    _inbox: list[Message] | None = None
     _rng: Random | None = None
     _calls: Calls | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._seat.name} at tick {self._tick}>"
-
-    @property
-    def inbox(self) -> list[Message]:
-        """Unread mail, ordered by tick, then sender, then order of sending."""
-        inbox = self._inbox
-        if inbox is None:
-            inbox = self._inbox = []
-            if self._letters:
-                decode, name = self._scene.decode, self._seat.name
-                for it in self._letters:
-                    topic, metadata = it.topic, it.metadata
-                    inbox.append(
-                        Message(
-                            KINDS[it.kind],
-                            it.sender,
-                            name if topic is None else None,
-                            topic,
-                            decode(it.body),
-                            it.task_id,
-                            it.reply_to,
-                            it.tick,
-                            {} if metadata is None else decode(metadata),
-                            it.number,
-                        )
-                    )
-        return inbox
 
     @property
     def rng(self) -> Random:
@@ -109,12 +83,8 @@ class Door(Struct, eq=False):
             index = scene.roster.find(to)
         if task_id is not None or metadata is not None or out is None or kind not in KIND_CODES:
             return self._post(index, payload, kind, task_id, metadata)
-        body, number = scene.encode(payload), self._sent
-        out.append(
-            Letter(
-                index, self._seat.name, self._tick, number, body, KIND_CODES[kind], self._task_id
-            )
-        )
+        body, number, code = scene.codec.encode(payload), self._sent, KIND_CODES[kind]
+        out.append(Letter(index, self._seat.name, self._tick, number, body, code, self._task_id))
         self._sent = number + 1
 
     def publish(

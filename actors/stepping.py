@@ -87,11 +87,12 @@ class Stepper:
     def _begin(self, seats: list[Seat], tick: int, phase: str | None) -> Block:
         scene, block, trail = self.scene, Block(seats[0].index), self.trail
         letters, decisions, take_mail = block.letters, block.decisions, scene.mail.boxes.pop
+        read = scene.codec.read
         any_int = self.accepts is None or self.accepts is int
         for seat in seats:
-            turn: Turn[Any, Any] = Turn(
-                scene, seat, tick, phase, take_mail(seat.index, None), letters
-            )
+            mail = take_mail(seat.index, None)
+            inbox = [] if mail is None else read(mail, seat.name)
+            turn: Turn[Any, Any] = Turn(scene, seat, tick, phase, inbox, letters)
             mark = len(letters)
             if trail is not None:
                 trail(seat.name)

@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec import msgpack
 
+from hubbub.bus.message import KINDS, Letter, Message
 from hubbub.bus.shapes import REST, SCALARS, Described, Shape, is_record, not_data, shape_of
 from hubbub.errors import Unsendable
 
@@ -45,7 +46,7 @@ class Codec:
 
     def encode(self, value: object) -> bytes:
         shape = self._by_class.get(type(value))
-        tree = self._plain(value, 0) if shape is None else shape.pack(value, self._typed, 1)
+        tree = self._plain(value, 0) if shape is None else shape.pack(value, self, 1)
         try:
             try:
                 body = _encode(tree)
@@ -64,31 +65,50 @@ class Codec:
         return body
 
     def decode(self, body: bytes) -> Any:
-        tree = _decode(body)
-        if type(tree) is list and tree and type(tree[0]) is bytes:
-            shape = self.shapes.get(tree[0])
-            if shape is not None:
-                return shape.unpack(tree, self.revive)
-        return self.revive(tree)
+        return self.revive(_decode(body))
+
+    def read(self, letters: list[Letter], reader: str) -> list[Message]:
+        """One reader's own copies of its mail."""
+        inbox = []
+        for it in letters:
+            tree = _decode(it.body)
+            # Nearly every letter holds a user's class, so that case is spared a call.
+            if type(tree) is list and tree and type(tree[0]) is bytes and tree[0] in self.shapes:
+                payload = self.shapes[tree[0]].unpack(tree, self)
+            else:
+                payload = self.revive(tree)
+            inbox.append(
+                Message(
+                    KINDS[it.kind],
+                    it.sender,
+                    reader if it.topic is None else None,
+                    it.topic,
+                    payload,
+                    it.task_id,
+                    it.reply_to,
+                    it.tick,
+                    {} if it.metadata is None else self.decode(it.metadata),
+                    it.number,
+                )
+            )
+        return inbox
 
     def revive(self, tree: Any) -> Any:
         """The value of a decoded MessagePack tree, which is used up."""
-        revive = self.revive
-        if type(tree) is list:
-            if _DECODED.issuperset(map(type, tree)):
-                return tree
+        if type(tree) is list and tree:
             tag = tree[0]
             if type(tag) is not bytes:
-                return [revive(item) for item in tree]
+                flat = _DECODED.issuperset(map(type, tree))
+                return tree if flat else list(map(self.revive, tree))
             if len(tag) > 1:
-                return self.shapes[tag].unpack(tree, revive)
+                return self.shapes[tag].unpack(tree, self)
             if tag in _COLLECTIONS:
-                return _COLLECTIONS[tag](map(revive, tree[1:]))
+                return _COLLECTIONS[tag](map(self.revive, tree[1:]))
             if tag == _PAIRS:
-                return {revive(key): revive(item) for key, item in tree[1:]}
+                return dict(map(self.revive, tree[1:]))
             return int(tree[1], 16) if tag == _INT else tree[1]
         if type(tree) is dict and not _DECODED.issuperset(map(type, tree.values())):
-            return {key: revive(item) for key, item in tree.items()}
+            return dict(zip(tree, map(self.revive, tree.values()), strict=True))
         return tree
 
     def learn(self, cls: type) -> None:
@@ -123,20 +143,20 @@ class Codec:
         depth = _deeper(depth)
         shape = self._by_class.get(cls)
         if shape is not None:
-            return shape.pack(value, self._typed, depth)
+            return shape.pack(value, self, depth)
         if isinstance(value, list | tuple):
             if SCALARS.issuperset(map(type, value)):
                 return list(value)
             return [self._plain(item, depth) for item in value]
         if cls is not dict and (is_record(cls) or isinstance(value, Enum)):
-            return self.announce(cls).pack(value, self._typed, depth)
+            return self.announce(cls).pack(value, self, depth)
         if isinstance(value, Mapping):
             return {_key(key): self._plain(item, depth) for key, item in value.items()}
         return self._plain(_scalar(value), depth)
 
-    def _typed(self, value: Any, depth: int) -> Any:
+    def field(self, value: Any, depth: int) -> Any:
         """Inside a model or dataclass, a tuple stays a tuple and a date a date."""
-        cls, typed = type(value), self._typed
+        cls, typed = type(value), self.field
         if cls in SCALARS:
             return value
         if cls is float:
@@ -144,7 +164,7 @@ class Codec:
         depth = _deeper(depth)
         shape = self._by_class.get(cls)
         if shape is not None:
-            return shape.pack(value, typed, depth)
+            return shape.pack(value, self, depth)
         if isinstance(value, list):
             return [typed(item, depth) for item in value]
         if isinstance(value, Mapping) and not is_record(cls):
@@ -160,7 +180,7 @@ class Codec:
             return [_BYTES, value]
         if not isinstance(value, Enum) and (_is_numpy(value) or isinstance(value, str | float)):
             return typed(_scalar(value), depth)
-        return self.announce(cls).pack(value, typed, depth)
+        return self.announce(cls).pack(value, self, depth)
 
 
 def show(body: bytes, fields: Mapping[bytes, list[str] | None]) -> Any:

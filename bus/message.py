@@ -23,7 +23,7 @@ KINDS: Final = tuple(Kind)
 KIND_CODES: Final[dict[str, int]] = {kind.value: code for code, kind in enumerate(KINDS)}
 
 
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, gc=False):
     """One message. Its payload and metadata are the reader's own copies.
 
     A published message has a `topic` and no `receiver`. `number` counts the messages that the

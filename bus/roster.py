@@ -13,8 +13,9 @@ from hubbub.errors import BadInput, UnknownAgent
 Group = list[str] | tuple[str, int]
 
 MAX_NAME = 200
-# Past this size, parsing a name is quicker than the cache misses of looking it up.
+# Past this size, a table of every name would not stay in the CPU's cache.
 _REMEMBERED = 16_384
+_LAST_DIGITS = {f"{offset:03}": offset for offset in range(1000)}
 
 
 def check_name(name: object) -> None:
@@ -38,6 +39,8 @@ class Roster:
         """Every listed name, and in a small world the crowd names that have been looked up."""
         self._crowds: dict[str, tuple[int, int]] = {}
         self._starts: list[int] = []
+        self._thousands: dict[str, int] = {}
+        """In a large crowd, the place of "agent-12000" under "agent-12"."""
         self.base = 0
         for group in groups:
             self._starts.append(self.base)
@@ -71,6 +74,10 @@ class Roster:
         yield from self.spawned
 
     def get(self, name: str) -> int | None:
+        if self._thousands:
+            first = self._thousands.get(name[:-3])
+            if first is not None and (offset := _LAST_DIGITS.get(name[-3:])) is not None:
+                return first + offset
         if name in self.known:
             return self.known[name]
         prefix, _, digits = name.rpartition("-")
@@ -83,6 +90,8 @@ class Roster:
             return None
         if self.base <= _REMEMBERED:
             self.known[name] = start + index
+        elif 1000 <= index < count - count % 1000:
+            self._thousands[name[:-3]] = start + index - index % 1000
         return start + index
 
     def find(self, name: str) -> int:

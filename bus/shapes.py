@@ -23,8 +23,9 @@ _DECODED = SCALARS | {float}
 # The last field of a class that can hold more than its declared fields.
 REST = "*"
 
-Pack = Callable[[Any, Callable[[Any, int], Any], int], Any]
-Unpack = Callable[[list[Any], Callable[[Any], Any]], Any]
+# Both are given the codec, for what is nested.
+Pack = Callable[[Any, Any, int], Any]
+Unpack = Callable[[list[Any], Any], Any]
 
 
 class Described(Struct):
@@ -52,8 +53,8 @@ class Shape:
         if self.fields is not None:
             self.pack, self.unpack = _compile(cls, self.tag, self.fields)
         elif issubclass(cls, Enum):
-            self.pack = lambda value, pack, depth: (self.tag, pack(value.value, depth))
-            self.unpack = lambda tree, unpack: cls(unpack(tree[1]))
+            self.pack = lambda value, codec, depth: (self.tag, codec.field(value.value, depth))
+            self.unpack = lambda tree, codec: cls(codec.revive(tree[1]))
         else:
             self._as_leaf()
 
@@ -72,7 +73,7 @@ class Shape:
         except Exception:
             raise not_data(self.cls) from None
 
-        def pack(value: Any, pack: object, depth: int) -> Any:
+        def pack(value: Any, codec: object, depth: int) -> Any:
             try:
                 data = adapter.dump_python(value, mode="json")
                 if adapter.validate_python(data) == value:
@@ -82,7 +83,7 @@ class Shape:
             raise not_data(self.cls)
 
         self.pack = pack
-        self.unpack = lambda tree, unpack: adapter.validate_python(tree[1])
+        self.unpack = lambda tree, codec: adapter.validate_python(tree[1])
 
 
 shape_of: Callable[[type, str], Shape] = lru_cache(maxsize=4096)(Shape)
@@ -122,6 +123,10 @@ def _undeclared(value: Any, fields: list[str]) -> dict[str, Any]:
     }
 
 
+def _unless(slot: str, types: str) -> str:
+    return f"type({slot}) is not int and type({slot}) not in {types}"
+
+
 def _compile(cls: type, tag: bytes, fields: list[str]) -> tuple[Pack, Unpack]:
     """Straight-line code, as `dataclasses` makes: it runs twice for every message."""
     slots = [f"v{i}" for i in range(len(fields))]
@@ -151,13 +156,13 @@ def _compile(cls: type, tag: bytes, fields: list[str]) -> tuple[Pack, Unpack]:
                 build.append(f"for name, item in {rest}.items(): put(o, name, item)")
         else:
             build = [f"o = cls({', '.join(f'{n}={s}' for n, s in declared.items())})"]
-    lines = ["def pack(o, inner, depth):"]
+    lines = ["def pack(o, codec, depth):"]
     for slot, read in zip(slots, reads, strict=False):
         lines.append(f" {slot} = {read}")
-        lines.append(f" if type({slot}) not in SCALARS: {slot} = inner({slot}, depth)")
+        lines.append(f" if {_unless(slot, 'SCALARS')}: {slot} = codec.field({slot}, depth)")
     lines.append(f" return (tag, {', '.join(slots)})")
-    lines += ["def unpack(tree, inner):", f" [_, {', '.join(slots)}] = tree"]
-    lines += [f" if type({slot}) not in DECODED: {slot} = inner({slot})" for slot in slots]
+    lines += ["def unpack(tree, codec):", f" [_, {', '.join(slots)}] = tree"]
+    lines += [f" if {_unless(slot, 'DECODED')}: {slot} = codec.revive({slot})" for slot in slots]
     lines += [f" {line}" for line in [*build, "return o"]]
     scope: dict[str, Any] = {
         "cls": cls,
