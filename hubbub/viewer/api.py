@@ -96,7 +96,7 @@ class Api:
         failed = totals["episodes"]["failed"] == totals["episodes"]["total"]
         status = "paused" if unended else "failed" if failed else "finished"
         lists = {
-            name: [row | {"episode": self.folder.episode(row["episode"]).id} for row in now[name]]
+            name: [_by_id(**row) for row in now[name]]
             for name in ("waiting", "processing", "was_waiting")
         }
         return {
@@ -126,6 +126,11 @@ class Api:
             validity.update({name: each * count for name, each in json.loads(counts).items()})
         usage = folder.usage()
         return {"episodes": episodes, "failures": failures, "usage": usage, "validity": validity}
+
+
+def _by_id(episode_id: str, **row: Any) -> Row:
+    """The API never names an episode by its number."""
+    return row | {"episode": episode_id}
 
 
 def _refuse_links(folder: Path) -> None:

@@ -110,6 +110,7 @@ class EpisodeAnswers:
 
     def turn(self, tick: int, agent: str, offset: int = 0, limit: int = PAGE) -> Row:
         turn = self._turns.turn(agent, tick, offset=offset, limit=limit)
+        turn.pop("whole_tick", None)  # The transcript has it, a page at a time.
         if agent == ARBITER and turn["committed"]:
             turn["view"] = self._record(tick).view(-1)
         return turn
