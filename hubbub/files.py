@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hubbub._charsets import guess_encoding
 from hubbub.errors import BadInput
 
 __all__ = ["decode", "read_data", "read_table", "read_text", "split_rows", "write_csv"]
@@ -49,13 +50,7 @@ def decode(data: bytes, *, declared: str | None = None) -> str:
     if encoding is None and controls <= len(data[:10_000]) / 12 and b"\x1b$" not in data:
         encoding = next((name for name in ("utf-8", declared) if name and _fits(data, name)), None)
     if encoding is None:
-        import chardet
-
-        # Only lines that are not ASCII tell encodings apart, and they may come late in a file.
-        telling = data
-        if len(data) > 100_000 and b"\0" not in data:
-            telling = b"\n".join(line for line in data.splitlines() if not line.isascii()) or data
-        encoding = chardet.detect(telling, prefer_superset=True)["encoding"]
+        encoding = guess_encoding(data)
     if encoding is None:
         raise BadInput("The data is not text in any known encoding.", "Save it as UTF-8 text.")
     text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a\0")

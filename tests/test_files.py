@@ -30,6 +30,42 @@ def test_text_reads_the_same_in_any_encoding(text, encoding):
     assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Total: £120",
+        "name;price\nMüller;5 €\n",
+        "id,amount\n" + "1,€5\n" * 300,
+        "id,amount\n" + "1,£5.00\n" * 300,
+        "20°C ±2, 5 µg in 3 m³",
+        "It’s “fine” – ok",
+        "© 2024 Acme®",
+        "name,age\nMuñoz,31\nAda,40",
+        "name,age\nHélène,31\nAda,40",
+    ],
+    ids=lambda text: ascii(text[:16]),
+)
+def test_a_few_signs_among_plain_text_read_as_windows_wrote_them(text):
+    assert decode(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("name\nŁukasz\nPaweł\n", "cp1250"),
+        ("name\nDvořák\nČapek", "cp1250"),
+        ("Az őszi bevétel nőtt a múlt évben.", "cp1250"),
+        ("Şirketin geliri geçen yıl yüzde on arttı. Ağustos", "cp1254"),
+        ("name\nИван\nОльга", "cp1251"),
+        ("name\n田中\n", "cp932"),
+        ("name,age\nMüller,3\nJosé,4", "mac_roman"),
+        ("Größe und Änderung für München", "cp850"),
+    ],
+)
+def test_short_text_in_another_encoding_is_not_taken_for_western(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
 def test_an_accent_late_in_a_long_file_decides_its_encoding():
     text = "plain line\n" * 50_000 + WESTERN
     assert decode(text.encode("cp1252")) == text
