@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from hubbub.documents import document as limits
 from hubbub.documents.document import Document, Unreadable, refuse_size, too_large
-from hubbub.documents.formats import plain
+from hubbub.documents.formats import mail, plain
 from hubbub.errors import BadInput
 from hubbub.files import decode
 
@@ -58,6 +58,9 @@ def extract(
 
             kind = "pdf"
             found = pdf.read(data, ocr=ocr, before_ocr=before_ocr)
+        elif mail.is_mime(data):
+            kind = "mime"
+            found = mail.read(data)
         elif _SCAN.match(data):
             from hubbub.documents.formats import tesseract
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from hubbub.documents.formats.plain import raised, row
+from hubbub.documents.formats.plain import raised, row, struck
+from hubbub.documents.formats.symbols import in_font
 
 Element = etree._Element
 
@@ -31,7 +32,11 @@ def text_of(element: Element) -> str:
     """A line for each paragraph or row, as the document reads with its changes accepted."""
     tag = local(element)
     if tag == "t":
-        return element.text or ""
+        return in_font(element.text or "", _font(element))
+    if tag == "sym":
+        return in_font(
+            chr(int(attribute(element, "char") or "FFFD", 16)), attribute(element, "font")
+        )
     if tag in _SILENT or tag in _MARKS:
         return _MARKS.get(tag, "")
     if tag == "AlternateContent":  # one text box, stored for new and for old programs
@@ -46,8 +51,12 @@ def text_of(element: Element) -> str:
         # A text box is anchored anywhere in a sentence, so it is read after the paragraph.
         runs = [(text_of(child), next(find(child, "txbxContent"), None)) for child in element]
         words = "".join(text for text, box in runs if box is None)
+        if "~~~~" in words and any(map(_is_struck, find(element, "r"))):
+            words = words.replace("~~~~", "")  # one crossed-out word in several runs
         return words + "\n" + "".join(text for text, box in runs if box is not None)
     text = "".join(map(text_of, element))
+    if tag == "r" and _is_struck(element):
+        return struck(text)
     if tag == "r" and text[-1:].isdigit() and _is_raised(element):
         return raised(text)
     if tag == "f" and len(sides := [text_of(e) for e in element if local(e) != "fPr"]) == 2:
@@ -66,8 +75,28 @@ def _cells(element: Element) -> Iterator[str]:
             )
             span = attribute(child.find("{*}tcPr/{*}gridSpan"), "val") or "1"
             yield from [""] * (min(int(span), 64) - 1)
+        elif local(child) == "trPr":  # A row may begin some columns in.
+            yield from [""] * min(int(attribute(child.find("{*}gridBefore"), "val") or 0), 64)
         elif local(child) not in _SILENT:
             yield from _cells(child)
+
+
+def _font(text: Element) -> str | None:
+    """The font that a text's own run names: Word's way, then PowerPoint's."""
+    if (settings := next(text.itersiblings("{*}rPr", preceding=True), None)) is None:
+        return None
+    return attribute(settings.find("{*}rFonts"), "ascii") or attribute(
+        settings.find("{*}latin"), "typeface"
+    )
+
+
+def _is_struck(run: Element) -> bool:
+    if (settings := run.find("{*}rPr")) is None:
+        return False
+    lines = settings.iterchildren("{*}strike", "{*}dstrike")
+    return settings.get("strike", "noStrike") != "noStrike" or any(
+        attribute(line, "val") not in ("0", "false", "off") for line in lines
+    )
 
 
 def _is_raised(run: Element) -> bool:

@@ -26,6 +26,11 @@ _FORMATS = {"document": "docx", "presentation": "pptx", "workbook": "xlsx"}
 _STYLED_CELL = re.compile(
     rb'<(?:\w+:)?c(?=[^>]*\ss="(\d+)")[^>]*\sr="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>'
 )
+# Libraries write a formula, and leave it to Excel to work out.
+_NO_VALUE = re.compile(
+    rb"<(?:\w+:)?c\s([^<>]*)><(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>)?"
+    rb"(?:<(?:\w+:)?v ?(?:/>|></(?:\w+:)?v>))?</(?:\w+:)?c>"
+)
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
 
 
@@ -46,7 +51,10 @@ class Package:
                 return
         if not self.main and any(name.startswith(("word/", "ppt/", "xl/")) for name in self.parts):
             raise Unreadable("error", "The file lacks its main part. Save it again.")
-        raise Unreadable("unsupported", f"The file is an archive of another kind. {SUPPORTED}")
+        what = "an archive of another kind"
+        if {"mimetype", "content.xml"} <= self.parts.keys():
+            what = "in an OpenDocument format (such as .odt, .ods or .odp)"
+        raise Unreadable("unsupported", f"The file is {what}. {SUPPORTED}")
 
     def unpack(self, part: str) -> bytes:
         info = self.parts[part]
@@ -101,7 +109,7 @@ def read(package: Package) -> Document:
     elif package.format == "pptx":
         pages = [_slide(package, part) for _, part in package.in_order("sldId")]
     else:
-        pages = _sheets(package)
+        pages, reason = _sheets(package)
     if reason is None and not "".join(pages).strip() and any("/media/" in p for p in package.parts):
         reason = "It holds pictures but no text. Save it as PDF and pass --ocr."
     claims = {
@@ -155,14 +163,23 @@ def _figures(package: Package, owner: str) -> Iterator[str]:
         lines = [text_of(paragraph).strip() for paragraph in find(figure, "p")]
         for series in find(figure, "ser"):
             name, labels, values = (
-                [v.text or "" for side in series if local(side) in tags for v in find(side, "v")]
+                [point for side in series if local(side) in tags for point in _points(side)]
                 for tags in (("tx",), ("cat", "xVal"), ("val", "yVal"))
             )
             lines += [row(["", *labels]), row([" ".join(name), *values])]
         yield "\n".join(dict.fromkeys(filter(None, lines)))
 
 
-def _sheets(package: Package) -> list[str]:
+def _points(side: Element) -> list[str]:
+    """A series' labels or values. An empty point is not stored, but keeps its place here."""
+    points: list[str] = []
+    for value in find(side, "v"):
+        place = min(int(attribute(value.getparent(), "idx") or 0), len(points) + 1000)
+        points += [""] * (place - len(points)) + [value.text or ""]
+    return points
+
+
+def _sheets(package: Package) -> tuple[list[str], str | None]:
     from python_calamine import CalamineWorkbook
 
     sheets = package.in_order("sheet")
@@ -171,10 +188,11 @@ def _sheets(package: Package) -> list[str]:
         package.unpack(part)
     styles = [package.xml(part) for part in package.related(package.main, "styles")]
     percent_styles = _percent_styles(styles[0]) if styles else set()
-    margins, percents = {}, {}
+    margins, percents, uncomputed = {}, {}, 0
     for _, part in sheets:
         _refuse_sprawl(data := package.unpack(part))
         margins[part], percents[part] = _margins(data), _cells_styled(data, percent_styles)
+        uncomputed += sum(b't="str"' not in cell[1] for cell in _NO_VALUE.finditer(data))
     book = CalamineWorkbook.from_filelike(io.BytesIO(package.data))
     pages, room = [], limits.MAX_CHARACTERS
     for sheet, part in sheets:
@@ -194,7 +212,8 @@ def _sheets(package: Package) -> list[str]:
             notes = [f"{c.get('ref')}: {text_of(c)}" for c in find(root, "comment")]
             lines += filter(str.strip, notes or [text_of(root), *_figures(package, extra)])
         pages.append("\n".join([name, *lines, *margins[part]]) if lines else "")
-    return pages
+    reason = f"Formulas with no saved value are left empty: {uncomputed:,}. Save it from Excel."
+    return pages, reason if uncomputed else None
 
 
 def _refuse_sprawl(sheet: bytes) -> None:

@@ -44,6 +44,11 @@ def raised(text: str) -> str:
     return text.translate(_RAISED) if re.fullmatch(r"[-−+\d,\s]+", text) else text
 
 
+def struck(text: str) -> str:
+    """Mark crossed-out text as Markdown does, so that an old price is not read as the price."""
+    return re.sub(r"(?s)\S(?:.*\S)?", lambda words: f"~~{words[0]}~~", text, count=1)
+
+
 def declared_encoding(data: bytes) -> str | None:
     """The encoding that an HTML page's head claims, read as a browser reads it."""
     claim = re.search(
