@@ -58,16 +58,24 @@ def test_a_checkpoint_of_another_run_is_passed_over(world, server, paid, calm, l
     assert log.about("checkpoint") == []
 
 
+FRAGILE = """
+    def __reduce__(self):
+        return int, ("not a market",)
+
+    def __copy__(self, memo=None):
+        return Market(self.traps)
+
+    __deepcopy__ = __copy__
+"""
+
+
 def test_a_checkpoint_that_does_not_load_is_passed_over(world, server, paid, calm, log):
-    fragile = "    price = 50\n\n    def __reduce__(self):\n        return int, ('x',)\n"
-    world.write_text(world.read_text().replace("    price = 50\n", fragile + COPY))
+    line = "    price = 50\n"
+    world.write_text(world.read_text().replace(line, line + FRAGILE))
     pause_at(6, world, server, paid)
 
     assert hubbub.resume("run", on_event=log).digest == calm.digest
     assert len(log.about("does not load")) == 1
-
-
-COPY = "\n    def __deepcopy__(self, memo):\n        return Market(self.traps)\n"
 
 
 def test_state_without_a_pickle_gets_one_warning_and_is_replayed(world, server, paid, calm, log):
