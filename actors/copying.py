@@ -29,18 +29,27 @@ def private(thing: T, *, fresh: bool = False) -> T:
     """
     # get_referents reads the attributes without making a __dict__ for each of a million agents.
     if _UNCHANGING.issuperset(map(type, gc.get_referents(thing))):
-        thing = thing if fresh else copy.copy(thing)
+        thing = thing if fresh else _shallow(thing)
     else:
         try:
             thing = copy.deepcopy(thing)
         except Exception:
-            thing = copy.copy(thing)
+            thing = _shallow(thing)
             vars(thing).update({name: _copied(item) for name, item in vars(thing).items()})
     cls: type = type(thing)
     for name in _mutable_attributes(cls):
         if name not in vars(thing):
             vars(thing)[name] = _copied(getattr(cls, name))
     return thing
+
+
+def _shallow(thing: T) -> T:
+    try:
+        return copy.copy(thing)
+    except Exception:  # Its class refuses to be pickled, which `copy` goes through.
+        clone = object.__new__(type(thing))
+        vars(clone).update(vars(thing))
+        return clone
 
 
 def _copied(value: object) -> object:

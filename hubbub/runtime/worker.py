@@ -72,7 +72,7 @@ class Worker:
         if warm:
             self._backends.warm(boot.models)
         gc.freeze()
-        gc.set_threshold(200_000, 20, 100)
+        gc.set_threshold(20_000, 20, 100)
 
     async def ship(self, shipments: list[shipping.Shipment]) -> None:
         shipping.unpack(shipments, self._scratch)

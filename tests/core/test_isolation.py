@@ -131,3 +131,15 @@ def test_local_classes_locks_and_set_up_generators_give_one_digest_on_both_engin
     assert len({note["text"] for note in inline.outcome.values()}) == 4
     assert (on_ray.error, on_ray.digest) == (None, inline.digest)
     assert run(awkward, engine="inline", seed=1).outcome != inline.outcome
+
+
+def test_an_agent_that_refuses_to_be_pickled_is_still_copied():
+    class Shy(Counter):
+        def __reduce_ex__(self, protocol):
+            raise TypeError("not me")
+
+    @scenario
+    def shy():
+        return World(Arbiter(), dict.fromkeys("ab", Shy()), ticks=2)
+
+    assert run(shy, engine="inline").outcome == {"a": 2, "b": 2}
