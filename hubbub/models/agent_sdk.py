@@ -61,10 +61,11 @@ class AgentSdk:
         self._endpoint.check()
         _check_options(request)
         turns = max_turns(request)
-        permit = Permit(partial(self._prepare, request), partial(_is_last, request), turns)
+        worst = Tokens(sdk_bound(request).input, request.max_tokens)
+        permit = Permit(partial(self._prepare, request), partial(_is_last, request), turns, worst)
         key: Any = (request.context, request.system, request.effort, request.schema is None)
         if request.sdk_options:
-            permit.input_left, key = sdk_bound(request).input - TOOL_PROMPT, object()
+            permit.input_left, key = worst.input - TOOL_PROMPT, object()
         async with self._pool.lend(key, _MOST_LOAD - len(request.prompt)) as cli:
             if self._closed:
                 raise BackendError("connection", "The backend is closed.", tokens=Tokens())

@@ -105,11 +105,13 @@ def _append(messages: list[Json], entry: Entry) -> None:
 
 
 def _tokens(usage: Json | None, request: Request) -> Tokens:
-    if not usage:
-        # The cap must hold on a server that does not count.
-        return api_bound(request)
+    usage = usage or {}
+    sent, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    # The cap must hold on a server that does not count.
+    sent = api_bound(request).input if sent is None else sent
+    written = request.max_tokens if written is None else written
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    return Tokens(int(usage["prompt_tokens"]), int(usage["completion_tokens"]), int(cached))
+    return Tokens(int(sent), int(written), int(cached))
 
 
 def _reply(completion: Json, request: Request) -> Reply:

@@ -16,7 +16,14 @@ from aiohttp import web
 
 from hubbub.models import wire
 from hubbub.models.access import Endpoint
-from hubbub.models.messages_format import MALFORMED, Json, MessageStream, to_tokens
+from hubbub.models.messages_format import (
+    MALFORMED,
+    Json,
+    MessageStream,
+    to_events,
+    to_tokens,
+    with_usage,
+)
 from hubbub.models.protocol import BackendError, Tokens
 
 _FORWARDED = ("anthropic-", "user-agent", "x-app", "accept", "content-type")
@@ -30,6 +37,7 @@ class Permit:
     prepare: Callable[[Json], Json]  # finishes the CLI's request, or raises `BackendError`
     is_last: Callable[[Json], bool]  # whether this reply ends the ask
     requests_left: int
+    worst: Tokens  # the most that one request can be billed
     input_left: int | None = None  # None when `prepare` alone bounds the request
     replies: list[Json] = field(default_factory=list)
     unsettled: int = 0  # requests that were sent and whose usage is not known
@@ -42,6 +50,7 @@ class Permit:
         return Tokens(*map(sum, zip(*counts, strict=True)))
 
     def count(self, reply: Json, reserved: int) -> None:
+        reply = with_usage(reply, Tokens(min(reserved, self.worst.input), self.worst.output))
         used = to_tokens(reply["usage"])
         self.replies.append(reply)
         self.unsettled -= 1
@@ -132,10 +141,14 @@ class Gate:
                 stream.feed(chunk)
                 if stream.done:
                     permit.count(stream.message, len(content))
-                await response.write(chunk)
+                if stream.streamed:
+                    await response.write(chunk)
                 if stream.done:
                     break
-            stream.whole()
+            message = stream.whole()
+            if not stream.streamed:
+                permit.count(message, len(content))
+                await response.write(to_events(permit.replies[-1]))
             # The reply is whole whatever follows, but reading to the end keeps the connection.
             with suppress(TimeoutError, BackendError, httpx2.HTTPError):
                 async with asyncio.timeout(_LINGER_S):

@@ -13,6 +13,7 @@ import httpx2
 
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
+from hubbub.models.bounds import api_bound
 from hubbub.models.messages_format import (
     CACHED,
     MALFORMED,
@@ -22,6 +23,7 @@ from hubbub.models.messages_format import (
     to_messages,
     to_reply,
     to_tools,
+    with_usage,
 )
 from hubbub.models.protocol import Reply, Request
 from hubbub.models.strict_schema import strict_schema
@@ -47,13 +49,11 @@ class MessagesApi:
             response: Any = await self._client.post(
                 _PATH, cast_to=httpx2.Response, content=content, stream=True
             )
-            if not streamed:
-                return to_reply(await wire.read(self._endpoint, response))
             stream = MessageStream(self._endpoint)
             async with aclosing(response):
                 async for chunk in wire.chunks(self._endpoint, response):
                     stream.feed(chunk)
-            return to_reply(stream.whole())
+            return to_reply(with_usage(stream.whole(), api_bound(request)))
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -1,12 +1,12 @@
 """Requests and replies in the form of Anthropic's Messages API."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hubbub.models.access import Endpoint
 from hubbub.models.protocol import BackendError, Entry, Reply, Stop, Tokens, ToolCall, ToolSpec
-from hubbub.models.wire import ANSWER_TOOL, decode, foreign_reply, status_error
+from hubbub.models.wire import ANSWER_TOOL, decode, encode, foreign_reply, status_error
 
 Json = dict[str, Any]
 
@@ -76,6 +76,12 @@ def to_tokens(usage: Json) -> Tokens:
     return Tokens(total, usage.get("output_tokens") or 0, read, written)
 
 
+def with_usage(message: Json, worst: Tokens) -> Json:
+    """What a server does not count is charged at its worst, so that a cap still holds."""
+    given = {name: n for name, n in (message.get("usage") or {}).items() if n is not None}
+    return message | {"usage": {"input_tokens": worst.input, "output_tokens": worst.output} | given}
+
+
 def to_reply(message: Json) -> Reply:
     tokens, reason = to_tokens(message["usage"]), message.get("stop_reason") or ""
     if reason == "schema_enforcement_failed":
@@ -102,16 +108,57 @@ def to_reply(message: Json) -> Reply:
     return Reply(text, calls, "tool_use", tokens, thinking, native)
 
 
+def to_events(message: Json) -> bytes:
+    """A whole message as a stream, for a client that reads nothing else."""
+    return b"".join(
+        b"event: %b\ndata: %b\n\n" % (kind.encode(), encode({"type": kind} | fields))
+        for kind, fields in _events(message)
+    )
+
+
+def _events(message: Json) -> Iterator[tuple[str, Json]]:
+    blocks, usage = message["content"], message["usage"]
+    opening = {"id": "msg", "type": "message", "role": "assistant", "model": ""} | message
+    yield "message_start", {"message": opening | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(blocks):
+        start, delta = block, None
+        if block["type"] == "tool_use":
+            start = block | {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        elif (kind := block["type"]) in ("text", "thinking"):
+            start, delta = block | {kind: ""}, {"type": f"{kind}_delta", kind: block[kind]}
+        yield "content_block_start", {"index": index, "content_block": start}
+        if delta:
+            yield "content_block_delta", {"index": index, "delta": delta}
+        if signature := block.get("signature"):
+            delta = {"type": "signature_delta", "signature": signature}
+            yield "content_block_delta", {"index": index, "delta": delta}
+        yield "content_block_stop", {"index": index}
+    reason = "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn"
+    ending = {"stop_reason": message.get("stop_reason") or reason}
+    yield "message_delta", {"delta": ending, "usage": usage}
+    yield "message_stop", {}
+
+
 class MessageStream:
-    """Puts a streamed message back together. `message` is whole once `done` is true."""
+    """Puts a message back together. `message` is whole once `done` is true.
+
+    Some servers send plain JSON, or events, whichever was asked for. So the body decides.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._rest = endpoint, b""
         self.message: Json = {}
         self.done = False
+        self.streamed: bool | None = None
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
     def feed(self, chunk: bytes) -> None:
+        if self.streamed is None and (start := chunk.lstrip()):
+            self.streamed = not start.startswith(b"{")
+        if not self.streamed:
+            self._rest += chunk
+            return
         # Split as bytes: text may hold separators that Unicode counts as line ends.
         *lines, self._rest = (self._rest + chunk).split(b"\n")
         for line in lines:
@@ -120,6 +167,11 @@ class MessageStream:
 
     def whole(self) -> Json:
         """The message, once the response has ended."""
+        if not self.streamed and (body := decode(self._rest)):
+            if body.get("error"):
+                raise status_error(self._endpoint, 200, {}, body)
+            if "content" in body:
+                self.message, self.done = body, True
         if not self.message:
             raise foreign_reply(self._endpoint)
         if not self.done:
@@ -141,8 +193,8 @@ class MessageStream:
                         pieces.append(event["delta"][name])
             case "message_delta":
                 self.message |= event["delta"]
-                counts = {name: n for name, n in event.get("usage", {}).items() if n}
-                self.message["usage"] = self.message.get("usage", {}) | counts
+                counts = {name: n for name, n in (event.get("usage") or {}).items() if n}
+                self.message["usage"] = (self.message.get("usage") or {}) | counts
             case "message_stop":
                 self._join()
                 self.done = True
