@@ -44,7 +44,9 @@ def _show_verdict(verdict: "Verdict", output: common.Output) -> None:
         output.say((f"{verdict.scenario} is repeatable", "bold green"), said)
         if not verdict.trials[-1].name.startswith("on Ray"):
             output.say(("The trial on Ray was left out, so shared state may have passed.", "dim"))
-        _warn_of(verdict.failures, "so the code after that went unchecked", output)
+        if verdict.failures:
+            said = f"{counted(verdict.failures, 'step')} raised, so later code went unchecked."
+            output.say(("Warning: ", "yellow"), said, " Tools that write are denied here.")
 
 
 @common.command
@@ -68,7 +70,7 @@ def estimate(
     output.result(found.to_dict(), lambda: _show_estimate(found, output))
     if found.error:
         output.explain(found.error, paused=found.status == "paused")
-    return common.exit_code({"status": found.status, "error": found.error})
+    return common.exit_code(found.to_dict())
 
 
 def _show_estimate(found: "Estimate", output: common.Output) -> None:
@@ -76,8 +78,13 @@ def _show_estimate(found: "Estimate", output: common.Output) -> None:
 
     size = f"{counted(found.ticks, 'tick')} of {counted(found.agents, 'agent')}"
     calls = counted(found.calls, "model call")
-    output.say((found.scenario, "bold"), f" would make {calls} in {size}.")
-    _warn_of(found.failures, "and may have asked less than it would", output)
+    if found.error:
+        output.say((found.scenario, "bold"), f" was counted only in part: {calls} in {size}.")
+    else:
+        output.say((found.scenario, "bold"), f" would make {calls} in {size}.")
+    if found.denied and not found.error:
+        said = f"{counted(found.denied, 'write')} denied, so a real run may ask more or less."
+        output.say(("Warning: ", "yellow"), said)
     if not found.models:
         return
     table = Table(box=None, padding=(0, 0, 0, 2))
@@ -87,7 +94,7 @@ def _show_estimate(found: "Estimate", output: common.Output) -> None:
     for row in found.models:
         figures = (f"{row[name]:,}" for name in ("calls", "input_tokens", "output_tokens"))
         table.add_row(common.safe(row.model or "none"), *figures, _range(row.low_usd, row.high_usd))
-    if len(found.models) > 1:
+    if len(found.models) > 1 and not found.error:
         table.add_row("All", "", "", "", _range(found.low_usd, found.high_usd), style="bold")
     output.console.print("", table, "")
     if any(row.high_usd for row in found.models):
@@ -103,9 +110,3 @@ def _show_estimate(found: "Estimate", output: common.Output) -> None:
 
 def _range(low: float | None, high: float | None) -> str:
     return "unknown" if low is None or high is None else f"{money(low)} to {money(high)}"
-
-
-def _warn_of(failures: int, so: str, output: common.Output) -> None:
-    if failures:
-        said = f"{counted(failures, 'step')} raised, {so}. Tools that write are denied here."
-        output.say(("Warning: ", "yellow"), said)

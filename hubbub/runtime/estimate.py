@@ -14,7 +14,7 @@ from hubbub.journal.ticks import FreeAsk, Notes, expand
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
 from hubbub.runtime.rehearsal import rehearse
-from hubbub.runtime.result import Figures
+from hubbub.runtime.result import Figures, Result
 from hubbub.runtime.runs import plan_for
 from hubbub.runtime.scenarios import ScenarioLike, find_scenario
 from hubbub.runtime.settings import Options, Settings, configure
@@ -31,7 +31,10 @@ class Estimate:
 
     The low figure is for answers as short as the offline ones, with prompt caching. The high one
     is for answers that all fill `max_tokens` and are remembered, with no cache hits. Neither counts
-    repairs or a model's tool rounds. `failures` are steps that raised, and so may have asked less.
+    repairs or a model's tool rounds. `denied` counts the calls of tools that write.
+
+    `failures` are steps that raised, and so may have asked less. The figures are then only a floor:
+    `error` says so, with the code `incomplete_estimate`, and the total `high_usd` is None.
     """
 
     status: str
@@ -40,6 +43,7 @@ class Estimate:
     ticks: int
     agents: int
     failures: int
+    denied: int
     calls: int
     input_tokens: int
     output_tokens: int
@@ -74,18 +78,41 @@ def estimate(
         result = rehearse(found.function, plan, config, Path(scratch, "run"))
         for ask in _asks(result.path):
             tally.add(ask)
+        error = _doubt(result)
     rows = tally.rows()
 
     def total(name: str) -> Any:
+        if error and name == "high_usd":
+            return None
         values = [row[name] for row in rows]
         return None if None in values else round(sum(values), 10)
 
-    error = result.error and Figures(
-        result.error, fix="Give the command again when that is dealt with."
-    )
     played = result.status, error, result.scenario, result.ticks, result.agents, result.failures
     totals = map(total, ("calls", "input_tokens", "output_tokens", "low_usd", "high_usd"))
-    return Estimate(*played, *totals, models=rows)  # type: ignore[misc]
+    return Estimate(*played, result.validity["degraded"], *totals, models=rows)  # type: ignore[misc]
+
+
+def _doubt(result: Result) -> Figures | None:
+    """Why the whole scenario was not counted, if it was not."""
+    fix = "Give the command again when that is dealt with."
+    if result.validity["degraded"]:
+        fix = (
+            "An estimate denies every tool that writes. Catch hubbub.ToolDenied around the call, "
+            "or measure a short real run with --ticks and --budget-usd."
+        )
+    if result.error:
+        return Figures(result.error, fix=fix)
+    if not result.failures:
+        return None
+    with RunFolder(result.path) as folder:
+        [(episode, tick)] = folder.query("SELECT episode, tick FROM ticks WHERE failures LIMIT 1")
+        record = folder.tick(episode, tick)
+        _, name, kind, said, _ = record.notes.failures[0]
+    message = (
+        f"The estimate is incomplete: {result.failures:,} of the steps raised, and what they would "
+        f"have asked next is not counted. The first was {name} at tick {tick}: {kind}: {said}"
+    )
+    return Figures(code="incomplete_estimate", message=message, fix=fix)
 
 
 def _asks(path: Path) -> Iterator[FreeAsk]:

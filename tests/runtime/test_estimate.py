@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,31 @@ def test_no_tool_writes_and_no_folder_is_left(monkeypatch):
     found = estimate(paying, allow_destructive=True, read_only_tools=False)
 
     assert (found.status, found.failures, os.listdir()) == ("finished", 2, [])
+
+
+@pytest.mark.parametrize("careful", [False, True])
+def test_a_step_that_ends_at_a_denied_write_is_not_passed_off_as_free(careful):
+    class Buyer(Asker):
+        async def step(self, turn):
+            with suppress(ToolDenied if careful else ()):
+                await turn.call(pay)
+            return await super().step(turn)
+
+    @scenario
+    def buying() -> World:
+        return World(Arbiter(), {"b": Buyer()}, ticks=2)
+
+    found = estimate(buying, model=HAIKU)
+
+    assert (found.denied, found.calls) == (2, 2 * careful)
+    if careful:
+        assert found.error is None and found.high_usd > 0
+    else:
+        assert (found.error.code, found.high_usd) == ("incomplete_estimate", None)
+        assert "b at tick 0: ToolDenied" in found.error.message and "Catch" in found.error.fix
+
+
+def test_a_dollar_covers_the_town_on_the_agent_sdk():
+    found = estimate("town", model="claude-haiku-5-5")
+
+    assert found.calls == 96 and found.high_usd < 0.5
