@@ -30,9 +30,11 @@ class Question(Struct):
             raise _refused("max_tokens", self.max_tokens, "a whole number above 0")
         if not isinstance(self.context_tokens, int) or self.context_tokens < 1:
             raise _refused("context_tokens", self.context_tokens, "a whole number above 0")
-        if self.timeout_s is not None and not self.timeout_s > 0:
+        if self.timeout_s is not None and not (_is_number(self.timeout_s) and self.timeout_s > 0):
             raise _refused("timeout_s", self.timeout_s, "a number of seconds above 0")
-        if self.temperature is not None and not 0 <= self.temperature <= 2:
+        if self.temperature is not None and not (
+            _is_number(self.temperature) and 0 <= self.temperature <= 2
+        ):
             raise _refused("temperature", self.temperature, "a number from 0 to 2")
 
     def fixed_tokens(self, system: str, tools: dict[str, Tool]) -> int:
@@ -57,6 +59,10 @@ class Question(Struct):
                 raise Complaint(verdict)
         elif verdict is not None and not verdict:
             raise Complaint("It did not pass the check.")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float)
 
 
 def _refused(name: str, value: object, wanted: str) -> BadInput:

@@ -1,5 +1,6 @@
 """A world, and the function that builds one."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -36,6 +37,11 @@ class Crowd:
             raise BadInput(
                 f"The factory of the crowd {self.prefix!r} cannot be called.",
                 "Pass a class or a function that takes an index, not an agent.",
+            )
+        if inspect.iscoroutinefunction(self.factory):
+            raise BadInput(
+                f"The factory of the crowd {self.prefix!r} is async, and set-up cannot wait.",
+                "Write it with plain def. Ask models and call tools in the agent's first step.",
             )
 
 

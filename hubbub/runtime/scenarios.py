@@ -47,6 +47,10 @@ class Scenario:
     def build(self, params: dict[str, Any], seed: int) -> World:
         """From the parameters as JSON, so that a first run and a resume get the same values."""
         arguments = self._parameters.arguments(params)
+        if inspect.iscoroutinefunction(self.function):
+            message = f"The scenario {self.name} is async, and set-up cannot wait for anything."
+            fix = "Write it with plain def. Ask models and call tools in the arbiter's open."
+            raise BadInput(message, fix, "scenario_error")
         if "rng" in inspect.signature(self.function).parameters:
             arguments["rng"] = generator(seed, "", -1)
         try:

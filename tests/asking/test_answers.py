@@ -180,7 +180,9 @@ def test_repairs_are_bounded(repairs):
         {"schema": object()},
         {"max_tokens": 0},
         {"timeout_s": float("nan")},
+        {"timeout_s": "30"},
         {"temperature": 7},
+        {"temperature": "0.5"},
         {"model": ScriptedModel([])},
     ],
 )

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from hubbub import Arbiter, BadInput, World, replay, run, run_many, scenario
+from hubbub import Arbiter, BadInput, Crowd, World, replay, run, run_many, scenario
 from hubbub.runtime.scenarios import BUNDLED, Scenario, find_scenario, find_scenarios
 
 
@@ -256,3 +256,13 @@ def test_every_bundled_scenario_explains_itself_and_builds_with_its_defaults():
         about = item.describe()
         assert about["description"] and all(p["description"] for p in about["parameters"].values())
         assert isinstance(item.build(item.check({}), 0), World)
+
+
+def test_async_set_up_is_refused_by_name():
+    async def later():
+        return World(Arbiter(), {})
+
+    with pytest.raises(BadInput, match="scenario later is async"):
+        run(scenario(later), engine="inline")
+    with pytest.raises(BadInput, match="crowd 'c' is async"):
+        Crowd("c", 1, later)
