@@ -4,7 +4,9 @@ import io
 import zipfile
 from email.message import EmailMessage
 
+import pypdf
 from lxml import etree
+from pypdf.generic import DictionaryObject, NameObject, RectangleObject, TextStringObject
 from support import sample_documents as make
 from support.sample_documents import paragraph, run
 
@@ -82,6 +84,20 @@ def test_formulas_that_were_never_worked_out_are_counted():
     found = extract("a.xlsx", data.getvalue())
     assert found.text == "S\nSum |  |  | 3"
     assert "no saved value are left empty: 2." in found.reason
+
+
+def test_a_pdf_gives_the_comment_on_a_highlight_and_owns_up_to_its_attachments():
+    pdf, data = pypdf.PdfWriter(), io.BytesIO()
+    note = {
+        NameObject("/Subtype"): NameObject("/Highlight"),
+        NameObject("/Rect"): RectangleObject([0, 0, 9, 9]),
+        NameObject("/Contents"): TextStringObject("This should be 80."),
+    }
+    pdf.add_annotation(pdf.add_blank_page(100, 100), DictionaryObject(note))
+    pdf.add_attachment("bill.txt", b"120")
+    pdf.write(data)
+    found = extract("a.pdf", data.getvalue())
+    assert (found.text, found.reason) == ("This should be 80.", "Attached files were not read: 1.")
 
 
 def test_a_saved_mail_is_decoded_and_names_what_was_not_read():

@@ -65,10 +65,11 @@ def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
             if (room := room - len(text)) < 0:
                 raise too_large("The text", limits.MAX_CHARACTERS, "characters")
         title, author = (_claim(pdf, key) for key in ("Title", "Author"))
+        attached = pdf.count_attachments()  # A portfolio's one page says only to open it elsewhere.
     if damaged and not "".join(pages).strip():
         raise Unreadable("error", "The file's pages are damaged. Save it again.")
     return Document(
-        reason=_gaps(scanned, damaged, ocr),
+        reason=_gaps(scanned, damaged, attached, ocr),
         pages=_join_hyphenated(pages),
         title=title,
         author=author,
@@ -131,11 +132,11 @@ def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], An
 
 
 def _annotations(pdf: Any, page: Any) -> Iterator[str]:
-    """Filled form fields as `name: value`, text boxes typed onto the page, and notes."""
+    """Filled form fields as `name: value`, text boxes, and notes, on highlights too."""
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         note = raw.FPDFPage_GetAnnot(page, index)
         kind, form = raw.FPDFAnnot_GetSubtype(note), pdf.formenv
-        if kind in (raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_TEXT):
+        if kind not in (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
             yield _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
         elif kind == raw.FPDF_ANNOT_WIDGET:
             if form:
@@ -175,7 +176,7 @@ def _join_hyphenated(pages: list[str]) -> list[str]:
     return [re.sub(r"\b(\w++)\ufffe\s*(\w+)", join, page).replace("\ufffe", "-") for page in pages]
 
 
-def _gaps(scanned: list[int], damaged: list[int], ocr: bool) -> str | None:
+def _gaps(scanned: list[int], damaged: list[int], attached: int, ocr: bool) -> str | None:
     fix = "Pass --ocr to read scans."
     if ocr:
         fix = (
@@ -183,6 +184,7 @@ def _gaps(scanned: list[int], damaged: list[int], ocr: bool) -> str | None:
         )
     said = [f"Scanned or picture pages were not read: {_ranges(scanned)}. {fix}"] if scanned else []
     said += [f"Damaged pages were not read: {_ranges(damaged)}."] if damaged else []
+    said += [f"Attached files were not read: {attached:,}."] if attached else []
     return " ".join(said) or None
 
 
