@@ -32,6 +32,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_CONTROLS = re.compile("[\x01-\x08\x0e-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 _Path = str | os.PathLike[str]
@@ -374,7 +375,8 @@ def write_csv(path: _Path, columns: Sequence[str], rows: Iterable[Mapping[str, o
 
     A missing value or None is an empty cell, and a nested value is JSON. Text that a spreadsheet
     would run as a formula gets a leading apostrophe; a negative number stays as it is. A cell past
-    Excel's 32,767 characters, which would spill into other rows, is cut and says so.
+    Excel's 32,767 characters, which would spill into other rows, is cut and says so. Control
+    characters, which a terminal would obey, are spelled out.
     """
     target = Path(path)
     scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
@@ -392,6 +394,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bool | dict | list | tuple):
         value = json.dumps(value, ensure_ascii=False, default=str)
     text = "" if value is None else str(value).replace("\0", "")
+    text = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
     risky = re.match(r"[\t\r]|[\s\ufeff]*[-=+@＝＋－＠]", text)
     if risky and not (text[0] == "-" and _NUMBER.fullmatch(text)):
         text = f"'{text}"

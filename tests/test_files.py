@@ -66,6 +66,11 @@ def test_short_text_in_another_encoding_is_not_taken_for_western(text, encoding)
     assert decode(text.encode(encoding)) == text
 
 
+def test_a_table_holds_nothing_that_a_terminal_would_obey(tmp_path):
+    write_csv(tmp_path / "a.csv", ["a\x9b"], [{"a\x9b": "\x1b]0;x\x07"}])
+    assert read_text(tmp_path / "a.csv") == "a\\x9b\n\\x1b]0;x\\x07\n"
+
+
 def test_an_accent_late_in_a_long_file_decides_its_encoding():
     text = "plain line\n" * 50_000 + WESTERN
     assert decode(text.encode("cp1252")) == text
