@@ -16,7 +16,7 @@ MAX_SOURCES = 20
 
 
 class Reader(Arbiter):
-    """Asks the question, and keeps the report. The command line prints the topic `story`."""
+    """Asks the question, and keeps the report."""
 
     def __init__(self, question: str) -> None:
         self.question = question
@@ -31,8 +31,6 @@ class Reader(Arbiter):
         for message in tick.inbox:
             failed = message.kind is Kind.ERROR
             self.report = {"error": message.payload} if failed else message.payload
-            for line in filter(None, [] if failed else message.payload["report"].splitlines()):
-                tick.publish("story", line)
             tick.stop("the team failed" if failed else "reported")
 
     def outcome(self, agents: dict[str, Any]) -> Any:

@@ -17,6 +17,7 @@ QUERY = "{query}"
 
 Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
+_SQLITE_FILE = re.compile(r"[^:?]+\.(db|sqlite3?)", re.IGNORECASE)
 _SECRET_NAME = re.compile(
     r"(token|secret|password|passwd|signature|credentials?|(api|app|access)key|odbc_connect)$"
     r"|(^|[_.-])(key|pwd|pass|sig|auth|authorization|jwt|appid)$",
@@ -58,6 +59,8 @@ class Source(BaseModel):
             given = {"url_env": text[4:]} if text.startswith("env:") else {"url": text}
         if not isinstance(given, dict) or not isinstance(url := given.get("url", ""), str):
             return given
+        if given.get("kind") in (None, "sql") and _SQLITE_FILE.fullmatch(url):
+            url = f"sqlite:///{url}"
         kind = given.get("kind") or _kind_of(url)
         return given | {"kind": kind, "url": _anchored(url, kind)}
 

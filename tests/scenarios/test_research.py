@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from support.cli import hubbub_json
+from support.cli import hubbub, hubbub_json
 from support.model_server import ModelServer
 from support.postgres import PASSWORD, postgres
 
@@ -131,12 +131,21 @@ def test_the_sample_question_is_answered_offline_with_its_conflict():
     assert "was North. [4]" in report["answer"] and "No model was used" in report["report"]
 
 
+def test_the_command_prints_the_report_once():
+    done = hubbub("run", "research", "--engine", "inline")
+    assert (done.stdout + done.stderr).count("## Claims") == 1
+
+
 @pytest.mark.parametrize("params", [{"question": "Why?"}, {"sources": ["notes.txt"]}])
 def test_anything_but_the_sample_needs_a_model(params):
     with pytest.raises(BadInput, match="--model") as refusal:
         run("research", params, engine="inline")
 
     assert refusal.value.code == "no_model"
+
+
+def test_a_database_file_may_be_named_by_its_path():
+    assert Source.model_validate("my shop.db") == Source.model_validate("sqlite:///my shop.db")
 
 
 def test_noise_never_becomes_a_claim():
