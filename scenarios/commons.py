@@ -3,7 +3,7 @@
 from random import Random
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from hubbub import Agent, Arbiter, BadInput, Tick, Turn, World, scenario
 
@@ -154,6 +154,7 @@ def share_out(stock: int, wanted: dict[str, int], rng: Random) -> dict[str, int]
 def commons(
     requests: Annotated[
         list[Tons | Literal["model"]] | None,
+        BeforeValidator(lambda given: [given] if isinstance(given, int) else given),
         Field(min_length=1, description="Each fisher's constant tons or `model`, or one for all."),
     ] = None,
     universalization: Annotated[

@@ -144,3 +144,7 @@ def test_it_plays_with_no_model_and_with_noise():
 def test_impossible_requests_are_refused(params):
     with pytest.raises(BadInput, match="requests"):
         play(params)
+
+
+def test_one_number_is_every_fisher_s_request():
+    assert run("commons", {"requests": 11}, engine="inline").outcome["total_catch"] == 195
