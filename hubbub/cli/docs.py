@@ -7,6 +7,7 @@ import typer
 
 from hubbub.cli import common
 from hubbub.cli.common import counted, money, safe
+from hubbub.cli.spending import spent
 
 if TYPE_CHECKING:
     from hubbub.documents import DocumentBatch
@@ -86,10 +87,8 @@ def _show(result: "DocumentBatch", output: common.Output) -> None:
         )
     if counts.conflicts:
         output.say(f"With conflicting values: {counted(counts.conflicts, 'file')}")
-    if usage.calls:
-        tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
-        spent = f"{counted(usage.calls, 'call')}, {tokens}, {money(usage.cost_usd)}"
-        output.say(("This folder has used: ", "bold"), spent)
+    if usage.calls or usage.unconfirmed_usd:
+        output.say(("This folder has used: ", "bold"), spent(usage))
     elif any(row["summary_kind"] == "extractive" for row in islice(result.rows(), 100)):
         output.say("With no --model, the summaries are the documents' own sentences.")
     output.say(("Results: ", "bold"), f"{result.path} (results.csv, results.jsonl, report.md)")

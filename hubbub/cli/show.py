@@ -8,6 +8,7 @@ import typer
 from hubbub.cli import common, show_turns
 from hubbub.cli.layout import Layout, as_json, duration
 from hubbub.cli.output import counted, money
+from hubbub.cli.spending import spent
 from hubbub.errors import BadInput
 
 Data = dict[str, Any]
@@ -117,10 +118,6 @@ def _fields(run: Data) -> list[tuple[str, object]]:
         size = [f"{count:,} {name}" for name, count in run["episodes_by_status"].items() if count]
     elif run["timing"]["run_s"]:
         size.append(duration(run["timing"]["run_s"]))
-    tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
-    spent = f"{counted(usage['calls'], 'call')}, {tokens}, {money(usage['cost_usd'])}"
-    if usage["unconfirmed_usd"]:
-        spent += f", and up to {money(usage['unconfirmed_usd'])} unconfirmed"
     return [
         ("folder", run["path"]),
         ("episode", "episode" in run and f"{run['episode']} {_pairs(run['label'])}"),
@@ -129,7 +126,7 @@ def _fields(run: Data) -> list[tuple[str, object]]:
         ("seed", run["seed"] is not None and str(run["seed"])),
         ("model", run.get("model")),
         ("forked", parent and f"at tick {parent['tick']} of {parent['run']}"),
-        ("usage", (usage["calls"] or usage["unconfirmed_usd"]) and spent),
+        ("usage", (usage["calls"] or usage["unconfirmed_usd"]) and spent(usage)),
         ("validity", ", ".join(f"{n:,} {name}" for name, n in run["validity"].items() if n)),
         ("metrics", _pairs(run.get("latest_metrics", {}))),
         ("outcome", run["outcome"] is not None and as_json(run["outcome"])),

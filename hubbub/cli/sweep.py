@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hubbub.cli import common
+from hubbub.cli.spending import spent
 from hubbub.errors import BadInput
 
 if TYPE_CHECKING:
@@ -117,6 +118,11 @@ def _show(result: "SweepResult", output: common.Output) -> None:
     for reason, row in list(failed.items())[:_REASONS]:
         where = common.safe(f"{row['condition']}, seed {row['seed']}", line=True, limit=100)
         output.say((f"Failed ({where}): ", "red"), common.safe(reason, line=True, limit=300))
+    if hurt := next((row for row in result.rows if row["failures"]), None):
+        look = f"hubbub show {shlex.quote(str(result.path))} --episode {hurt['episode']}"
+        output.say(
+            (f"{common.counted(result.failures, 'step')} failed. ", "red"), f"See why: {look}"
+        )
     for note in result.notes:
         output.say((note, "yellow"))
     if len(result.seeds) == 1:
@@ -124,10 +130,8 @@ def _show(result: "SweepResult", output: common.Output) -> None:
     episodes, usage = result.episodes, result.usage
     parts = [f"{episodes['finished']:,} of {common.counted(episodes['total'], 'episode')} finished"]
     parts += [f"{result.skipped:,} kept from before"] * bool(result.skipped)
-    if usage["calls"]:
-        parts += [common.counted(usage["calls"], "call"), common.money(usage["cost_usd"])]
-    if usage["unconfirmed_usd"]:
-        parts.append(f"up to {common.money(usage['unconfirmed_usd'])} more unconfirmed")
+    if usage["calls"] or usage["unconfirmed_usd"]:
+        parts.append(spent(usage))
     output.say((", ".join(parts) + ".", "bold"))
     named = [name for name in result.files if name.endswith((".csv", ".png"))]
     output.say(("In ", "dim"), str(result.path), (f": {', '.join(named)}", "dim"))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from hubbub.errors import BadInput
 from hubbub.experiments import counterfactuals
 from hubbub.experiments.conduct import check_same_cells, conduct
 from hubbub.experiments.design import DRY, Design, condition_of, conditions_of, seeds_of
@@ -41,6 +42,8 @@ def sweep(
     """
     given: dict[str, Any] = {"vary": vary, "seeds": seeds, "ticks": ticks, "out": out, **options}
     given = {name: value for name, value in given.items() if value is not None}
+    if "seed" in given:
+        raise BadInput("A sweep takes `seeds`, and no `seed`.", f"Pass seeds=[{given['seed']!r}].")
     if is_experiment(scenario):
         written = read_experiment(Path(str(scenario)))
         scenario, pinned = written.pop("scenario"), {*(params or ()), *given}

@@ -4,11 +4,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
 from support.cli import COMMAND, hubbub, hubbub_json
 from support.coins import write_coins
 from support.model_server import STALL, ModelServer
 
-from hubbub import resume, run, sweep
+from hubbub import BadInput, resume, run, sweep
 
 HAIKU = "anthropic:claude-haiku-5-5"
 
@@ -54,6 +55,21 @@ def test_a_failed_cell_is_exit_1_with_its_reason_also_on_a_resume():
 
     assert done.returncode == 1 and "2 failed" in done.stdout
     assert "the table broke" in done.stdout and "2 of 4 episodes finished" in done.stdout
+
+
+def test_failed_steps_and_a_model_without_a_price_are_both_owned_up_to():
+    words = "sweep commons -p months=1 --engine inline --no-plots --out out --model openai:x"
+    with ModelServer(answer=lambda seen: "No idea.") as server:
+        done = hubbub(*words.split(), "--base-url", f"{server.url}/v1")
+
+    assert done.returncode == 1
+    assert "5 steps failed. See why: hubbub show out --episode" in done.stdout
+    assert "at no known price" in done.stdout
+
+
+def test_a_sweep_that_is_given_one_seed_says_how_to_pass_it():
+    with pytest.raises(BadInput, match=r"seeds=\[3\]"):
+        sweep("commons", seed=3)
 
 
 def test_a_counterfactual_is_one_command():
