@@ -149,8 +149,8 @@ def _approvals_awaited(folder: RunFolder) -> list[Row]:
 
 
 def _longest_of_each(rows: list[Row]) -> list[Row]:
-    """One row for each agent, and the one who has waited longest first."""
+    """One row for each agent, the longest wait first. A queue follows those who hold it up."""
     first: dict[tuple[int, str], Row] = {}
-    for row in sorted(rows, key=lambda row: row["since"]):
+    for row in sorted(rows, key=lambda row: (row["on"].startswith("a free slot"), row["since"])):
         first.setdefault((row["episode"], row["agent"]), row)
     return list(first.values())

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from support.cli import COMMAND, hubbub, hubbub_json
-from support.model_server import ModelServer
+from support.model_server import STALL, ModelServer
 
 from hubbub import Agent, Arbiter, World, open_run, run, scenario
 
@@ -46,6 +46,24 @@ def stalled():
 def states_of(path):
     with open_run(path) as opened:
         return {it["agent"]: it["state"] for it in opened.summary()["now"]["agents"]}
+
+
+def test_a_stalled_call_is_listed_before_the_older_queue_behind_it():
+    words = "run commons --engine inline --concurrency 1 --model openai:small --out live"
+    with ModelServer([None, STALL]) as server:
+        command = [*COMMAND, *words.split(), "--base-url", server.url]
+        with subprocess.Popen(command) as running:
+            try:
+                server.wait_for_requests(2)
+                waiting, deadline = [], time.monotonic() + 60
+                while len(waiting) < 3 and time.monotonic() < deadline:
+                    time.sleep(0.1)
+                    with open_run("live") as opened:
+                        waiting = opened.summary()["now"]["waiting"]
+            finally:
+                running.kill()
+
+    assert waiting[0]["on"] == "openai:small" and "free slot" in waiting[1]["on"]
 
 
 def test_a_live_run_says_who_waits_on_what_and_a_killed_one_where_it_stood():
