@@ -188,7 +188,8 @@ def test_a_documents_and_a_models_words_stay_text():
     row, _ = process(
         "Hello", [{"note": cite(words, "Hello")}], "=a.txt", schema={"note": "It."}, summary=False
     )
-    assert (table()[0]["file"], table()[0]["note"]) == ("'=a.txt", f"'{words}")
+    spelled = words.replace("\x1b", r"\x1b")
+    assert (table()[0]["file"], table()[0]["note"]) == ("'=a.txt", f"'{spelled}")
     (line,) = Path("out/results.jsonl").read_text().splitlines()
     assert json.loads(line) == row and row["fields"]["note"] == words
     assert r"!\[p\](http\://a.invalid/p) \<b\> \# Heading" in report() and "\x1b" not in report()

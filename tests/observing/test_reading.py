@@ -200,7 +200,8 @@ def test_an_export_holds_every_table_in_both_formats(traded):
     assert [it["rejection"] for it in rows["decisions"][:2]] == [None, "too low"]
     assert [it["taken"] for it in cells["metrics"]] == ["9", "19", "29"]
     assert HOSTILE in [it["payload"] for it in rows["messages"]]
-    assert f"'{HOSTILE}" in [it["payload"] for it in cells["messages"]]
+    spelled = HOSTILE.replace("\x1b", r"\x1b").replace("\x07", r"\x07")
+    assert f"'{spelled}" in [it["payload"] for it in cells["messages"]]
 
 
 def test_an_export_replaces_no_file_unless_forced(traded):
