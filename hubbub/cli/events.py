@@ -50,11 +50,15 @@ def command(
             type=wanted, agent=agents or (), tick=tick, alerts=alerts, last=last, follow=follow
         )
         if output.json:
-            return _stream_document(events, output)
-        layout = Layout(output, full=full)
-        for event in events:
-            line = json.dumps(event) if jsonl else _line(layout, event)
-            print(line, file=output.stdout, flush=follow)
+            _stream_document(events, output)
+        else:
+            layout = Layout(output, full=full)
+            for event in events:
+                line = json.dumps(event) if jsonl else _line(layout, event)
+                print(line, file=output.stdout, flush=follow)
+        # A killed run writes no last event, so its end would look like any other.
+        if follow and (error := run.summary(limit=1)["error"]) and error["code"] == "killed":
+            output.explain(error, paused=True)
 
 
 def _stream_document(events: Iterable[Event], output: common.Output) -> None:

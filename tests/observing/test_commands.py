@@ -110,6 +110,7 @@ def test_a_live_run_says_who_waits_on_what_and_a_killed_one_where_it_stood():
         killed = opened.summary()
     assert (killed["status"], killed["error"]["code"]) == ("paused", "killed")
     assert [it["agent"] for it in killed["now"]["was_waiting"]] == ["ada"]
+    assert "hubbub resume live" in hubbub("events", "live", "--follow").stderr
     assert states_of("live") == wanted | {"ada": "idle", "bob": "idle"}
 
 
