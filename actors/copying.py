@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from hubbub.actors.pydantic_copies import mend
 from hubbub.errors import HubbubError
 
 T = TypeVar("T")
@@ -85,6 +86,7 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
         # cloudpickle drops a class's qualified name, which is part of its tag in the digest.
         if isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2:
             reduced[2][0]["__qualname__"] = obj.__qualname__
+            return mend(obj, reduced)
         return reduced
 
 

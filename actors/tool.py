@@ -117,7 +117,7 @@ class Tool:
                 if issubclass(hint, BaseModel):
                     hints += [field.annotation for field in hint.model_fields.values()]
                 elif is_dataclass(hint):
-                    hints += [field.type for field in fields(hint)]
+                    hints += _field_types(hint)
                 elif not issubclass(hint, Enum):
                     continue
                 found.append(hint)
@@ -191,3 +191,11 @@ def _in_thread(work: Callable[[], Any]) -> Future[tuple[Any, BaseException | Non
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return future
+
+
+def _field_types(cls: Any) -> list[Any]:
+    """A dataclass keeps annotations as they were written, which may be as text."""
+    try:
+        return list(get_type_hints(cls).values())
+    except (NameError, TypeError):
+        return [field.type for field in fields(cls)]
