@@ -1,6 +1,7 @@
 """Private copies of agents, and pickles of users' objects."""
 
 import copy
+import dataclasses
 import gc
 import io
 import pickle
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from hubbub.actors.pydantic_copies import mend
+from hubbub.actors.class_copies import mend, prepare
 from hubbub.errors import HubbubError
 
 T = TypeVar("T")
@@ -82,6 +83,10 @@ def _can_change(value: object) -> bool:
 
 class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
+        if obj is dataclasses.MISSING:  # A copy of it would count as a field's default.
+            return getattr, (dataclasses, "MISSING")
+        if isinstance(obj, type):
+            prepare(obj)
         reduced = super().reducer_override(obj)
         # cloudpickle drops a class's qualified name, which is part of its tag in the digest.
         if isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2:

@@ -1,17 +1,26 @@
-"""Mends how cloudpickle copies a pydantic class that another process cannot import."""
+"""Mends how cloudpickle copies a class of data that another process cannot import."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, SchemaValidator
 
 
+def prepare(cls: type) -> None:
+    """Finish a model that names a later class, while its module is there to look in."""
+    if issubclass(cls, BaseModel) and cls is not BaseModel and not cls.__pydantic_complete__:
+        cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
+
+
 def mend(cls: type, by_value: tuple[Any, ...]) -> tuple[Any, ...]:
     """Take and give cloudpickle's reduction of a class, which need not be pydantic's."""
     make, parts, state, _, _, set_state = by_value
+    if is_dataclass(cls) or issubclass(cls, dict | tuple):  # TypedDict and NamedTuple
+        _resolve_annotations(cls, state[0])
     for name in ("__pydantic_validator__", "__pydantic_serializer__"):
         if isinstance(built := state[0].get(name), SchemaValidator | SchemaSerializer):
             state[0][name] = _Unbuilt(name, built.__reduce__())
@@ -20,6 +29,20 @@ def mend(cls: type, by_value: tuple[Any, ...]) -> tuple[Any, ...]:
     metadata = cls.__pydantic_generic_metadata__
     identity = metadata["origin"], metadata["args"], cls.__module__
     return _find_or_make, (*identity, make, parts), (set_state, state), None, None, _fill
+
+
+def _resolve_annotations(cls: type, attributes: dict[str, Any]) -> None:
+    """Annotations that are text name things in a module which stays behind."""
+    try:
+        hints = get_type_hints(cls, include_extras=True)
+    except Exception:  # noqa: BLE001 - they are users' expressions, and may never be needed
+        return
+    if written := attributes.get("__annotations__"):
+        attributes["__annotations__"] = {n: hints.get(n, text) for n, text in written.items()}
+    if fields := attributes.get("__dataclass_fields__"):
+        fields = attributes["__dataclass_fields__"] = {n: copy.copy(f) for n, f in fields.items()}
+        for name, field in fields.items():
+            field.type = hints.get(name, field.type)
 
 
 @dataclass
