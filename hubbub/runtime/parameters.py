@@ -151,8 +151,18 @@ def _fix(item: ErrorDetails) -> str:
         said = "Give true or false"
     elif item["type"] == "string_type":
         said = "Give text, in quotes"
-    inside = [f"item {part + 1}" if isinstance(part, int) else part for part in item["loc"][1:]]
+    inside = [
+        f"item {part + 1}" if isinstance(part, int) else part
+        for part in item["loc"][1:]
+        if not _is_branch(str(part))
+    ]
     return f"At {', '.join(inside)}: " * bool(inside) + said.rstrip(".") + "."
+
+
+def _is_branch(part: str) -> bool:
+    """Pydantic puts its own name for a union's member among the fields of an error's place."""
+    plain = part in ("int", "float", "str", "bool")
+    return plain or part.startswith("constrained-") or part.endswith("]")
 
 
 def _members(hint: Any) -> list[Any]:

@@ -140,6 +140,7 @@ def test_text_is_read_by_the_parameters_type(hint, text, value):
         (dict[str, int], "{a:1}", "dictionary"),
         (Boat, '{"name": "Gull", "ton": 2}', "At ton"),
         (Rules, "{}", "At quota"),
+        (list[Annotated[int, Field(ge=0)] | Literal["all"]], "-1", "At item 1: "),
         (Any, object(), "build the object"),
         (Any, math.inf, "finite"),
         (Any, [math.nan], "finite"),
