@@ -35,7 +35,7 @@ def _resolve_annotations(cls: type, attributes: dict[str, Any]) -> None:
     """Annotations that are text name things in a module which stays behind."""
     try:
         hints = get_type_hints(cls, include_extras=True)
-    except Exception:  # noqa: BLE001 - they are users' expressions, and may never be needed
+    except Exception:  # They are users' expressions, and may never be needed
         return
     if written := attributes.get("__annotations__"):
         attributes["__annotations__"] = {n: hints.get(n, text) for n, text in written.items()}

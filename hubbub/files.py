@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hubbub._charsets import guess_encoding
+from hubbub.charsets import guess_encoding
 from hubbub.errors import BadInput
 
 __all__ = ["decode", "read_data", "read_table", "read_text", "split_rows", "write_csv"]

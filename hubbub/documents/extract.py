@@ -78,7 +78,7 @@ def extract(
     except MemoryError:
         reason = too_large("Reading it", limits.MAX_MEMORY_BYTES, "bytes of memory").reason
         return Document("too_large", reason, kind)
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         # A library's own message may hold an address, which would differ from run to run.
         reason = f"The file is damaged or cut short ({type(error).__name__}). Save it again."
         return Document("error", reason, kind)

@@ -86,7 +86,7 @@ def _python_class(path: str, name: str | None) -> type[BaseModel]:
     sys.path.insert(0, folder)
     try:
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # noqa: S102
-    except (Exception, SystemExit) as error:  # noqa: BLE001
+    except (Exception, SystemExit) as error:
         raise BadInput(f"{path} raised {type(error).__name__}: {error}.", "Correct it.") from None
     finally:
         sys.path.remove(folder)
@@ -120,7 +120,7 @@ def _parts(model: type[BaseModel]) -> set[str]:
 def _schema_of(model: type[BaseModel]) -> Schema:
     try:
         return model.model_json_schema(by_alias=False)
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         fault = f"has a type that JSON cannot hold: {str(error).splitlines()[0]}."
         raise BadInput(fault, "Use text, numbers, dates, lists and other models.") from None
 

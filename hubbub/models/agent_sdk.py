@@ -92,7 +92,7 @@ class AgentSdk:
             if messages and isinstance(messages[-1], sdk.ResultMessage):
                 return messages
             raise sdk.CLIConnectionError("it gave no result")
-        except Exception as error:  # noqa: BLE001 - the SDK also raises bare Exceptions
+        except Exception as error:  # The SDK also raises bare Exceptions
             reason = " ".join(cli.stderr) or str(error).partition("\n")[0] or type(error).__name__
             reason = self._endpoint.redact(reason)[:500]
             killed = (getattr(error, "exit_code", None) or 0) < 0 or isinstance(error, OSError)

@@ -136,7 +136,7 @@ class ModelServer:
             if inspect.isawaitable(answer):
                 answer = await answer
             return default_answer(seen) if answer is None else answer
-        except Exception as error:  # noqa: BLE001 - raised again when the server stops
+        except Exception as error:  # Raised again when the server stops
             self._errors.append(error)
             return Status(400, message=f"The test's answer function raised {error!r}")
 

@@ -117,7 +117,7 @@ def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], An
             if not any(str(font.get_object().get("/Encoding")).endswith("V") for font in fonts):
                 return text
         other: str = other_page.extract_text()
-    except Exception:  # noqa: BLE001
+    except Exception:
         return text  # pdfium's reading stands
     if _letters(other) > 1.2 * _letters(text):
         return other
