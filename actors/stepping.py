@@ -68,8 +68,11 @@ class Stepper:
                         workers.add(asyncio.create_task(self._work(seal)))
                     wanted *= 4
                     await asyncio.sleep(0)
-            for worker in workers:
-                await worker
+            # Not by awaiting each: a step's bare `except` would swallow this task's cancellation.
+            if waiting := [worker for worker in workers if not worker.done() or worker.exception()]:
+                ended, _ = await asyncio.wait(waiting, return_when=asyncio.FIRST_EXCEPTION)
+                for worker in ended:
+                    worker.result()
         finally:
             for worker in workers:
                 worker.cancel()

@@ -1,7 +1,6 @@
 """One host's mailboxes, and the sorting of its outgoing mail."""
 
-from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 
 from msgspec import Raw, msgpack
 
@@ -88,10 +87,12 @@ class Mailboxes:
             )
 
 
-def _by_region(packets: list[Packet]) -> Iterator[Raw]:
+def _by_region(packets: list[Packet]) -> list[Raw]:
     """A receiver is in one region, so reordering alike packets by region keeps its own order."""
-    for _, alike in groupby((_decode_pieces(packet[2]) for packet in packets), len):
-        yield from chain.from_iterable(zip(*alike, strict=True))
+    if len(packets) == 1:
+        return _decode_pieces(packets[0][2])
+    runs = groupby((_decode_pieces(packet[2]) for packet in packets), len)
+    return [piece for _, alike in runs for region in zip(*alike, strict=True) for piece in region]
 
 
 def sort_mail(

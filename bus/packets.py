@@ -32,10 +32,10 @@ def count(packets: list[Packet]) -> int:
 
 def join(packets: list[Packet], *, as_map: bool = False) -> bytes:
     """One array or map of all the items. Its bytes do not depend on how they were split."""
-    pieces: list[bytes | memoryview] = [
-        (b"\xdf" if as_map else b"\xdd") + count(packets).to_bytes(4)
-    ]
+    pieces, total = [b""], 0
     for _, items, data in packets:
         header = 1 if items < 16 else 3 if items < 65536 else 5
-        pieces.append(memoryview(data)[header:])
+        pieces.append(data[header:])
+        total += items
+    pieces[0] = (b"\xdf" if as_map else b"\xdd") + total.to_bytes(4)
     return b"".join(pieces)

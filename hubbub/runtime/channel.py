@@ -13,6 +13,9 @@ from hubbub.actors.wire import Desk, Perform
 # What it is, the call that it belongs to, and its content.
 Word = tuple[str, int, Any]
 
+# A crowd's calls travel in several lots, so that the two ends work at the same time.
+_AT_ONCE = 128
+
 
 class _End:
     def __init__(self) -> None:
@@ -23,8 +26,9 @@ class _End:
 
     async def take(self) -> list[Word]:
         await self._ready.wait()
-        self._ready.clear()
-        words, self._outgoing = self._outgoing, []
+        words, self._outgoing = self._outgoing[:_AT_ONCE], self._outgoing[_AT_ONCE:]
+        if not self._outgoing:
+            self._ready.clear()
         return words
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, write_whole
+from hubbub.models.access import Access
 from hubbub.runtime.imports import add_root, reachable
 
 Function = Callable[..., Any]
@@ -82,7 +83,9 @@ def source_hash(code: Code) -> str:
 
 def keep_copy(code: Code, folder: Path) -> Code:
     """Copy the sources into a run folder: into `source/`, unless other versions are there."""
-    files = sources(code)
+    # A script may have set its key in the environment itself, and folders get passed around.
+    redact = Access(None, os.environ).redact
+    files = {name: redact(data) for name, data in sources(code).items()}
     if not files:
         return code
     place = "source"

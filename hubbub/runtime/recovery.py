@@ -14,7 +14,7 @@ from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
 from hubbub.runtime.code import source_hash
 from hubbub.runtime.conductor import Conductor, Lost
-from hubbub.runtime.inline import InlineStage
+from hubbub.runtime.inline import InlineStage, together
 from hubbub.runtime.production import Production
 from hubbub.runtime.recorder import Tally
 from hubbub.runtime.session import Session
@@ -65,6 +65,7 @@ class Player:
     async def _inline(self) -> Tally:
         session, production = self._session, self._production
         session.backends.warm(session.remote_models)
+        await session.load_prices()
         hosts = self._hosts(default=1)
         async with InlineStage(
             production, hosts, session.desk, session.backends, session.watch
@@ -103,7 +104,7 @@ class Player:
             stage = RayStage(session, production, boot, hosts, nodes, trailing=bool(suspects))
             try:
                 async with stage:
-                    await stage.prepare()
+                    await together([stage.prepare(), session.load_prices()])
                     conductor = Conductor(stage, session.desk, stage.setup, production.limit)
                     return await self._conduct(conductor, past_the_crash if suspects else None)
             except Lost as error:

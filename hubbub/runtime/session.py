@@ -94,6 +94,11 @@ class Session:
         main = specs_of(self.settings)[:1]
         return [spec for spec in main if spec != "human" and not spec.startswith(CUSTOM)]
 
+    async def load_prices(self) -> None:
+        """Ahead of the first call, which would otherwise wait for the table."""
+        for spec in self.remote_models:
+            await self.desk.exchanges.ledger.load_price(spec)
+
     def log(self, message: str, level: Literal["info", "warning"] = "info", **fields: Any) -> None:
         self.events.emit("log", level=level, message=message, **fields)
         if level == "warning" and not self.config.listeners:

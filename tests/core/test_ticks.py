@@ -1,6 +1,7 @@
 """The rules of a tick, one story each."""
 
 import asyncio
+import os
 import sys
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +10,7 @@ import numpy
 import pytest
 from support.worlds import Actor, Referee, play
 
-from hubbub import Agent, BadInput, Crowd, Kind
+from hubbub import Agent, BadInput, Crowd, Kind, run
 
 
 def at(number, act):
@@ -435,3 +436,27 @@ def test_a_metric_that_cannot_be_kept_is_refused_in_the_hook(value):
     result = play({}, Referee(lambda _, tick: tick.record(level=value)))
 
     assert result.error.code == "arbiter_error" and "Unsendable" in result.error.message
+
+
+def test_a_bare_except_neither_hides_a_pause_nor_holds_it_up():
+    async def stubborn(self, turn):
+        try:
+            return await turn.ask("Well?")
+        except:  # noqa: E722
+            return "swallowed"
+
+    options = {"model": "anthropic:claude-haiku-5-5", "budget_usd": 0}
+    result = play({"a": Actor(stubborn), "b": Actor(stubborn)}, **options)
+
+    assert (result.status, result.error.code, result.ticks) == ("paused", "budget", 0)
+
+
+def test_a_key_that_a_script_sets_stays_out_of_the_folder(tmp_path):
+    key = os.environ["ANTHROPIC_API_KEY"]
+    lines = ["import os", "from hubbub import *", f"os.environ['ANTHROPIC_API_KEY'] = {key!r}"]
+    lines += ["@scenario", "def careless(): return World(Arbiter(), {}, ticks=1)"]
+    (tmp_path / "careless.py").write_text("\n".join(lines))
+
+    copy = (run("careless.py", engine="inline").path / "source" / "careless.py").read_text()
+
+    assert "def careless" in copy and key not in copy
