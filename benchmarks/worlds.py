@@ -89,7 +89,7 @@ class Caller(Count):
 
 
 @scenario
-def sparse(agents: int = 100_000, ticks: int = 1000) -> World:
+def sparse(agents: int = 100_000, ticks: int = 400) -> World:
     return World(Caller(agents), Crowd("reader", agents, lambda i: Reader()), ticks=ticks)
 
 

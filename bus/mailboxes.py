@@ -1,21 +1,10 @@
 """One host's mailboxes, and the sorting of its outgoing mail."""
 
-from itertools import groupby
-
-from msgspec import Raw, msgpack
-
 from hubbub.bus.message import TO_ARBITER, TO_TOPIC, Letter
-from hubbub.bus.packets import Packet, decode_letters, encode
+from hubbub.bus.packets import Packet, decode_letters, pack
 from hubbub.bus.roster import Placement, Roster
 from hubbub.bus.topics import Privacy, Subscriptions
 from hubbub.errors import HubbubError
-
-# A large host's mail comes split by the receivers' region of the roster, and is decoded a region
-# at a time. Neighbours' letters then lie together in memory, which a step's speed depends on.
-_REGION = 2048
-_MAX_REGIONS = 32
-
-_decode_pieces = msgpack.Decoder(list[Raw]).decode
 
 
 class Mailboxes:
@@ -38,8 +27,8 @@ class Mailboxes:
     def deliver(self, packets: list[Packet]) -> None:
         """Packets come in roster order, so appending keeps every mailbox in order."""
         boxes, gone, smallest = self.boxes, self._roster.gone, self._smallest
-        for piece in _by_region(packets):
-            for letter in decode_letters(piece):
+        for packet in packets:
+            for letter in decode_letters(packet[2]):
                 to = letter.to
                 if to in boxes:
                     box = boxes[to]
@@ -87,14 +76,6 @@ class Mailboxes:
             )
 
 
-def _by_region(packets: list[Packet]) -> list[Raw]:
-    """A receiver is in one region, so reordering alike packets by region keeps its own order."""
-    if len(packets) == 1:
-        return _decode_pieces(packets[0][2])
-    runs = groupby((_decode_pieces(packet[2]) for packet in packets), len)
-    return [piece for _, alike in runs for region in zip(*alike, strict=True) for piece in region]
-
-
 def sort_mail(
     whole: Packet, letters: list[Letter], placement: Placement, into: list[list[Packet]]
 ) -> None:
@@ -102,28 +83,17 @@ def sort_mail(
 
     A published letter goes once to every host, which knows its own subscribers.
     """
-    regions = min(_MAX_REGIONS, placement.base // placement.hosts // _REGION, len(letters) // 32)
-    sacks = (regions > 1 and _sacks(letters, placement, regions)) or _sacks(letters, placement, 1)
-    for sack, packets in zip(sacks, into, strict=True):
-        if size := sum(map(len, sack)):
-            is_whole = size == len(letters) and len(sack) == 1
-            packets.append((whole[0], size, b"\x91" + whole[2] if is_whole else encode(sack)))
-
-
-def _sacks(letters: list[Letter], placement: Placement, regions: int) -> list[list[list[Letter]]]:
-    """Each host's letters by region. Empty if one is published, since that has no one region."""
     base, hosts = placement.base, placement.hosts
-    width = hosts * regions
-    lists: list[list[Letter]] = [[] for _ in range(width + 1)]
+    buckets: list[list[Letter]] = [[] for _ in into]
     for letter in letters:
         to = letter.to
         if 0 <= to < base:
-            lists[to * width // base].append(letter)
-        elif to != TO_TOPIC:
-            lists[-1 if to == TO_ARBITER else to % hosts * regions].append(letter)
-        elif regions > 1:
-            return []
+            buckets[to * hosts // base].append(letter)
+        elif to == TO_TOPIC:
+            for bucket in buckets:
+                bucket.append(letter)
         else:
-            for each in lists:
-                each.append(letter)
-    return [lists[start : start + regions] for start in range(0, width + 1, regions)]
+            buckets[-1 if to == TO_ARBITER else to % hosts].append(letter)
+    for bucket, packets in zip(buckets, into, strict=True):
+        if bucket:
+            packets.append(whole if len(bucket) == len(letters) else pack(whole[0], bucket))

@@ -1,6 +1,5 @@
 """Runs of encoded items that can be put in roster order and joined without decoding them."""
 
-from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -22,7 +21,9 @@ def pack(first: int, items: list[Any] | dict[str, Any]) -> Packet:
     return first, len(items), encode(items)
 
 
-def in_order(parts: Iterable[list[Packet]]) -> list[Packet]:
+def in_order(parts: list[list[Packet]]) -> list[Packet]:
+    if len(parts) == 1 and len(parts[0]) < 2:
+        return parts[0]
     return sorted(chain.from_iterable(parts), key=_first)
 
 

@@ -118,7 +118,7 @@ class Conductor:
                 if self._timer is None:
                     self._timer = loop.call_later(flush_s, self.flush)
                 if monotonic() - yielded > _FLUSH_S:
-                    if not self._pooled:
+                    if not (self._pooled or self._setup.remote):  # A step may block the timer.
                         self.flush()
                     await asyncio.sleep(0)
                     if between is not None and not over and (work := between()) is not None:
@@ -153,6 +153,7 @@ class Conductor:
 
     async def snapshot(self, stamp: str) -> Checkpoint:
         await self._settle()
+        self.flush()
         await self._desk.call("sync", None)
         arbiter = await self._stage.chair("snapshot")
         shares = await self._stage.hosts("snapshot", [()] * self._setup.hosts)
@@ -167,18 +168,21 @@ class Conductor:
         stage, number, started = self._stage, self.ticks, time()
         opening: Acts = await stage.chair("open", number)
         self._absorb(opening.report)
-        await self._catch_up()
+        if self._sorting is not None:
+            await self._catch_up()
         reports: list[Report] = await stage.hosts("step", self._orders(number, opening))
+        steps, busy = 0, False
         for report in reports:
             self._absorb(report)
+            steps, busy = steps + report.steps, busy or report.busy
         letters = in_order([report.letters for report in reports])
         decisions = in_order([report.decisions for report in reports])
         notes, mail = self._notes, []
         if letters:
             for host, late in enumerate(self._late):
-                if bucket := in_order(report.buckets[host] for report in reports):
+                if bucket := in_order([report.buckets[host] for report in reports]):
                     late.append(Delivery(bucket))
-            mail = in_order(report.buckets[-1] for report in reports)
+            mail = in_order([report.buckets[-1] for report in reports])
             if self._setup.remote and count(letters) > _SORT_EARLY:
                 self._sorting = asyncio.ensure_future(self._send_late(last=False))
         notes.failures.sort()
@@ -188,8 +192,8 @@ class Conductor:
         for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
             if delivery is not None:
                 late.append(delivery)
-        self._keep(started, opening, letters, decisions, closing, sum(r.steps for r in reports))
-        return not closing.removals and any(report.busy for report in reports)
+        self._keep(started, opening, letters, decisions, closing, steps)
+        return busy and not closing.removals
 
     def _orders(self, number: int, opening: Acts) -> list[tuple[Any, ...]]:
         hosts, host_of = self._setup.hosts, self._placement.host_of
@@ -338,7 +342,7 @@ class Conductor:
         reports: list[Report] = await self._stage.hosts("outcomes", [()] * self._setup.hosts)
         for report in reports:
             self._absorb(report)
-        outcomes = in_order(report.decisions for report in reports)
+        outcomes = in_order([report.decisions for report in reports])
         return await self._stage.chair("outcome", outcomes, self._for_chair)
 
 

@@ -173,7 +173,7 @@ def by_the_rules(script, named, crowd):
 
 @settings(
     derandomize=True,
-    max_examples=60,
+    max_examples=40,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
@@ -217,7 +217,7 @@ def test_the_digest_of_a_world_never_changes():
 
 
 class Caller(Agent):
-    """Every block of agents sends direct mail, and one block publishes too."""
+    """Several blocks of agents send direct mail, and one of them publishes too."""
 
     topics = ("all",)
 

@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from importlib.metadata import distribution
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -50,7 +50,7 @@ def test_a_run_spreads_over_two_nodes_and_outlives_one(tmp_path, traps):
     for private in (".env", "runs/earlier.py"):
         (project / private).write_text("UNRELATED='stays-at-home'\n")
     calm = hubbub.run(project / "spread.py", engine="inline")
-    record = Path(distribution("hubbub")._path).absolute()
+    [record] = Path(sysconfig.get_path("purelib")).glob("hubbub-*.dist-info")
     hide = 'mount -t tmpfs none "$1" && mount --bind "$2" "$3" && shift 3 && exec "$@"'
 
     with cluster() as nodes:
