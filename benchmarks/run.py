@@ -31,14 +31,20 @@ def peer(name, *arguments):
 
 
 def measure(rounds, **contenders):
-    """The median of each figure of each contender, which take turns."""
+    """The median of each figure of each contender, which take turns.
+
+    A run of under a second catches the machine in one mood, so a turn has five of those.
+    """
     rows = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, command in contenders.items():
-            done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(f"{name} failed:\n{done.stderr}")
-            rows[name].append(json.loads(done.stdout.splitlines()[-1]))
+            for _ in range(5):
+                done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+                if done.returncode:
+                    sys.exit(f"{name} failed:\n{done.stderr}")
+                rows[name].append(json.loads(done.stdout.splitlines()[-1]))
+                if rows[name][-1].get("run_s", 1) >= 1:
+                    break
     return [
         {
             key: median(row[key] for row in own) if isinstance(value, int | float) else value

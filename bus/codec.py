@@ -15,7 +15,17 @@ from typing import Any
 from msgspec import msgpack
 
 from hubbub.bus.message import KINDS, Letter, Message
-from hubbub.bus.shapes import REST, SCALARS, Described, Shape, is_record, not_data, shape_of
+from hubbub.bus.shapes import (
+    REST,
+    SCALARS,
+    Described,
+    Pack,
+    Shape,
+    Unpack,
+    is_record,
+    not_data,
+    shape_of,
+)
 from hubbub.errors import Unsendable
 
 MAX_DEPTH = 100
@@ -42,11 +52,12 @@ class Codec:
         self.shapes: dict[bytes, Shape] = {}
         self.fresh: list[Shape] = []
         """The classes that were first seen here, until the host announces them."""
-        self._by_class: dict[type, Shape] = {}
+        self._packers: dict[type, Pack] = {}
+        self._unpackers: dict[bytes, Unpack] = {}
 
     def encode(self, value: object) -> bytes:
-        shape = self._by_class.get(type(value))
-        tree = self._plain(value, 0) if shape is None else shape.pack(value, self, 1)
+        pack = self._packers.get(type(value))
+        tree = self._plain(value, 0) if pack is None else pack(value, self, 1)
         try:
             try:
                 body = _encode(tree)
@@ -73,8 +84,8 @@ class Codec:
         for it in letters:
             tree = _decode(it.body)
             # Nearly every letter holds a user's class, so that case is spared a call.
-            if type(tree) is list and tree and type(tree[0]) is bytes and tree[0] in self.shapes:
-                payload = self.shapes[tree[0]].unpack(tree, self)
+            if type(tree) is list and tree and type(tag := tree[0]) is bytes and len(tag) > 1:
+                payload = self._unpackers[tag](tree, self)
             else:
                 payload = self.revive(tree)
             inbox.append(
@@ -101,7 +112,7 @@ class Codec:
                 flat = _DECODED.issuperset(map(type, tree))
                 return tree if flat else list(map(self.revive, tree))
             if len(tag) > 1:
-                return self.shapes[tag].unpack(tree, self)
+                return self._unpackers[tag](tree, self)
             if tag in _COLLECTIONS:
                 return _COLLECTIONS[tag](map(self.revive, tree[1:]))
             if tag == _PAIRS:
@@ -114,7 +125,8 @@ class Codec:
     def learn(self, cls: type) -> None:
         """Take in a class that another host has announced."""
         shape = shape_of(cls, self.home)
-        self.shapes.setdefault(shape.tag, shape)
+        if shape.tag not in self.shapes:
+            self.shapes[shape.tag], self._unpackers[shape.tag] = shape, shape.unpack
 
     def to_json(self, value: object) -> Any:
         """A value as JSON data, whatever its size."""
@@ -126,12 +138,12 @@ class Codec:
         """Take in a class, and if it is new have the other hosts told."""
         shape = shape_of(cls, self.home)
         if shape.tag not in self.shapes:
-            self.shapes[shape.tag] = shape
+            self.learn(cls)
             self.fresh.append(shape)
         if is_record(cls):
-            if len(self._by_class) > 4096:  # Some programs make a class for every ask.
-                self._by_class.clear()
-            self._by_class[cls] = shape
+            if len(self._packers) > 4096:  # Some programs make a class for every ask.
+                self._packers.clear()
+            self._packers[cls] = shape.pack
         return shape
 
     def _plain(self, value: Any, depth: int) -> Any:
@@ -141,9 +153,8 @@ class Codec:
         if cls is float:
             return _finite(value)
         depth = _deeper(depth)
-        shape = self._by_class.get(cls)
-        if shape is not None:
-            return shape.pack(value, self, depth)
+        if (pack := self._packers.get(cls)) is not None:
+            return pack(value, self, depth)
         if isinstance(value, list | tuple):
             if SCALARS.issuperset(map(type, value)):
                 return list(value)
@@ -162,9 +173,8 @@ class Codec:
         if cls is float:
             return _finite(value)
         depth = _deeper(depth)
-        shape = self._by_class.get(cls)
-        if shape is not None:
-            return shape.pack(value, self, depth)
+        if (pack := self._packers.get(cls)) is not None:
+            return pack(value, self, depth)
         if isinstance(value, list):
             return [typed(item, depth) for item in value]
         if isinstance(value, Mapping) and not is_record(cls):
