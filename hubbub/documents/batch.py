@@ -158,7 +158,11 @@ class _Batch:
         )
 
     def _jobs(self, redo: bool) -> Iterator[Job]:
-        used = self._journal if self._journal.query("SELECT 1 FROM episodes LIMIT 1") else None
+        earlier: dict[str, list[int]] = {}
+        sql = "SELECT json_extract(label, '$.sha256'), number FROM episodes ORDER BY number"
+        for sha256, number in self._journal.stream(sql):
+            earlier.setdefault(sha256, []).append(number)
+        used = self._journal if earlier else None
         for index, name in enumerate(self._listing.names):
             content = content_of(self._listing.path(name))
             if isinstance(content, Document):
@@ -170,6 +174,7 @@ class _Batch:
                 {"file": shown(name), "bytes": content.size, "sha256": content.sha256},
                 input=content.load,
                 redo=_has_failed if redo else None,
+                earlier=earlier.get(content.sha256, ()),
             )
             self._underway[id(job)] = index
             yield job

@@ -21,6 +21,7 @@ from hubbub.runtime.attempts import Attempts, Call
 from hubbub.runtime.control import Control
 from hubbub.runtime.recorder import Recorder
 from hubbub.runtime.reuse import Earlier
+from hubbub.runtime.salvage import Salvage
 from hubbub.runtime.settings import Config
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Exchanges:
         self._stored: set[str] = set()
         self.replayed = 0
         self.earlier: Earlier | None = None
+        self.salvage: dict[int, Salvage] = {}
         if not recorder.replaying:
             self._attempts = Attempts(config, recorder.journal, events, control)
             self.ledger = self._attempts.ledger
@@ -91,7 +93,10 @@ class Exchanges:
         try:
             if call.model == "human":
                 return await keep(Answer(await self._ask_person(exchange)), 0.0)
-            if self.earlier is not None and (reused := self.earlier.find(exchange, digest)):
+            salvage = self.salvage.get(key.episode)
+            if reused := (salvage and salvage.find(exchange, outline)) or (
+                self.earlier and self.earlier.find(exchange, digest)
+            ):
                 source = "reused"
                 return await keep(_decode_answer(reused), 0.0)
             return await self._attempts.answer(call)

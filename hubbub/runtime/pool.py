@@ -1,7 +1,7 @@
 """Many episodes under one journal, budget and rate limit, with no barrier between them."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -19,6 +19,7 @@ from hubbub.runtime.inline import together
 from hubbub.runtime.production import Production
 from hubbub.runtime.recorder import EpisodeDiverged
 from hubbub.runtime.result import Figures, usage_of
+from hubbub.runtime.salvage import Salvage
 from hubbub.runtime.session import Session, status_of
 from hubbub.runtime.settings import Config, PathName
 
@@ -32,7 +33,8 @@ class Job:
 
     `label` is kept with it. `input` gives the bytes that `episode_input` fetches, and is called on
     the driver. A fork names its `parent` folder and episode number. A finished episode for which
-    `redo` is true is run again as a new attempt, as a failed one is.
+    `redo` is true is run again as a new attempt, as a failed one is. What the folder's `earlier`
+    episodes asked with success is not asked again.
     """
 
     plan: Plan
@@ -42,6 +44,7 @@ class Job:
     input: Callable[[], bytes] | None = None
     parent: tuple[RunFolder, int] | None = None
     redo: Callable[[Episode], bool] | None = None
+    earlier: Sequence[int] = ()
 
     def is_done_by(self, episode: Episode) -> bool:
         return episode.status == "finished" and not (self.redo and self.redo(episode))
@@ -180,9 +183,12 @@ class _Pool:
                 journal.inherit(*job.parent, number, job.plan.parent["tick"])
         if job.input is not None:
             self._session.desk.inputs[number] = job.input
+        if job.earlier:
+            self._session.desk.exchanges.salvage[number] = Salvage(journal, job.earlier)
         settings = self._session.settings
         await venue.play(Production(number, job.plan, job.function, job.interventions, settings))
         self._session.desk.inputs.pop(number, None)
+        self._session.desk.exchanges.salvage.pop(number, None)
         self._playing.pop(cell).set()
         self.ran += 1
         return journal.episode(number)

@@ -119,6 +119,35 @@ def test_more_tokens_are_spent_only_on_the_files_that_lacked_them():
     assert (batch.failures, calls) == (0, 2)
 
 
+@pytest.mark.parametrize("again", [{}, {"max_tokens": 9000}])
+def test_only_the_failed_part_of_a_long_document_is_asked_again(again):
+    def script(request):
+        if not is_summary(request) and len(request.entries) == 1 and "part 1 " in request.prompt:
+            return "Not JSON, and so repaired."
+        if failing and not is_summary(request) and "part 3 " in request.entries[0].text:
+            return "Never JSON."
+        return answer(request)
+
+    Path("long.txt").write_text("\f".join(f"Revenue {n}\n{'word ' * 80}" for n in range(4)))
+    failing, options = True, {"script": script, "chunk_characters": 500}
+    assert process("long.txt", **options)[0].failures == 1
+    assert process("long.txt", **options)[1] == 3
+
+    failing = False
+    batch, calls = process("long.txt", **options, **again)
+
+    assert (batch.failures, calls) == (0, 1)
+    process("long.txt", out="clean", **options)
+    assert written()[1:] == written("clean")[1:]
+
+
+def test_another_schema_does_not_pay_for_the_summaries_again():
+    reports(2)
+    process()
+    batch, calls = process(schema={"title": "Its title."}, script=lambda request: {})
+    assert (calls, [row["summary_kind"] for row in batch.rows()]) == (2, ["model", "model"])
+
+
 @pytest.mark.skipif(not shutil.which("tesseract"), reason="needs Tesseract")
 def test_ocr_on_a_second_run_does_only_the_scans():
     reports(2)
