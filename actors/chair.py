@@ -89,6 +89,9 @@ class Chair:
     async def has_mail(self) -> bool:
         return bool(self.scene.mail.boxes)
 
+    async def unanswered(self) -> int:
+        return int(self._seat.agent._unanswered)
+
     async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
         self.scene.learn(classes)
         agents = self._read(outcomes)

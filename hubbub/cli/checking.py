@@ -45,7 +45,7 @@ def _show_verdict(verdict: "Verdict", output: common.Output) -> None:
         if not verdict.trials[-1].name.startswith("on Ray"):
             output.say(("The trial on Ray was left out, so shared state may have passed.", "dim"))
         if verdict.failures:
-            said = f"{counted(verdict.failures, 'step')} raised, so later code went unchecked."
+            said = f"It had {counted(verdict.failures, 'failure')}, so later code went unchecked."
             output.say(("Warning: ", "yellow"), said, " Tools that write are denied here.")
 
 

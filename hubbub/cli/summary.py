@@ -90,7 +90,7 @@ def _summarise(result: "Result", output: Output, steps: Mapping[str, str]) -> No
     outcome = result.outcome
     if isinstance(outcome, dict) and isinstance(outcome.get("report"), str):
         output.say(outcome["report"].rstrip() + "\n")
-        outcome = {key: value for key, value in outcome.items() if key != "report"}
+        outcome = None
     colour = {"finished": "yellow" if result.failures else "green", "paused": "yellow"}
     output.say(
         (f"{result.status.title()} {result.scenario}", f"bold {colour.get(result.status, 'red')}"),
@@ -150,7 +150,7 @@ def _failures(folder: "RunFolder", episode: int, total: int) -> list[str]:
         if len(lines) >= _LISTED:
             break
     rest = total - len(lines[:_LISTED])
-    return lines[:_LISTED] + [f"and {rest:,} more"] * (rest > 0)
+    return lines[:_LISTED] + [f"and {rest:,} more" if lines else f"{rest:,}"] * (rest > 0)
 
 
 def _validity(result: "Result", plan: "Plan") -> Iterator[str]:

@@ -137,6 +137,9 @@ class Conductor:
         tally.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
         tally.status, tally.reason = "finished", self._stop
         tally.outcome, tally.run_s = outcome, run_s
+        if self._stop is None and (owed := await self._stage.chair("unanswered")):
+            tally.failures += owed
+            tally.reason = f"the tick limit left {owed:,} of the tasks unanswered"
         return tally
 
     def failed(self, error: HubbubError) -> Tally:

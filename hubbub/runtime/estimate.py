@@ -105,7 +105,9 @@ def _doubt(result: Result) -> Figures | None:
     if not result.failures:
         return None
     with RunFolder(result.path) as folder:
-        [(episode, tick)] = folder.query("SELECT episode, tick FROM ticks WHERE failures LIMIT 1")
+        if not (first := folder.query("SELECT episode, tick FROM ticks WHERE failures LIMIT 1")):
+            return None  # A team was cut off by --ticks, and the figures are for those ticks.
+        episode, tick = first[0]
         record = folder.tick(episode, tick)
         _, name, kind, said, _ = record.notes.failures[0]
     message = (

@@ -25,27 +25,29 @@ _USE_WORLD = "Or return team.world(...) from a @scenario of your own, which take
 class Client(Arbiter):
     """Hands the team its tasks, and keeps the answers."""
 
-    def __init__(self, tasks: list[Any], single: bool) -> None:
-        self._tasks, self._single = tasks, single
+    def __init__(self, tasks: list[Any], single: bool, team: str = "team") -> None:
+        self._tasks, self._single, self._team = tasks, single, team
         self._answers: dict[Any, dict[str, Any] | None] = {}
+        self._unanswered = len(tasks)
 
     def open(self, tick: Tick[Any, Any]) -> None:
         tasks, self._tasks = self._tasks, []
         for number, task in enumerate(tasks):
             task_id = f"task-{number}"
             try:
-                tick.send("team", task, task_id=task_id)
+                tick.send(self._team, task, task_id=task_id)
                 self._answers[task_id] = None
             except Unsendable as error:
                 self._answers[task_id] = {"result": None, "error": str(error)}
 
     def resolve(self, tick: Tick[Any, Any]) -> None:
         for message in tick.inbox:
-            if message.sender == "team":
+            if message.sender == self._team:
                 field = "result" if message.kind is Kind.RESULT else "error"
                 answer = {"result": None, "error": None} | {field: message.payload}
                 self._answers[message.task_id] = answer
-        if all(self._answers.values()):
+        self._unanswered = sum(answer is None for answer in self._answers.values())
+        if not self._unanswered:
             failed = sum(it["error"] is not None for it in self._answers.values() if it)
             tick.stop(f"{failed} of {len(self._answers)} tasks failed" if failed else "done")
 

@@ -4,37 +4,33 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hubbub import Arbiter, BadInput, Kind, Tick, World, scenario
+from hubbub import BadInput, Tick, World, scenario
 from hubbub.scenarios.research import sample
 from hubbub.scenarios.research.agents import Analyst, Planner, Query, Writer, check
 from hubbub.scenarios.research.sources import Source, named
 from hubbub.teams import FanOut, Pipeline, Review
+from hubbub.teams.running import Client
 
 __all__ = ["Source", "research"]
 
 MAX_SOURCES = 20
 
 
-class Reader(Arbiter):
-    """Asks the question, and keeps the report."""
+class Reader(Client):
+    """Asks the question. The report is its outcome."""
 
     def __init__(self, question: str) -> None:
+        super().__init__([question], single=True, team="research")
         self.question = question
-        self.report: Any = None
 
     def open(self, tick: Tick) -> None:
+        super().open(tick)
         if tick.number == 0:
-            tick.send("research", self.question, task_id="question")
             tick.publish("story", f"The team looks into: {self.question}")
 
-    def resolve(self, tick: Tick) -> None:
-        for message in tick.inbox:
-            failed = message.kind is Kind.ERROR
-            self.report = {"error": message.payload} if failed else message.payload
-            tick.stop("the team failed" if failed else "reported")
-
     def outcome(self, agents: dict[str, Any]) -> Any:
-        return self.report
+        answer = super().outcome(agents)
+        return answer["result"] or {"error": answer["error"]}
 
 
 @scenario

@@ -134,6 +134,12 @@ def test_the_sample_question_is_answered_offline_with_its_conflict():
 def test_the_command_prints_the_report_once():
     done = hubbub("run", "research", "--engine", "inline")
     assert (done.stdout + done.stderr).count("## Claims") == 1
+    assert done.stdout.count("was North. [5]") == 1 and "Outcome" not in done.stdout
+
+
+def test_research_that_is_cut_off_says_so():
+    result = run("research", ticks=3, engine="inline")
+    assert (result.failures, list(result.outcome)) == (1, ["error"])
 
 
 @pytest.mark.parametrize("params", [{"question": "Why?"}, {"sources": ["notes.txt"]}])

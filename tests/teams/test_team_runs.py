@@ -10,7 +10,7 @@ import pytest
 from support.cli import hubbub_json
 from support.model_server import ModelServer
 
-from hubbub import Agent, Arbiter, World, fork, replay, resume, run, scenario
+from hubbub import Agent, Arbiter, World, estimate, fork, replay, resume, run, scenario
 from hubbub.teams import FanOut, Member, Pipeline, Review, Router, Supervisor, Worker
 from hubbub.testing import ScriptedModel
 
@@ -44,6 +44,21 @@ def everything():
     boss = Supervisor({"essay": essay, "size": len}, max_iterations=2)
     desk = Router({"boss": boss, "clerk": Worker("File it.", int)})
     return Pipeline({"sort": desk, "views": FanOut([Worker("For."), Worker("Against."), repr])})
+
+
+def test_tasks_that_the_tick_limit_cuts_off_are_failures_and_a_fork_finishes_them():
+    slow = Pipeline([str.upper, str.lower, str.title])
+    team = Router({"quick": len, "slow": slow}, rule=lambda task: task)
+
+    cut = team.run(tasks=["quick", "slow", "slow"], ticks=4, engine="inline")
+
+    assert (cut.failures, cut.reason) == (2, "the tick limit left 2 of the tasks unanswered")
+    assert [answer["result"] for answer in cut.outcome] == [5, None, None]
+    again = {"scenario": team.scenario, "engine": "inline"}
+    assert replay(cut.path, **again).failures == 2
+    whole = fork(cut.path, 4, ticks=20, **again)
+    assert (whole.failures, whole.outcome[2]["result"]) == (0, "Slow")
+    assert estimate(team.scenario, {"task": "slow"}, ticks=2, engine="inline").ticks == 2
 
 
 def test_many_tasks_are_worked_on_at_once_and_never_mix():
