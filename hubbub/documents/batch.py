@@ -12,21 +12,19 @@ from time import time
 from typing import Any, Unpack
 
 from hubbub.documents import outputs
-from hubbub.documents.chunks import CHUNK_CHARACTERS
 from hubbub.documents.document import Document
 from hubbub.documents.inputs import Listing, content_of, shown
-from hubbub.documents.order import Order, Paths, Planner, SchemaLike
+from hubbub.documents.order import BatchOptions, Order, Paths, Planner, take_order
 from hubbub.documents.rows import Row, row_of
 from hubbub.documents.team import documents
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import VALIDITY, Episode, RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.folders import place_for
 from hubbub.runtime.pool import Job, latest, open_batch, run_jobs
 from hubbub.runtime.result import Figures
 from hubbub.runtime.session import complete
-from hubbub.runtime.settings import Config, Options, PathName
+from hubbub.runtime.settings import Config, Options
 
 _PENDING = Document("error", "Not done yet: the batch stopped first. Resume it.")
 
@@ -63,26 +61,15 @@ class DocumentBatch:
         return {f.name: getattr(self, f.name) for f in fields(self)} | {"path": str(self.path)}
 
 
-def process_documents(
-    paths: Paths,
-    *,
-    schema: SchemaLike = None,
-    out: PathName | None = None,
-    extract_only: bool = False,
-    summary: bool = True,
-    ocr: bool = False,
-    sample: int | None = None,
-    chunk_characters: int = CHUNK_CHARACTERS,
-    **options: Unpack[Options],
-) -> DocumentBatch:
+def process_documents(paths: Paths, **options: Unpack[BatchOptions]) -> DocumentBatch:
     """Read files and folders, and write `results.jsonl`, `results.csv` and `report.md` in `out`.
 
-    A bad file costs only its own row. With an `out` that has been used, only new, changed and
-    failed files are done. Raises `BadInput` for what the CLI exits with 2. A pause is returned.
+    It takes `schema`, `out`, `extract_only`, `summary`, `ocr`, `sample`, `chunk_characters` and a
+    run's options. A bad file costs only its own row. With an `out` that has been used, only new,
+    changed and failed files are done. Raises `BadInput` for what the CLI exits with 2. A pause is
+    returned.
     """
-    choices = {"extract_only": extract_only, "summary": summary, "ocr": ocr, "sample": sample}
-    order = Order.of(paths, schema, chunk_characters=chunk_characters, **choices)
-    config, path = order.configure(options, None), place_for(out, "documents")
+    order, config, path = take_order(paths, options)
     if not (path / "manifest.json").exists():
         for name in outputs.FILES:
             if os.path.lexists(path / name):

@@ -14,21 +14,21 @@ from pydantic import BaseModel
 from hubbub.actors.context import tokens_in
 from hubbub.documents import prompts, reader
 from hubbub.documents.answers import answer_model
-from hubbub.documents.chunks import CHUNK_CHARACTERS, split
+from hubbub.documents.chunks import split
 from hubbub.documents.document import Document
-from hubbub.documents.inputs import Listing, content_of
-from hubbub.documents.order import Order, Paths, Planner, SchemaLike
+from hubbub.documents.inputs import content_of
+from hubbub.documents.order import BatchOptions, Order, Paths, Planner, take_order
 from hubbub.documents.rows import STATUSES
 from hubbub.documents.team import summaries_at_once
 from hubbub.errors import BadInput
 from hubbub.journal.reader import RunFolder
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
-from hubbub.runtime.folders import cell_of, place_for
+from hubbub.runtime.folders import cell_of
 from hubbub.runtime.pool import latest
 from hubbub.runtime.result import Figures
 from hubbub.runtime.session import complete
-from hubbub.runtime.settings import Config, Options, PathName
+from hubbub.runtime.settings import Config
 
 # A reply's length cannot be counted beforehand, so these are assumed.
 _VALUE_TOKENS = 60
@@ -37,32 +37,18 @@ _SUMMARY_TOKENS = 200
 _READERS = 4
 
 
-def estimate_documents(
-    paths: Paths,
-    *,
-    schema: SchemaLike = None,
-    out: PathName | None = None,
-    extract_only: bool = False,
-    summary: bool = True,
-    ocr: bool = False,
-    sample: int | None = None,
-    chunk_characters: int = CHUNK_CHARACTERS,
-    **options: Unpack[Options],
-) -> Figures:
+def estimate_documents(paths: Paths, **options: Unpack[BatchOptions]) -> Figures:
     """Count the files, calls, tokens and price of `process_documents` with the same arguments.
 
     Files that `out` has already are `skipped`. `cost_usd` assumes replies of usual length, and
     `high_cost_usd` that each is as long as `max_tokens` allows and each part is revised. Both are
     None without a model that has a price. With no model, the tokens are those that one would use.
     """
-    choices = {"extract_only": extract_only, "summary": summary, "ocr": ocr, "sample": sample}
-    order = Order.of(paths, schema, chunk_characters=chunk_characters, **choices)
-    config, path = order.configure(options, None), place_for(out, "documents")
+    return complete(_estimate(*take_order(paths, options)))
+
+
+async def _estimate(order: Order, config: Config, path: Path) -> Figures:
     listing = order.files(path)
-    return complete(_estimate(order, config, listing, path))
-
-
-async def _estimate(order: Order, config: Config, listing: Listing, path: Path) -> Figures:
     with RunFolder(path) if (path / "manifest.json").exists() else nullcontext() as folder:
         if folder and folder.manifest.kind != "docs":
             what = f"{path} already holds a {folder.manifest.kind} folder."

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 
 from pydantic import BaseModel
 
+from hubbub.documents.chunks import CHUNK_CHARACTERS
 from hubbub.documents.extract import telling_suffix
 from hubbub.documents.formats import tesseract
 from hubbub.documents.inputs import Listing, list_files, shown
@@ -18,16 +19,27 @@ from hubbub.documents.team import documents
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Plan
 from hubbub.journal.reader import Episode, RunFolder
+from hubbub.runtime.folders import place_for
 from hubbub.runtime.pool import latest
 from hubbub.runtime.scenarios import find_scenario
-from hubbub.runtime.settings import Config, PathName, configure
+from hubbub.runtime.settings import Config, Options, PathName, configure
 
 Paths = PathName | Iterable[PathName]
-SchemaLike = type[BaseModel] | PathName | dict[str, Any] | None
 
 # A full answer, with a quote for each value, is far longer than an agent's usual reply.
 MAX_TOKENS = 8192
 _MAX_CHUNK_CHARACTERS = 200_000  # at four bytes each, within a message's default limit
+_CHOICES = ("extract_only", "summary", "ocr", "sample", "chunk_characters")
+
+
+class BatchOptions(Options, total=False):
+    schema: type[BaseModel] | PathName | dict[str, Any] | None
+    out: PathName | None
+    extract_only: bool
+    summary: bool
+    ocr: bool
+    sample: int | None
+    chunk_characters: int
 
 
 @dataclass(frozen=True)
@@ -41,31 +53,22 @@ class Order:
     base: str
     schema: Schema
     own_schema: bool
-    extract_only: bool
-    summary: bool
-    ocr: bool
-    sample: int | None
-    chunk_characters: int
+    extract_only: bool = False
+    summary: bool = True
+    ocr: bool = False
+    sample: int | None = None
+    chunk_characters: int = CHUNK_CHARACTERS
     max_tokens: list[int] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, paths: Paths, schema: SchemaLike, **choices: Any) -> "Order":
-        listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        names = [os.fspath(path) for path in listed]
-        names = [name if os.path.lexists(name) else os.path.expanduser(name) for name in names]
-        for name in names:
-            if not os.path.lexists(name):
-                raise BadInput(f"There is no {shown(name)!r}.", "Check the path.", "no_documents")
-        if schema is not None and choices["extract_only"]:
+    def __post_init__(self) -> None:
+        if self.own_schema and self.extract_only:
             raise BadInput("--extract-only fills no schema.", "Drop --schema or --extract-only.")
-        sample, size = choices["sample"], choices["chunk_characters"]
+        sample, size = self.sample, self.chunk_characters
         if sample is not None and (type(sample) is not int or sample < 1):
             raise BadInput(f"A sample cannot be of {sample!r} files.", "Give 1 or more.")
         if type(size) is not int or not 500 <= size <= _MAX_CHUNK_CHARACTERS:
             fix = f"Give a number from 500 to {_MAX_CHUNK_CHARACTERS:,}."
             raise BadInput(f"A part cannot be of {size!r} characters.", fix)
-        encoded = [quote(os.fsencode(name)) for name in (os.getcwd(), *names)]
-        return cls(encoded[1:], encoded[0], load_schema(schema), schema is not None, **choices)
 
     def files(self, out: Path | None) -> Listing:
         base, *paths = (unquote(p, errors="surrogateescape") for p in (self.base, *self.paths))
@@ -93,6 +96,22 @@ class Order:
         """This order, knowing of the folder's earlier ones."""
         earlier = folder.manifest.job.get("max_tokens", []) if folder else []
         return replace(self, max_tokens=sorted({*earlier, config.settings.max_tokens}))
+
+
+def take_order(paths: Paths, options: Mapping[str, Any]) -> tuple[Order, Config, Path]:
+    """A call's arguments as an order, the run's settings, and its folder."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    names = [os.fspath(path) for path in listed]
+    names = [name if os.path.lexists(name) else os.path.expanduser(name) for name in names]
+    for name in names:
+        if not os.path.lexists(name):
+            raise BadInput(f"There is no {shown(name)!r}.", "Check the path.", "no_documents")
+    base, *encoded = (quote(os.fsencode(name)) for name in (os.getcwd(), *names))
+    rest = dict(options)
+    schema, out = rest.pop("schema", None), rest.pop("out", None)
+    choices = {name: rest.pop(name) for name in _CHOICES if name in rest}
+    order = Order(encoded, base, load_schema(schema), schema is not None, **choices)
+    return order, order.configure(rest, None), place_for(out, "documents")
 
 
 class Planner:
