@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from urllib.parse import quote
 
 import anthropic
@@ -10,7 +11,7 @@ import httpx2
 
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
-from hubbub.models.messages_api import open_client, sorted_failures, to_body
+from hubbub.models.messages_api import to_body
 from hubbub.models.messages_format import MALFORMED, Json, to_reply
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
 
@@ -25,7 +26,15 @@ class Batches:
 
     def __init__(self, access: Access, *, timeout_s: float = 600) -> None:
         self._endpoint = Endpoint(access, "ANTHROPIC")
-        self._client = open_client(self._endpoint, timeout_s)
+        self._client = anthropic.AsyncAnthropic(
+            api_key=self._endpoint.key,
+            base_url=self._endpoint.url,
+            max_retries=0,
+            timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
+            open_telemetry=False,
+            # A redirect would carry the key to another host.
+            http_client=anthropic.DefaultAioHttpClient(follow_redirects=False),
+        )
 
     async def submit(self, items: Mapping[str, tuple[str, Request]]) -> str:
         """Send requests, each under an id and with its model's spec, and return the batch's id.
@@ -45,7 +54,7 @@ class Batches:
                 f"this one has {len(items):,} and {len(content):,}."
             )
             raise BackendError("bad_request", message, tokens=Tokens())
-        with sorted_failures(self._endpoint):
+        with _sorted_failures(self._endpoint):
             response = await self._client.post(_PATH, cast_to=httpx2.Response, content=content)
             return str(wire.decode(response.content)["id"])
 
@@ -61,7 +70,7 @@ class Batches:
         names = {_wire_id(name): name for name in requests or ()}
         missing = BackendError("server", f"Batch {batch_id} has no result for this request.")
         results: dict[str, Reply | BackendError] = dict.fromkeys(names.values(), missing)
-        with sorted_failures(self._endpoint):
+        with _sorted_failures(self._endpoint):
             try:
                 status = await self._client.get(path, cast_to=httpx2.Response)
             except anthropic.NotFoundError:
@@ -92,6 +101,20 @@ class Batches:
 
     async def aclose(self) -> None:
         await self._client.close()
+
+
+@contextmanager
+def _sorted_failures(endpoint: Endpoint) -> Iterator[None]:
+    """Turn the SDK's errors into `BackendError`, without the originals, which hold the key."""
+    try:
+        yield
+    except anthropic.APIStatusError as error:
+        headers = error.response.headers
+        raise wire.status_error(endpoint, error.status_code, headers, error.body) from None
+    except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+        raise wire.transport_error(endpoint, error) from None
+    except (anthropic.APIError, *MALFORMED):
+        raise wire.foreign_reply(endpoint) from None
 
 
 def _model(spec: str) -> str:

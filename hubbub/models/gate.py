@@ -136,7 +136,7 @@ class Gate:
                 raise wire.status_error(endpoint, source.status_code, source.headers, body)
             await response.prepare(http)
             stream = MessageStream(endpoint)
-            arriving = wire.chunks(endpoint, source)
+            arriving = wire.chunks(endpoint, source.aiter_bytes())
             async for chunk in arriving:
                 stream.feed(chunk)
                 if stream.done:

@@ -1,15 +1,14 @@
-"""`anthropic:NAME`: the Messages API, through the anthropic SDK.
+"""`anthropic:NAME`: the Messages API, over aiohttp.
 
-Calls use the client's `post`, which skips the SDK's walk over every parameter and its response
-models. Those are much of a call's CPU.
+The anthropic SDK takes three seconds and 50 MB to import, in every host, and most of a call's CPU.
+The tests hold these requests to the ones that it sends.
 """
 
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import anthropic
-import httpx2
+import aiohttp
 
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
@@ -28,7 +27,12 @@ from hubbub.models.messages_format import (
 from hubbub.models.protocol import Reply, Request
 from hubbub.models.strict_schema import strict_schema
 
-_PATH = "/v1/messages"
+_HEADERS = {
+    "accept": "application/json",
+    "anthropic-version": "2026-10-21",
+    "content-type": "application/json",
+    "user-agent": "hubbub",
+}
 # Networks drop a connection that is silent for minutes, so a long reply is streamed.
 _STREAM_ABOVE_TOKENS = 4096
 
@@ -38,75 +42,66 @@ class MessagesApi:
 
     def __init__(self, model: str, access: Access, *, timeout_s: float = 240) -> None:
         self._model = model
-        self._endpoint = Endpoint(access, "ANTHROPIC")
-        self._client = open_client(self._endpoint, timeout_s)
+        self._endpoint = endpoint = Endpoint(access, "ANTHROPIC")
+        self._session: aiohttp.ClientSession | None = None
+        # A user and password in the address take the key's header.
+        has_password, bearer = "@" in urlsplit(endpoint.url).netloc, f"Bearer {endpoint.key}"
+        self._options: dict[str, Any] = {
+            "url": f"{endpoint.url}/v1/messages",
+            "headers": _HEADERS | ({} if has_password else {"authorization": bearer}),
+            "timeout": aiohttp.ClientTimeout(connect=wire.CONNECT_TIMEOUT_S, sock_read=timeout_s),
+            "allow_redirects": False,  # One would carry the key to another host.
+            "proxy": _proxy_for(endpoint),
+        }
+        if endpoint.url.startswith("https"):
+            import httpx2
+
+            # The certificates that the other backends trust. Python's own are absent on some Macs.
+            self._options["ssl"] = httpx2.create_ssl_context()
 
     async def complete(self, request: Request) -> Reply:
-        self._endpoint.check()
+        endpoint = self._endpoint
+        endpoint.check()
         body, streamed = to_body(self._model, request), request.max_tokens > _STREAM_ABOVE_TOKENS
         content = wire.encode(body | {"stream": True} if streamed else body)
-        with sorted_failures(self._endpoint):
-            response: Any = await self._client.post(
-                _PATH, cast_to=httpx2.Response, content=content, stream=True
-            )
-            stream = MessageStream(self._endpoint)
-            async with aclosing(response):
-                async for chunk in wire.chunks(self._endpoint, response):
+        # Errors are raised without their causes, which hold the key.
+        try:
+            async with self._open().post(data=content, **self._options) as response:
+                arriving = wire.chunks(endpoint, response.content.iter_any())
+                if response.status >= 300:
+                    said = b"".join([chunk async for chunk in arriving])
+                    detail = wire.decode(said) or said.decode(errors="replace")
+                    raise wire.status_error(endpoint, response.status, response.headers, detail)
+                stream = MessageStream(endpoint)
+                async for chunk in arriving:
                     stream.feed(chunk)
             return to_reply(with_usage(stream.whole(), api_bound(request)))
+        except (aiohttp.ClientError, OSError) as error:
+            raise wire.transport_error(endpoint, error) from None
+        except MALFORMED:
+            raise wire.foreign_reply(endpoint) from None
 
     async def aclose(self) -> None:
-        await self._client.close()
+        if self._session is not None:
+            await self._session.close()
+
+    def _open(self) -> aiohttp.ClientSession:
+        """On the loop that makes the calls. The runtime limits their number."""
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
 
 
-class _Client(anthropic.AsyncAnthropic):
-    """Works out a message's address and headers once, since only its body differs."""
-
-    _template: httpx2.Request | None = None
-
-    def _build_request(self, options: Any, **rest: Any) -> httpx2.Request:
-        if options.url != _PATH:
-            return super()._build_request(options, **rest)
-        if self._template is None:
-            self._template = super()._build_request(options, **rest)
-            del self._template.headers["content-length"]
-        like = self._template
-        return httpx2.Request(
-            "POST",
-            like.url,
-            headers=like.headers,
-            content=options.content,
-            extensions=dict(like.extensions),
-        )
-
-
-def open_client(endpoint: Endpoint, timeout_s: float) -> anthropic.AsyncAnthropic:
-    return _Client(
-        api_key=endpoint.key,
-        base_url=endpoint.url,
-        max_retries=0,
-        timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
-        open_telemetry=False,
-        # The runtime limits concurrency, and a redirect would carry the key to another host.
-        http_client=anthropic.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=100_000, keepalive_expiry=30),
-            follow_redirects=False,
-        ),
-    )
-
-
-@contextmanager
-def sorted_failures(endpoint: Endpoint) -> Iterator[None]:
-    """Turn the SDK's errors into `BackendError`, without the originals, which hold the key."""
-    try:
-        yield
-    except anthropic.APIStatusError as error:
-        headers = error.response.headers
-        raise wire.status_error(endpoint, error.status_code, headers, error.body) from None
-    except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-        raise wire.transport_error(endpoint, error) from None
-    except (anthropic.APIError, *MALFORMED):
-        raise wire.foreign_reply(endpoint) from None
+def _proxy_for(endpoint: Endpoint) -> str | None:
+    """Looked up once. Left to aiohttp, it would take two trips to a thread for each call."""
+    proxies = getproxies()
+    proxy = proxies.get(endpoint.url.partition(":")[0]) or proxies.get("all")
+    if not proxy or proxy_bypass(endpoint.host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def to_body(model: str, request: Request) -> Json:

@@ -81,9 +81,9 @@ def decode(content: bytes | str) -> Any:
             return None
 
 
-async def chunks(endpoint: Endpoint, response: "httpx2.Response") -> AsyncIterator[bytes]:
+async def chunks(endpoint: Endpoint, arriving: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """A response's body, until it ends or stalls."""
-    arriving, patience_s = response.aiter_bytes(), None
+    patience_s = None
     while True:
         try:
             async with asyncio.timeout(patience_s):
@@ -99,7 +99,7 @@ async def chunks(endpoint: Endpoint, response: "httpx2.Response") -> AsyncIterat
 async def read(endpoint: Endpoint, response: "httpx2.Response") -> Any:
     """A response's body as JSON, or None if it is not JSON."""
     try:
-        return decode(b"".join([chunk async for chunk in chunks(endpoint, response)]))
+        return decode(b"".join([part async for part in chunks(endpoint, response.aiter_bytes())]))
     finally:
         await response.aclose()
 
