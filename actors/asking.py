@@ -130,7 +130,9 @@ class Ask:
         system, tools = clean(str(agent.system or "")), tools_of(agent.tools)
         fixed = question.fixed_tokens(system, tools)
         recall.make_room(question.context_tokens, fixed)
-        sizes = fixed + recall.tokens, tokens_in(noted.answer), question.max_tokens
+        schemas = [question.form.schema, *(tool.spec.parameters for tool in tools.values())]
+        sent = fixed + recall.tokens + tokens_in(json.dumps(schemas))
+        sizes = sent, tokens_in(noted.answer), question.max_tokens
         noted.estimate, noted.context = (self._wanted, *sizes), question.context
         rest = [system, question.form.schema, [t.spec for t in tools.values()], recall.entries()]
         noted.background = hashlib.sha256(repr(rest).encode()).hexdigest()[:16]

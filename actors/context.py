@@ -1,4 +1,8 @@
-"""What an agent's model remembers."""
+"""What an agent's model remembers.
+
+A replay has to trim where the run did. So the way of counting, and the few labels that end up in a
+context, are part of the run folder's format.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,6 +12,8 @@ from msgspec import Struct
 from hubbub.models.protocol import Entry
 
 BYTES_PER_TOKEN = 3
+# What the runtime's own words around a gist count as, whatever their length.
+WORDING_TOKENS = 64
 
 
 def tokens_in(text: str) -> int:
@@ -17,12 +23,16 @@ def tokens_in(text: str) -> int:
 
 
 def entry_tokens(entry: Entry) -> int:
-    size = tokens_in(entry.text)
+    size = _counted(entry.text, entry._gist)
     for call in entry.tool_calls:
         size += tokens_in(call.name + json.dumps(call.arguments)) + 16
     for result in entry.tool_results:
-        size += tokens_in(result.content) + 16
+        size += _counted(result.content, result._gist) + 16
     return size
+
+
+def _counted(text: str, gist: str | None) -> int:
+    return tokens_in(text) if gist is None else tokens_in(gist) + WORDING_TOKENS
 
 
 class Memory(Struct, eq=False, gc=False):
@@ -53,7 +63,7 @@ def in_words(memories: Iterable[Memory]) -> str:
             lines.append(f"{'You were told' if entry.role == 'user' else 'You said'}: {entry.text}")
         for call in entry.tool_calls:
             lines.append(f"You called {call.name}: {json.dumps(call.arguments)}")
-        lines += [f"The tool gave: {result.content}" for result in entry.tool_results]
+        lines += [f"The tool gave: {it._gist or it.content}" for it in entry.tool_results]
     return "\n".join(lines)
 
 

@@ -6,7 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from hubbub.actors.calls import still_wanted
-from hubbub.actors.context import BYTES_PER_TOKEN, Memory, Recall, entry_tokens, in_words, tokens_in
+from hubbub.actors.context import (
+    BYTES_PER_TOKEN,
+    WORDING_TOKENS,
+    Memory,
+    Recall,
+    entry_tokens,
+    in_words,
+    tokens_in,
+)
 from hubbub.actors.failure import clean
 from hubbub.actors.forms import Complaint
 from hubbub.actors.question import Question
@@ -19,10 +27,11 @@ from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
 from hubbub.models.protocol import Entry, Reply, Request, ToolCall, ToolResult
 
 _SUMMARISE = (
-    "{earlier}\n\n{record}\n\n"
+    "{record}\n\n"
     "Summarise everything above for your own later use: facts, promises, plans and what you have "
     "learnt of others. Reply with the summary alone, in at most {words} words."
 )
+_REPAIR = "That answer is not valid. {why}\nAnswer again."
 _SHORTEST_SUMMARY_TOKENS = 24
 _STOPS = {
     "refusal": "The reply was a refusal.",
@@ -64,7 +73,7 @@ class Conversation:
         repairs = rounds = 0
         purpose = "ask"
         while True:
-            reply, key = await self._reply(purpose)
+            reply, key, found_before = await self._reply(purpose)
             if reply.tool_calls and reply.stop not in _STOPS:
                 if (rounds := rounds + 1) > self._rules.max_tool_rounds:
                     raise ModelError(
@@ -88,12 +97,15 @@ class Conversation:
                     raise ModelError("Nobody is waiting for this answer.")
                 await question.apply_check(value)
             except Complaint as complaint:
-                why = clean(str(complaint))
+                why, theirs = clean(str(complaint)), [clean(it) for it in complaint.theirs]
+                # The step may pass the error's text on, so a replay words it as the run did.
+                if found_before and all(words in found_before for words in theirs):
+                    why = found_before
                 self._scene.desk.tell("invalid", (key, why))
                 if repairs == self._rules.max_repairs and self._model != "human":
                     raise _gave_up(repairs + 1, reply, why) from None
                 entries.append(Entry("assistant", reply.text.strip() or "(no reply)"))
-                entries.append(Entry("user", f"That answer is not valid. {why}\nAnswer again."))
+                entries.append(Entry("user", _REPAIR.format(why=why), _gist="\n".join(theirs)))
                 repairs, purpose = repairs + 1, "repair"
                 continue
             self._scene.counts["repaired"] += repairs > 0
@@ -107,16 +119,21 @@ class Conversation:
                 names = ", ".join(self._tools) or "none"
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {names}.")
             arguments = tool.validate(call.arguments)
+        except ToolError as error:
+            return ToolResult(call.id, str(error), is_error=True, _gist="invalid call")
+        try:
             if (helper := getattr(tool.function, "_hubbub_helper", None)) is None:
                 text = await serve_tool(self._scene, self._keys, tool, arguments, cause)
             else:
                 [task] = values_of(arguments).values()
                 text = await self._ask_helper(helper, task, self._keys)
-        except (ToolError, ModelError) as error:
+        except ToolError as error:  # Its words are in the tool's own record.
             return ToolResult(call.id, str(error), is_error=True)
+        except ModelError as error:
+            return ToolResult(call.id, str(error), is_error=True, _gist="no answer")
         return ToolResult(call.id, text)
 
-    async def _reply(self, purpose: str) -> tuple[Reply, Key]:
+    async def _reply(self, purpose: str) -> tuple[Reply, Key, str]:
         recall, question = self._recall, self._question
         fixed = question.fixed_tokens(self._system, self._tools)
         fixed += sum(map(entry_tokens, self._entries[1:]))
@@ -126,7 +143,7 @@ class Conversation:
             key = self._keys.next()
             answer = await self._exchange(key, self._request(key), purpose)
             if answer.reply is not None:
-                return answer.reply, key
+                return answer.reply, key, answer.message
             if answer.fault == "timeout":
                 raise ModelTimeout(answer.message)
             if answer.fault != "overflow":
@@ -147,15 +164,16 @@ class Conversation:
 
     async def _summary(self, record: str, room: int) -> str:
         """A long record is summarised piece by piece, so that no request passes the limit."""
-        spare = self._question.context_tokens - tokens_in(self._system + _SUMMARISE) - room - 8
+        spare = self._question.context_tokens - tokens_in(self._system) - WORDING_TOKENS - room - 8
         size = max(spare, room) * BYTES_PER_TOKEN
         summary, data = "", record.encode()
         for start in range(0, len(data), size):
             piece = data[start : start + size].decode(errors="ignore")
-            prompt = _SUMMARISE.format(earlier=summary, record=piece, words=room // 3).lstrip()
+            gist = f"{summary}\n\n{piece}".lstrip()
+            prompt = _SUMMARISE.format(record=gist, words=room // 3)
             key = self._keys.next()
             plain: dict[str, Any] = {"schema": None, "tools": (), "sdk_options": None}
-            entries = (Entry("user", prompt),)
+            entries = (Entry("user", prompt, _gist=gist),)
             request = replace(self._request(key), entries=entries, max_tokens=room, **plain)
             reply = (await self._exchange(key, request, "summary")).reply
             if reply is not None and reply.text.strip() and reply.stop != "refusal":

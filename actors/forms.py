@@ -18,7 +18,19 @@ WRAPPER = "answer"
 
 
 class Complaint(ValueError):
-    """What is wrong with an answer, in words for the model."""
+    """What is wrong with an answer, in words for the model.
+
+    `theirs` are the parts of it that the user's own code wrote.
+    """
+
+    def __init__(self, words: str = "", *theirs: str) -> None:
+        super().__init__(words)
+        self.theirs = theirs
+
+    @classmethod
+    def of(cls, error: ValidationError) -> "Complaint":
+        raised = (item.get("ctx", {}).get("error") for item in error.errors()[:8])
+        return cls(complaints(error), *(str(it) for it in raised if isinstance(it, Exception)))
 
 
 def to_text(value: object) -> str:
@@ -78,13 +90,13 @@ class _Typed(Form):
                     raise
                 return self._adapter.validate_json(source)
         except ValidationError as error:
-            raise Complaint(complaints(error)) from None
+            raise Complaint.of(error) from None
 
     def admit(self, value: object) -> Any:
         try:
             return self._adapter.validator.validate_python(value)
         except ValidationError as error:
-            raise Complaint(complaints(error)) from None
+            raise Complaint.of(error) from None
 
     def write(self, value: Any) -> str:
         text = self._adapter.serializer.to_json(value, by_alias=True, warnings=False).decode()

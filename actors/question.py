@@ -1,11 +1,11 @@
 """What an ask asks for, with the run's and the agent's defaults filled in."""
 
-import json
 from collections.abc import Callable
 from inspect import isawaitable
 from typing import Any
 
 from msgspec import Struct
+from pydantic import ValidationError
 
 from hubbub.actors.context import tokens_in
 from hubbub.actors.failure import describe
@@ -38,10 +38,12 @@ class Question(Struct):
             raise _refused("temperature", self.temperature, "a number from 0 to 2")
 
     def fixed_tokens(self, system: str, tools: dict[str, Tool]) -> int:
-        """The part of every request that is never trimmed."""
-        specs = [[tool.spec.description, tool.spec.parameters] for tool in tools.values()]
-        shapes = json.dumps([self.form.schema, specs])
-        return tokens_in(system) + tokens_in(shapes) + tokens_in(self.prompt)
+        """The part of every request that is never trimmed.
+
+        Schemas are left out: their size is pydantic's choice, and must not move a trim.
+        """
+        described = sum(tokens_in(tool.spec.description) for tool in tools.values())
+        return tokens_in(system) + described + tokens_in(self.prompt)
 
     async def apply_check(self, value: object) -> None:
         """Raise the check's complaint, if it has one."""
@@ -52,11 +54,13 @@ class Question(Struct):
             verdict = await verdict if isawaitable(verdict) else verdict
         except BadInput:
             raise
+        except ValidationError as error:
+            raise Complaint.of(error) from None
         except (ValueError, AssertionError) as error:
             verdict = describe(error, trace=False).message or False
         if isinstance(verdict, str):
             if verdict:
-                raise Complaint(verdict)
+                raise Complaint(verdict, verdict)
         elif verdict is not None and not verdict:
             raise Complaint("It did not pass the check.")
 

@@ -52,7 +52,10 @@ class Exchange(Struct):
 
 
 class Answer(Struct):
-    """A recorded reply, or the `fault` that the agent is to see."""
+    """A recorded reply, or the `fault` that the agent is to see.
+
+    Beside a reply, `message` is what was found wrong with it when it was new.
+    """
 
     reply: Reply | None = None
     fault: str | None = None

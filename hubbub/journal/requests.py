@@ -1,6 +1,7 @@
 """A request as the journal keeps it: a short outline that names its pieces by hash."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import json
@@ -8,6 +9,7 @@ from msgspec import json
 from hubbub.models.protocol import Entry, Request
 
 _encode = json.Encoder().encode
+_NESTING = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
 
 def outline(request: Request) -> tuple[bytes, dict[str, bytes]]:
@@ -48,8 +50,65 @@ def fill(outlined: bytes, parts: Any) -> dict[str, Any]:
     return request
 
 
+def as_asked(request: dict[str, Any], *, same_pydantic: bool) -> dict[str, Any]:
+    """What the user's code put into a filled request. A replay holds the code to this alone.
+
+    Both sides of a comparison pass through here, so a later release may pass over more.
+    """
+    schema = _settled if same_pydantic else lambda it: sorted(set(_declared(it)))
+    asked = request | {"entries": [_by_gist(entry, "text") for entry in request["entries"]]}
+    for entry in asked["entries"]:
+        if "tool_results" in entry:
+            entry["tool_results"] = [_by_gist(it, "content") for it in entry["tool_results"]]
+    if "schema" in asked:
+        asked["schema"] = schema(asked["schema"])
+    if "tools" in asked:
+        asked["tools"] = [it | {"parameters": schema(it["parameters"])} for it in asked["tools"]]
+    return asked
+
+
+def _by_gist(item: dict[str, Any], words: str) -> dict[str, Any]:
+    return {name: value for name, value in item.items() if name != words or "gist" not in item}
+
+
+def _settled(node: Any) -> Any:
+    """Some versions of pydantic list a default set in an order that differs between processes."""
+    if isinstance(node, list):
+        return list(map(_settled, node))
+    if not isinstance(node, dict):
+        return node
+    if node.get("uniqueItems") is True and isinstance(node.get("default"), list):
+        node = node | {"default": sorted(node["default"], key=_encode)}
+    return {name: _settled(value) for name, value in node.items()}
+
+
+def _declared(node: Any) -> Iterator[str]:
+    """The fields, their descriptions and the choices. Pydantic spells the rest as it likes."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _declared(item)
+    elif isinstance(node, dict):
+        for keyword, value in node.items():
+            if keyword == "properties":
+                for name, field in value.items():
+                    said = field.get("description") if isinstance(field, dict) else None
+                    yield f"{name}: {said}" if said else name
+            if keyword in ("properties", "$defs"):
+                yield from _declared(list(value.values()))
+            elif keyword in ("enum", "const"):
+                yield from (
+                    _encode(it).decode() for it in (value if keyword == "enum" else [value])
+                )
+            elif keyword in _NESTING:
+                yield from _declared(value)
+
+
+def _gist(gist: str | None) -> dict[str, str]:
+    return {} if gist is None else {"gist": gist}
+
+
 def _entry(entry: Entry) -> dict[str, Any]:
-    data: dict[str, Any] = {"role": entry.role, "text": entry.text}
+    data: dict[str, Any] = {"role": entry.role, "text": entry.text} | _gist(entry._gist)
     if entry.tool_calls:
         data["tool_calls"] = [
             {"id": call.id, "name": call.name, "arguments": call.arguments}
@@ -58,6 +117,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
     if entry.tool_results:
         data["tool_results"] = [
             {"call_id": result.call_id, "content": result.content, "is_error": result.is_error}
+            | _gist(result._gist)
             for result in entry.tool_results
         ]
     return data

@@ -53,6 +53,7 @@ CREATE TABLE calls (
     purpose TEXT NOT NULL,
     form TEXT,
     seed INTEGER,
+    pydantic TEXT,
     cause INTEGER,
     source TEXT NOT NULL,
     attempts INTEGER NOT NULL,

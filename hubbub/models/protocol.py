@@ -46,6 +46,7 @@ class ToolResult:
     call_id: str
     content: str
     is_error: bool = False
+    _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,9 @@ class Entry:
     tool_calls: tuple[ToolCall, ...] = ()
     tool_results: tuple[ToolResult, ...] = ()
     native: Any = None
+    # Set where the text is in the runtime's or pydantic's words: the user's part of it. It stands
+    # for the text in a replay and in the count of tokens, so that those words are free to change.
+    _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

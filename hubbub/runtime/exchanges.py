@@ -7,6 +7,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import pydantic
 
 from hubbub.actors.backends import Backends
 from hubbub.actors.failure import clean
@@ -62,6 +63,8 @@ class Exchanges:
         if row is not None:
             answer = _decode_answer(expand(row["result"]))
             self.replayed += answer.reply is not None
+            if answer.reply is not None:
+                answer.message = row["invalid"] or ""
             return answer
 
         async def keep(answer: Answer, usd: float) -> Answer:
@@ -78,6 +81,7 @@ class Exchanges:
                 purpose=exchange.purpose,
                 form=exchange.form,
                 seed=exchange.seed,
+                pydantic=pydantic.VERSION,
                 attempts=call.attempts,
                 fault=answer.fault,
                 started=started,

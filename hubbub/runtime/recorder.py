@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from time import time
 from typing import Any
 
+import pydantic
 import zstandard
 from msgspec import Struct, msgpack
 
@@ -20,6 +21,7 @@ from hubbub.journal.events import Events, span_id
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.records import Difference, TickRecord, first_difference
+from hubbub.journal.requests import as_asked
 from hubbub.journal.ticks import Cast, Notes, TickRow, expand, squeeze
 from hubbub.journal.writer import Journal
 from hubbub.runtime.control import Control
@@ -184,8 +186,13 @@ class Recorder:
         if rows and rows[0]["hash"] == digest:
             return rows[0]
         if rows or key.tick < known.ticks or self.replaying:
-            before = self.folder.call(rows[0])["request"] if rows else None
-            raise diverged(key.episode, _requests_differ(key, before, shown()))
+            before, now = self.folder.call(rows[0])["request"] if rows else None, shown()
+            if before and "entries" in before and "entries" in now:
+                same = rows[0]["pydantic"] == pydantic.VERSION
+                before, now = (as_asked(it, same_pydantic=same) for it in (before, now))
+                if json.dumps(before) == json.dumps(now):
+                    return rows[0]
+            raise diverged(key.episode, _requests_differ(key, before, now))
         return None
 
     def keep(self, key: Key, **columns: Any) -> None:

@@ -38,3 +38,13 @@ def test_a_format_1_folder_forks_and_resumes(expected, server):
 
     assert forked.digest == resumed.digest == expected["final_digest"]
     assert len(server.requests) == expected["final_calls"] - expected["calls"]
+
+
+def test_a_folder_from_an_older_pydantic_replays_with_its_repairs_and_summaries():
+    """Pydantic 2.11 spelled its schemas and its complaints differently."""
+    shutil.copytree(KEPT / "older-pydantic", "run")
+
+    result = hubbub.replay("run")
+
+    assert (result.status, result.error) == ("finished", None)
+    assert result.usage.replayed == result.usage.calls > 36 and result.validity.repaired == 3
