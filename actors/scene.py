@@ -13,6 +13,7 @@ from msgspec import Struct
 from hubbub.actors import copying
 from hubbub.actors.context import Memory
 from hubbub.actors.failure import Failure, describe
+from hubbub.actors.spelling import slips
 from hubbub.actors.wire import Announced, Desk, Report, Setup
 from hubbub.bus.codec import Codec
 from hubbub.bus.mailboxes import Mailboxes
@@ -64,6 +65,7 @@ class Scene:
         self.counts: Counter[str] = Counter()
         self.running: set[asyncio.Task[Any]] = set()
         self._failed: set[int] = set()
+        self._classes: set[type] = set()
         self._module_name = re.compile(
             rf"(<|<class '|<enum '|\[)(__main__|{re.escape(setup.home)})\."
         )
@@ -91,6 +93,10 @@ class Scene:
             last.count += 1
         else:
             profiles.append(Profile(index, 1, *kind))
+            if type(agent) not in self._classes:
+                self._classes.add(type(agent))
+                for warning in slips(agent):
+                    self.desk.tell("warning", warning)
         return seat
 
     def connect(self, seat: Seat) -> None:

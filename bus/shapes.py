@@ -94,9 +94,11 @@ def is_record(cls: type) -> bool:
 
 
 def not_data(cls: type) -> Unsendable:
-    fix = {"ndarray": "Send its .tolist().", "set": "Send sorted(it)."}.get(
-        cls.__name__.removeprefix("frozen"), "Send a pydantic model, a dataclass or JSON data."
-    )
+    fix = {
+        "ndarray": "Send its .tolist().",
+        "set": "Send sorted(it).",
+        "coroutine": "Await it.",
+    }.get(cls.__name__.removeprefix("frozen"), "Send a pydantic model, a dataclass or JSON data.")
     return Unsendable(f"A value of type {cls.__name__} cannot be sent.", fix)
 
 

@@ -42,7 +42,7 @@ def command(
     plots: Annotated[bool, typer.Option(help="Draw the plots.")] = True,
     rerun_changed: Annotated[
         bool,
-        typer.Option("--rerun-changed", help="Run again what an edit to the code has changed."),
+        typer.Option("--rerun-changed", help="Run again what an edit to code or data has changed."),
     ] = False,
     at: Annotated[
         int | None,

@@ -1,9 +1,10 @@
 """Keeps the results of two versions of a scenario out of one table.
 
-An episode of other source code is replayed with today's, at no cost. If it comes out the same, it
-is as good as a new one.
+An episode of other source code or data files is replayed with today's, at no cost. If it comes out
+the same, it is as good as a new one.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hubbub.journal.manifest import Code, Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.code import is_findable
+from hubbub.runtime.data_files import hashes_of, watching
 from hubbub.runtime.folders import with_sources
 from hubbub.runtime.pool import Job
 from hubbub.runtime.production import Production
@@ -30,14 +32,16 @@ _ALONE = {"engine": "inline", "alerts": {}} | dict.fromkeys(
 class Review:
     same: list[tuple[Episode, Job]] = field(default_factory=list)
     changed: list[tuple[Episode, Job]] = field(default_factory=list)
+    cause: str = "the code"
 
     def refusal(self, path: Path) -> BadInput:
         label = self.changed[0][1].label
         return BadInput(
-            f"The code has changed since {path} was run: {len(self.changed):,} of its episodes "
-            f"would now come out differently, such as {label['condition']}, seed {label['seed']}.",
-            "Choose another --out, put the code back as in source/, or give the sweep command "
-            "again with --rerun-changed, which pays for those episodes again.",
+            f"Since {path} was run, {self.cause} has changed: {len(self.changed):,} of its "
+            f"episodes would now come out differently, such as {label['condition']}, "
+            f"seed {label['seed']}.",
+            "Choose another --out, undo the change (source/ has the old code), or give the sweep "
+            "command again with --rerun-changed, which pays for those episodes again.",
             "source_changed",
         )
 
@@ -60,20 +64,35 @@ class Review:
 async def review(path: Path, design: Design) -> Review:
     """Changes nothing in the folder."""
     found, settings = Review(), design.config.settings.model_copy(update=_ALONE)
-    config = replace(design.config, settings=settings, listeners=[])
+    config = replace(design.config, settings=settings, listeners=[lambda event: None])
     with RunFolder(path) as folder:
         kept = last_attempts(folder)
+        # One episode may have read a file for all, so an edit puts every one in doubt.
+        edited = _edited(kept[cell] for cells in design.cells for cell in cells if cell in kept)
         for condition, cells in zip(design.conditions, design.cells, strict=True):
             for seed, cell in zip(design.seeds, cells, strict=True):
                 episode = kept.get(cell)
                 if not episode or episode.status == "failed":
                     continue
                 begun = episode.status == "finished" or episode.ticks
-                if begun and not _is_same_code(episode.plan, condition.plan):
+                same_code = _is_same_code(episode.plan, condition.plan)
+                if begun and (edited or not same_code):
+                    if edited:
+                        found.cause = "the code or " * (not same_code) + f"the file {edited[0]}"
                     job = design.job(condition, seed)
-                    same = await _comes_out_the_same(folder, episode, job, config)
+                    with watching(job.plan.data_files or {}) as files:
+                        same = await _comes_out_the_same(folder, episode, job, config)
+                    job.plan = job.plan.model_copy(update={"data_files": files})
                     (found.same if same else found.changed).append((episode, job))
     return found
+
+
+def _edited(episodes: Iterable[Episode]) -> list[str]:
+    """A file that is not here may be on a cluster's other nodes, and does not count."""
+    finished = (episode.plan.data_files for episode in episodes if episode.status == "finished")
+    kept = {item for files in finished for item in (files or {}).items()}
+    now = hashes_of(place for place, _ in kept)
+    return sorted(place for place, then in kept if now.get(place, then) != then)
 
 
 def _is_same_code(kept: Plan, now: Plan) -> bool:

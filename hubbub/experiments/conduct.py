@@ -79,7 +79,8 @@ def _result(
             "They are kept, and left out of these results."
         )
     if found.changed:
-        notes.append(f"{len(found.changed):,} episodes were begun again, as the code has changed.")
+        again = f"{len(found.changed):,} episodes were begun again"
+        notes.append(f"{again}, as {found.cause} has changed.")
     conditions, counts = summarise(design, groups, notes), counts_of(rows)
     for it in conditions:
         for key in ("means", "differences"):

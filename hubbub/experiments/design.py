@@ -14,6 +14,7 @@ from hubbub.journal.manifest import Asking, Plan
 from hubbub.journal.reader import RunFolder
 from hubbub.models.protocol import Backend
 from hubbub.runtime.code import Function
+from hubbub.runtime.data_files import named_in_code, named_in_params
 from hubbub.runtime.folders import cell_of
 from hubbub.runtime.pool import Job
 from hubbub.runtime.runs import plan_for
@@ -65,6 +66,11 @@ class Design:
         """For each condition, the id of each seed's episode."""
         return [[cell_of(it.plan_with(seed)) for seed in self.seeds] for it in self.conditions]
 
+    @cached_property
+    def _data_files(self) -> dict[str, dict[str, str]]:
+        shared = named_in_code(self.conditions[0].plan.code)
+        return {it.name: shared | named_in_params(it.plan.params) for it in self.conditions}
+
     def jobs(self) -> Iterator[Job]:
         """Seed by seed, so that a sweep that stops early has whole pairs."""
         for seed in self.seeds:
@@ -73,7 +79,8 @@ class Design:
 
     def job(self, condition: Condition, seed: int) -> Job:
         label = {"condition": condition.name, "varied": condition.varied, "seed": seed}
-        plan = condition.plan_with(seed)
+        files = self._data_files[condition.name]
+        plan = condition.plan_with(seed).model_copy(update={"data_files": files})
         return Job(plan, self.function, label, condition.interventions, parent=self.parent)
 
 

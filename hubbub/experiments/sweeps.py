@@ -37,8 +37,8 @@ def sweep(
     is 0 to N-1, and the default is one seed. `scenario` may be an experiment file, whose values
     give way to those passed here.
 
-    A used `out` is extended: only episodes that it lacks, or that failed, are run. If the code has
-    changed so that kept episodes would differ, that is `BadInput`, unless `rerun_changed` is set.
+    A used `out` is extended: only episodes that it lacks, or that failed, are run. If kept episodes
+    would differ after an edit to code or data, that is `BadInput`, unless `rerun_changed` is set.
     """
     given: dict[str, Any] = {"vary": vary, "seeds": seeds, "ticks": ticks, "out": out, **options}
     given = {name: value for name, value in given.items() if value is not None}

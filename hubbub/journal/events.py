@@ -1,5 +1,6 @@
 """`events.jsonl`: what happened in wall time. Recovery does not need it."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -29,10 +30,13 @@ def span_id(*place: object) -> str:
 
 
 class Events:
-    """Without a folder, events go to the listeners alone."""
+    """Without a folder, events go to the listeners alone.
+
+    A warning is printed if the caller has given no listener.
+    """
 
     def __init__(self, folder: Path | None, listeners: list[Listener]) -> None:
-        self.listeners = listeners
+        self.listeners, self.unheard = listeners, not listeners
         self._file = None
         if folder is not None:
             with suppress(OSError):
@@ -43,6 +47,10 @@ class Events:
 
     def emit(self, type: EventType, **fields: Any) -> None:
         self.send({"time": time(), "type": type, **fields})
+        if self.unheard and fields.get("level") == "warning":
+            import structlog
+
+            structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).warning(fields["message"])
 
     def send(self, event: Event, *, keep: bool = True, tell: bool = True) -> None:
         """`keep` writes it to the file, and `tell` hands it to the listeners."""

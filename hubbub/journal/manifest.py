@@ -72,6 +72,8 @@ class Plan(_Data):
     segments: list[Segment]
     input_hash: str | None = None
     parent: dict[str, Any] | None = None
+    data_files: dict[str, str] | None = None
+    """In a sweep, the hashes of the files that the episode may depend on, by their paths."""
 
 
 class Manifest(_Data):

@@ -55,7 +55,7 @@ def locate(function: Function) -> Code:
     code = Code(module=module, function=name)
     if file is not None and os.path.isfile(file):
         path = Path(file).absolute()
-        if _is_library(module, file):
+        if is_library(module, file):
             code = Code(
                 module=module, function=name, file=path.name, files=_hashes(path.parent, [path])
             )
@@ -257,7 +257,7 @@ def _free_name(path: Path) -> str:
     return f"scenario_{hashlib.sha256(bytes(path)).hexdigest()[:10]}"
 
 
-def _is_library(module: str, file: str) -> bool:
+def is_library(module: str, file: str) -> bool:
     installed = file.startswith(_LIBRARIES) or f"{os.sep}site-packages{os.sep}" in file
     return installed or module.partition(".")[0] == "hubbub"
 
@@ -273,7 +273,7 @@ def _imported_from(root: Path) -> dict[str, Path]:
         if isinstance(file, str) and file.startswith(start) and file.endswith(".py"):
             # Only what this folder's place on the path made importable.
             top = file[len(start) :].split(os.sep)[0].removesuffix(".py")
-            if name.partition(".")[0] == top and not _is_library(name, file):
+            if name.partition(".")[0] == top and not is_library(name, file):
                 found[name] = Path(file)
     return found
 

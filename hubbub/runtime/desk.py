@@ -23,6 +23,7 @@ class FrontDesk:
         self.exchanges = Exchanges(config, self.recorder, events, control)
         self._effects = Effects(config.settings, self.recorder, events, control)
         self.inputs: dict[int, Callable[[], bytes]] = {}
+        self._warned: set[str] = set()
 
     async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
         try:
@@ -58,6 +59,17 @@ class FrontDesk:
 
     def _on_invalid(self, payload: Any) -> None:
         self.recorder.mark_invalid(*payload)
+
+    def _on_data_files(self, payload: Any) -> None:
+        (episode, files), journal = payload, self.recorder.journal
+        plan = journal.episode(episode).plan
+        journal.replan(episode, plan.model_copy(update={"data_files": files}))
+
+    def _on_warning(self, message: str) -> None:
+        """Every host and episode may have the same to say."""
+        if message not in self._warned:
+            self._warned.add(message)
+            self._events.emit("log", level="warning", message=message)
 
     def _on_span(self, span: dict[str, Any]) -> None:
         self.recorder.mark_eventful(span["episode"], span["tick"])

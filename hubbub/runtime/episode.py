@@ -6,6 +6,7 @@ from hubbub.actors.backends import Backends
 from hubbub.actors.wire import Desk
 from hubbub.errors import HubbubError
 from hubbub.runtime.conductor import Conductor
+from hubbub.runtime.data_files import watching
 from hubbub.runtime.inline import InlineStage
 from hubbub.runtime.production import Production
 from hubbub.runtime.recorder import Tally
@@ -15,6 +16,18 @@ from hubbub.runtime.watch import Watch
 async def play_episode(
     production: Production, desk: Desk, backends: Backends, watch: Watch
 ) -> Tally:
+    if (named := production.plan.data_files) is None:
+        tally = await _play(production, desk, backends, watch)
+    else:
+        with watching(named) as files:
+            tally = await _play(production, desk, backends, watch)
+        if files or named:
+            desk.tell("data_files", (production.episode, files))
+    await desk.call("end", tally)
+    return tally
+
+
+async def _play(production: Production, desk: Desk, backends: Backends, watch: Watch) -> Tally:
     """A world that cannot be built, or that fails, is a failed episode and stops no other."""
     began, conductor = monotonic(), None
     try:
@@ -27,5 +40,4 @@ async def play_episode(
     except HubbubError as error:
         unbuilt = Tally(production.episode, status="failed", error=error.to_dict())
         tally = unbuilt if conductor is None else conductor.failed(error)
-    await desk.call("end", tally)
     return tally

@@ -315,6 +315,7 @@ def forked(
             "code": locate(function),
             "segments": [*shared, config.segment(at, seed, hook and locate(hook))],
             "ticks": plan.ticks if ticks is None else ticks,
+            "data_files": None,
             "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
         }
     )

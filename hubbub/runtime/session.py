@@ -101,12 +101,6 @@ class Session:
 
     def log(self, message: str, level: Literal["info", "warning"] = "info", **fields: Any) -> None:
         self.events.emit("log", level=level, message=message, **fields)
-        if level == "warning" and not self.config.listeners:
-            import sys
-
-            import structlog
-
-            structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).warning(message, **fields)
 
     def saw(self, process: object, sighting: Sighting) -> None:
         self.sightings[process] = sighting

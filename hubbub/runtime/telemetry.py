@@ -12,14 +12,8 @@ from hubbub.runtime.settings import Settings
 
 @contextmanager
 def telemetry(events: Events, settings: Settings, folder: RunFolder) -> Iterator[None]:
-    unheard = not events.listeners
-
     def warn(message: str, **fields: Any) -> None:
         events.emit("log", level="warning", message=message, **fields)
-        if unheard:
-            import structlog
-
-            structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).warning(message)
 
     with ExitStack() as exits:
         if settings.alerts:
@@ -38,6 +32,6 @@ def telemetry(events: Events, settings: Settings, folder: RunFolder) -> Iterator
             events.listeners.append(exits.enter_context(closing(metrics)))
             message = f"Serving metrics at {metrics.url}"
             events.emit("log", level="info", message=message, url=metrics.url)
-            if unheard and settings.metrics_port == 0:
+            if events.unheard and settings.metrics_port == 0:
                 print(message, file=sys.stderr)
         yield

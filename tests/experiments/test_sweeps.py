@@ -2,8 +2,10 @@
 
 import csv
 import json
+import sqlite3
 import statistics
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy
@@ -192,6 +194,74 @@ def test_mending_a_fault_runs_only_the_cells_that_failed():
 
     assert (mended.ran, mended.episodes.finished) == (first.episodes.failed, 10)
     assert mended.ran and [row.episode for row in mended.rows] == [r.episode for r in first.rows]
+
+
+READER = """
+import sqlite3
+from pathlib import Path
+from hubbub import Agent, Arbiter, World, scenario
+from hubbub.worlds import personas
+
+class Person(Agent):
+    def __init__(self, row):
+        self.age = int(row["age"])
+
+    def outcome(self):
+        return self.age
+
+{on_import}
+
+@scenario
+def reader(log: str, town: str = "leeds", database: str = "") -> World:
+    with open(log, "a") as file:
+        file.write("built\\n")
+    return World(Arbiter(), {agents}, ticks=1)
+"""
+
+
+def write_people(age, note=""):
+    Path("data").mkdir(exist_ok=True)
+    Path("data/leeds.csv").write_text(f"name,age,note\nada,{age},{note}\n")
+    with closing(sqlite3.connect("people.db")) as database:
+        database.execute(f"PRAGMA user_version = {age}")
+
+
+@pytest.mark.parametrize(
+    ("on_import", "agents", "file"),
+    [
+        ("", "personas(f'data/{town}.csv', Person)", "leeds.csv"),
+        (
+            "PEOPLE = personas(Path(__file__).parent / 'data' / 'leeds.csv', Person)",
+            "PEOPLE",
+            "leeds.csv",
+        ),
+        (
+            "def age(file): return sqlite3.connect(file).execute('PRAGMA user_version').fetchone()",
+            "{'ada': Person({'age': age(database)[0]})}",
+            "people.db",
+        ),
+    ],
+    ids=["opened", "read on import", "named by a parameter"],
+)
+def test_an_edited_data_file_is_not_mixed_with_old_results(on_import, agents, file):
+    def extend(seeds, **options):
+        sys.modules.pop("reader", None)  # As each command is a new process.
+        params = {"log": "log.txt", "database": "people.db" * (file == "people.db")}
+        return go("reader.py", params, seeds=seeds, **options)
+
+    Path("reader.py").write_text(READER.format(on_import=on_import, agents=agents))
+    Path("log.txt").touch()
+    write_people(30)
+    extend(1), extend(2)
+    assert Path("log.txt").read_text().count("built") == 2  # Its own log is not its data.
+
+    write_people(30, "an edit that changes no result")
+    assert extend(3).ran == 1
+
+    write_people(40)
+    with pytest.raises(BadInput, match=f"{file} has changed: 3 of its episodes"):
+        extend(4)
+    assert [row.outcome for row in extend(4, rerun_changed=True).rows] == [{"ada": 40}] * 4
 
 
 class Constant(Arbiter):
