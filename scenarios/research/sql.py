@@ -52,7 +52,6 @@ def select(source: Source, query: str, max_rows: int, timeout_s: float) -> tuple
             driver.set_authorizer(_authorize)
         # A server's cursor takes a single SELECT, so a query cannot end the read-only transaction.
         options = {"name": "research"} if connection.dialect.name == "postgresql" else {}
-        began = monotonic()
         try:
             with closing(driver.cursor(**options)) as cursor:
                 cursor.execute(query.strip().rstrip(";"))
@@ -61,13 +60,18 @@ def select(source: Source, query: str, max_rows: int, timeout_s: float) -> tuple
                 names = [column[0] for column in cursor.description]
                 rows = cursor.fetchmany(max_rows + 1)
         except (connection.dialect.loaded_dbapi.Error, ValueError) as error:
-            if monotonic() - began >= timeout_s * 0.9:
+            if _ran_out_of_time(error):
                 raise Refused(f"The query took more than {timeout_s:g} s.") from None
             raise Refused(f"The database refused the query: {_first_line(error)}") from None
         finally:
             if connection.dialect.name == "sqlite":
                 driver.set_authorizer(None)
         return [_line(names, row) for row in rows[:max_rows]], len(rows) > max_rows
+
+
+def _ran_out_of_time(error: Exception) -> bool:
+    in_sqlite = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT
+    return in_sqlite or getattr(error, "sqlstate", None) == "57014"  # PostgreSQL's query_canceled
 
 
 def _authorize(action: int, table: str | None, *_: object) -> int:
