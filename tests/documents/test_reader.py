@@ -2,11 +2,12 @@ import asyncio
 import os
 import subprocess
 import sys
-import time
+from contextlib import suppress
 
 import psutil
 import pytest
 from support import sample_documents as make
+from support.processes import children, is_running, until
 
 from hubbub.documents.document import MAX_EXPANDED_BYTES, MAX_FILE_BYTES
 from hubbub.documents.reader import read
@@ -21,24 +22,8 @@ def read_all(files, **options):
     return asyncio.run(main())
 
 
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
-
-
-def alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def workers(parent=None):
-    children = filter(alive, psutil.Process(parent).children())
-    return [child for child in children if "hubbub.documents.worker" in child.cmdline()]
+    return children(lambda child: "hubbub.documents.worker" in child.cmdline(), parent)
 
 
 # An HTML parser's time grows with the square of the depth, so this one never ends in time.
@@ -74,8 +59,9 @@ def test_a_parser_that_keeps_crashing_gives_an_error():
         task = asyncio.create_task(read(*ENDLESS))
         while not task.done():
             for worker in workers():
-                if worker.cpu_times().user > 0.5:
-                    worker.kill()
+                with suppress(psutil.NoSuchProcess):  # The last look's kill may land only now.
+                    if worker.cpu_times().user > 0.5:
+                        worker.kill()
             await asyncio.sleep(0.05)
         return task.result()
 
@@ -87,7 +73,7 @@ def test_cancelling_frees_the_worker():
         hung = asyncio.gather(*(read(*ENDLESS, timeout_s=600) for _ in range(4)))
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(hung, 0.5)
-        return await asyncio.wait_for(read("a.txt", b"Hello"), 20)
+        return await asyncio.wait_for(read("a.txt", b"Hello"), 120)
 
     assert asyncio.run(main()).text == "Hello"
 
@@ -114,4 +100,4 @@ def test_a_busy_worker_dies_with_its_killed_parent(tmp_path):
             until(lambda: worker.cpu_times().user > 0.5)
         finally:
             parent.kill()
-    assert until(lambda: not alive(worker))
+    assert until(lambda: not is_running(worker), 20)

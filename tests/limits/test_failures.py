@@ -2,10 +2,10 @@ import asyncio
 import json
 import time
 
-import psutil
 import pytest
 from support import model_server as mock
 from support.model_server import ModelServer, Status
+from support.processes import clis
 from support.worlds_that_ask import API, BACKENDS, Story, asking
 
 from hubbub import BadInput, ModelTimeout, tool
@@ -32,11 +32,14 @@ def test_back_off_doubles_up_to_a_limit_with_jitter(monkeypatch):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_passing_failures_cost_one_request_each_and_change_nothing(backend, monkeypatch):
-    monkeypatch.setattr(wire, "STALL_S", 0.3)
     faults = [Status(429), Status(529), Status(500), mock.DROP, mock.STALL, mock.OVERLOAD]
-    story = Story(asking())
+    story, replies = Story(asking()), [*faults, mock.GARBAGE, "Fine"]
 
-    with ModelServer([*faults, mock.GARBAGE, "Fine"]) as server:
+    def answer(seen):
+        monkeypatch.setattr(wire, "STALL_S", 0.05 if replies[0] is mock.STALL else 60)
+        return replies.pop(0)
+
+    with ModelServer(answer) as server:
         result = story.run(backend, server, prices={"smol": [1, 5]})
 
     assert (result.outcome, len(server.requests)) == ({"ada": ["Fine"]}, 8)
@@ -60,9 +63,6 @@ def test_everyone_waits_out_one_calls_retry_after(backend):
 
 
 def test_a_killed_cli_is_replaced_and_none_is_left_behind():
-    def clis():
-        return [p for p in psutil.Process().children() if p.name() == "claude"]
-
     def answer(seen):
         if len(server.requests) > 1:
             return "Back"
@@ -105,12 +105,16 @@ def test_what_only_a_person_can_mend_pauses_past_any_except(backend):
 
 
 def test_an_open_breaker_sends_one_probe_at_a_time_and_then_lets_everyone_go():
-    flying, seen = set(), []
+    flying, seen, crowded = set(), [], asyncio.Event()
 
     async def answer(request):
         flying.add(request.agent)
         seen.append(len(flying))
         is_down = len(seen) <= 14
+        if len(seen) > 15:  # Those who are let go wait for each other, however slowly they come.
+            if len(flying) == 5:
+                crowded.set()
+            await asyncio.wait_for(crowded.wait(), 60)
         await asyncio.sleep(0.005)
         flying.remove(request.agent)
         return DOWN if is_down else "Fine"
@@ -133,20 +137,24 @@ def test_an_outage_pauses_and_fails_nobody_though_one_call_got_through():
 
 
 def test_a_request_that_always_fails_while_others_are_served_fails_its_own_step():
-    failed = asyncio.Event()
+    failed, served = asyncio.Event(), asyncio.Event()
 
     async def answer(request):
-        await asyncio.sleep(0.005)
-        return DOWN if request.agent == "ada" else "Fine"
+        if request.agent == "bo":
+            return await asyncio.sleep(0.005, "Fine")
+        for _ in range(2):  # The first may have been served before ada's last failure.
+            served.clear()
+            await served.wait()
+        return DOWN
 
     async def step(turn):
         try:
             while await turn.ask("Well?", context=None) and not failed.is_set():
-                pass
+                served.set()
         finally:
             failed.set()
 
-    result = Story(step, agents=2).run(ScriptedModel(answer), retry_deadline_s=0.5)
+    result = Story(step, agents=2).run(ScriptedModel(answer), retry_deadline_s=0.1)
 
     assert (result.status, result.outcome) == ("finished", {"ada": ["ModelError: Down."]})
 

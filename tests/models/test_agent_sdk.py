@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import claude_agent_sdk as sdk
-import psutil
 import pytest
 from support.model_server import STALL, Call, ModelServer, Status
+from support.processes import children, clis, is_running, until
 
 from hubbub.models import BackendError, Entry, Request, Tokens, ToolResult, ToolSpec
 from hubbub.models.agent_sdk import AgentSdk
@@ -25,10 +25,6 @@ NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required"
 
 def request(prompt="Hello", **options):
     return Request((Entry("user", prompt),), **{"system": "You fish.", "max_tokens": 300} | options)
-
-
-def clis():
-    return [child for child in psutil.Process().children() if child.name() == "claude"]
 
 
 def play(server, story, model=MODEL, **options):
@@ -204,19 +200,12 @@ def test_no_cli_outlives_a_killed_parent(tmp_path):
         with subprocess.Popen(command, env={"TMPDIR": str(tmp_path)}) as parent:
             try:
                 server.wait_for_requests(2)
-                children = psutil.Process(parent.pid).children(recursive=True)
+                started, family = clis(parent.pid), children(is_running, parent.pid, recursive=True)
             finally:
                 parent.kill()
 
-        def running():
-            return [c for c in children if c.is_running() and c.status() != psutil.STATUS_ZOMBIE]
-
-        for _ in range(300):
-            if psutil.wait_procs(children, timeout=0.1)[1] == [] or not running():
-                break
-        assert len(children) == 2
-        assert running() == []
-        assert len(server.requests) == 2
+        until(lambda: not any(map(is_running, family)), 60)
+        assert len(started) == len(server.requests) == 2
 
 
 def test_an_effort_that_the_cli_would_drop_is_refused():

@@ -239,9 +239,10 @@ def test_an_overload_inside_a_stream_is_an_overload(rig):
 
 def test_a_stalled_reply_ends(rig):
     rig.server.answer = lambda seen: mock.STALL
-    name = rig.spec.rpartition(":")[2]
+    name, count = rig.spec.rpartition(":")[2], len(rig.server.requests) + 1
 
     error = rig.fail_with(type(rig.backend)(name, Access(rig.server.url, KEYS), timeout_s=0.3))
+    rig.server.wait_for_requests(count)  # Or it could be taken for the next test's.
 
     assert (error.fault, error.tokens) == ("timeout", None)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.cli import COMMAND, hubbub, hubbub_json
 from support.model_server import STALL, ModelServer
+from support.processes import until
 
 from hubbub import Agent, Arbiter, World, open_run, run, scenario
 
@@ -43,27 +44,33 @@ def stalled():
 """
 
 
-def states_of(path):
+def now_of(path):
     with open_run(path) as opened:
-        return {it["agent"]: it["state"] for it in opened.summary()["now"]["agents"]}
+        return opened.summary()["now"]
+
+
+def states_of(path):
+    return {it["agent"]: it["state"] for it in now_of(path)["agents"]}
 
 
 def test_a_stalled_call_is_listed_before_the_older_queue_behind_it():
-    words = "run commons --engine inline --concurrency 1 --model openai:small --out live"
+    def queue():
+        """A word of the run from before the stall may have the first call still in flight."""
+        waiting = now_of("live")["waiting"]
+        return len(waiting) >= 3 and [it["on"] for it in waiting].count(model) == 1 and waiting
+
+    model = "openai:small"
+    words = f"run commons --engine inline --concurrency 1 --model {model} --out live"
     with ModelServer([None, STALL]) as server:
         command = [*COMMAND, *words.split(), "--base-url", server.url]
         with subprocess.Popen(command) as running:
             try:
                 server.wait_for_requests(2)
-                waiting, deadline = [], time.monotonic() + 60
-                while len(waiting) < 3 and time.monotonic() < deadline:
-                    time.sleep(0.1)
-                    with open_run("live") as opened:
-                        waiting = opened.summary()["now"]["waiting"]
+                waiting = until(queue)
             finally:
                 running.kill()
 
-    assert waiting[0]["on"] == "openai:small" and "free slot" in waiting[1]["on"]
+    assert waiting[0]["on"] == model and "free slot" in waiting[1]["on"]
 
 
 def test_a_live_run_says_who_waits_on_what_and_a_killed_one_where_it_stood():

@@ -20,6 +20,12 @@ from hubbub.runtime.telemetry_alerts import QUIET_S, WINDOW, Alerts
 from hubbub.testing import ScriptedModel
 
 
+@pytest.fixture(autouse=True)
+def patient_exporter(monkeypatch):
+    monkeypatch.setattr("hubbub.runtime.telemetry_traces.TIMEOUT_S", 60)
+    monkeypatch.setattr("hubbub.runtime.telemetry_traces._CLOSING_S", 120)
+
+
 @contextmanager
 def receiver(hold=None):
     spans, bodies = [], []

@@ -31,10 +31,12 @@ def spread(traps: str = "") -> World:
     world.agents |= {"porter": Late(traps, False)}
     return World(world.arbiter, [{"first": Late(traps, False)}, world.agents], ticks=10)
 """
+# A caller's own `ray.init` lets Ray print notices at any moment, so the answer goes to a file.
 OWN_RAY = """
-import sys, ray, hubbub
+import pathlib, sys, ray, hubbub
 ray.init(sys.argv[1], logging_level=40)
-print(hubbub.run("spread.py", hosts=1).digest, ray.is_initialized())
+digest = hubbub.run("spread.py", hosts=1).digest
+pathlib.Path(sys.argv[2]).write_text(f"{digest} {ray.is_initialized()}")
 """
 
 
@@ -89,9 +91,10 @@ def test_a_run_spreads_over_two_nodes_and_outlives_one(tmp_path, traps):
         assert {"spread.py", "bazaar.py", "part.py"} <= {path.name for path in shipped}
         assert not any(b"stays-at-home" in path.read_bytes() for path in shipped)
 
-        script = [sys.executable, "-c", OWN_RAY, nodes.address]
+        script = [sys.executable, "-c", OWN_RAY, nodes.address, tmp_path / "answer"]
         done = subprocess.run(script, cwd=project, env=nodes.environment, capture_output=True)
-        assert done.stdout.decode().endswith(f"{calm.digest} True\n"), done.stderr
+        assert (tmp_path / "answer").exists(), done.stderr
+        assert (tmp_path / "answer").read_text() == f"{calm.digest} True"
 
 
 def test_an_address_without_a_cluster_is_refused_and_leaves_no_folder(world, server):

@@ -8,9 +8,18 @@ from support.chaos import Driver
 
 import hubbub
 from hubbub import Agent, Arbiter, World, scenario
+from hubbub.runtime.watch import Sighting, Watch
 from hubbub.testing import ScriptedModel
 
 
+@pytest.fixture
+def watched_once_sprung(traps, monkeypatch):
+    """On a busy machine, an honest step before the trap could pass a short deadline too."""
+    look, sprung = Watch.look, (traps / "sprung").exists
+    monkeypatch.setattr(Watch, "look", lambda self: look(self) if sprung() else Sighting([]))
+
+
+@pytest.mark.usefixtures("watched_once_sprung")
 @pytest.mark.parametrize(
     "who, action",
     [("porter", "block"), ("bo", "block"), ("bo", "wait"), ("arbiter", "block")],
@@ -25,6 +34,7 @@ def test_a_hook_past_the_tick_deadline_is_named(world, traps, calm_offline, who,
     assert hubbub.resume("run", tick_deadline_s=60).digest == calm_offline.digest
 
 
+@pytest.mark.usefixtures("watched_once_sprung")
 def test_what_a_hook_does_after_catching_the_break_is_not_kept(world, traps, calm_offline):
     (traps / "porter-3").write_text("swallow once")
 

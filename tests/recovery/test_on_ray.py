@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.chaos import Driver, is_running, until
+from support.chaos import Driver
+from support.processes import is_running, until
 
 import hubbub
 
@@ -60,7 +61,7 @@ def apart(tmp_path):
         (home := tmp_path / "home").mkdir()
         plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         yield plain | {"HOME": str(home), "TMPDIR": temp}
-        until(lambda: not os.listdir(temp), 30)
+        until(lambda: not os.listdir(temp))
         assert os.listdir(home) == []
 
 
@@ -75,12 +76,13 @@ def test_a_run_outlives_ray_and_a_killed_driver_leaves_nothing(world, traps, cal
         driver.wait_for(lambda: not (traps / "porter-6").exists())
         everyone += driver.family()
 
-    until(lambda: not any(map(is_running, everyone)), 30)
+    until(lambda: not any(map(is_running, everyone)))
     assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
 
 
-def test_ctrl_c_while_ray_starts_pauses_and_leaves_nothing(world, calm_offline, apart):
-    with Driver("run", world, "--out", "run", env=apart) as driver:
+def test_ctrl_c_while_ray_starts_pauses_and_leaves_nothing(world, traps, calm_offline, apart):
+    (traps / "arbiter-0").write_text("hold")  # The run cannot end before the signal comes.
+    with Driver("run", world, "-p", f"traps={traps}", "--out", "run", env=apart) as driver:
         driver.wait_for(lambda: driver.family("gcs_server"))
         everyone = driver.family()
         os.killpg(driver.pid, signal.SIGINT)
@@ -88,6 +90,7 @@ def test_ctrl_c_while_ray_starts_pauses_and_leaves_nothing(world, calm_offline, 
 
     assert (code, result["status"], "Traceback" in driver.stderr) == (130, "paused", False)
     assert not any(map(is_running, everyone))
+    (traps / "arbiter-0").unlink()
     assert hubbub.resume("run", engine="inline").digest == calm_offline.digest
 
 

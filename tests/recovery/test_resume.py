@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import resource
@@ -31,7 +32,14 @@ def start(world, server, *more, **options):
 
 
 def test_ctrl_c_then_sigterm_pause_and_no_call_is_paid_for_twice(world, calm):
-    with ModelServer(latency_s=0.15) as server:
+    async def hold_back(seen):
+        """From the fifth on, calls stay in flight until their command has heard its signal."""
+        events = Path("run/events.jsonl")
+        while len(server.requests) >= 5 and events.read_text().count("Stopping once") < stops:
+            await asyncio.sleep(0.01)
+
+    stops = 1
+    with ModelServer(hold_back) as server:
         with start(world, server) as driver:
             driver.wait_for(lambda: len(server.requests) >= 5)
             os.killpg(driver.pid, signal.SIGINT)
@@ -39,6 +47,7 @@ def test_ctrl_c_then_sigterm_pause_and_no_call_is_paid_for_twice(world, calm):
         assert (code, first["status"], first["error"]["code"]) == (130, "paused", "interrupted")
         assert first["usage"]["calls"] == len(server.requests)
 
+        stops = 2
         with Driver("resume", "run") as driver:
             driver.wait_for(lambda: len(server.requests) > first["usage"]["calls"])
             with pytest.raises(BadInput, match="Another process is writing"):
@@ -47,7 +56,6 @@ def test_ctrl_c_then_sigterm_pause_and_no_call_is_paid_for_twice(world, calm):
             code, second = driver.result()
         assert (code, second["status"]) == (130, "paused")
 
-        server.latency_s = 0
         result = hubbub.resume("run", hosts=3)
 
     assert (result.digest, len(server.requests)) == (calm.digest, calm.usage.calls)

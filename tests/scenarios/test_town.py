@@ -8,9 +8,9 @@ import threading
 from pathlib import Path
 
 import anyio
-import psutil
 import pytest
 from support.model_server import ModelServer
+from support.processes import children, clis
 
 from hubbub import replay, run
 from hubbub.journal.reader import RunFolder
@@ -108,9 +108,8 @@ def test_run_cluster_has_the_agent_sdk_play_each_resident_in_a_ray_actor_of_its_
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
             try:
                 server.wait_for_requests(8, timeout_s=200)
-                family = psutil.Process(driver.pid).children(recursive=True)
-                actors = [p for p in family if p.name().startswith("ray::Hubbub")]
-                asking = [p for p in actors if any(c.name() == "claude" for c in p.children())]
+                actors = children(lambda p: "ray::Hubbub" in p.name(), driver.pid, recursive=True)
+                asking = [actor for actor in actors if clis(actor.pid)]
             finally:
                 counted.set()
             document = json.loads(driver.stdout.read())

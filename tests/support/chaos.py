@@ -8,13 +8,12 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 from support.cli import COMMAND
 from support.model_server import ModelServer
+from support.processes import children, is_running, until
 
 import hubbub
 
@@ -23,24 +22,10 @@ MODEL = "anthropic:claude-haiku-5-5"
 CONCURRENCY = 3
 
 
-def until(condition, timeout_s=180):
-    deadline = time.monotonic() + timeout_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.01)
-    return found
-
-
 def contents(folder):
     """Every file's bytes, by its path in the folder."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
-
-
-def is_running(process):
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 class Driver:
@@ -79,13 +64,12 @@ class Driver:
 
     def family(self, title=""):
         """Its descendants whose command starts or ends with `title`."""
-        found = []
-        for process in psutil.Process(self.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                command = "".join(process.cmdline()[:1]).strip()
-                if command.startswith(title) or command.endswith(title):
-                    found.append(process)
-        return found
+
+        def fits(process):
+            command = "".join(process.cmdline()[:1]).strip()
+            return command.startswith(title) or command.endswith(title)
+
+        return children(fits, self.pid, recursive=True)
 
     def result(self):
         """The exit code, and the one JSON document on stdout."""

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from support.chaos import until
+from support.processes import until
 
 from hubbub.runtime.ray_engine.keeper import clear
 

@@ -156,7 +156,8 @@ def test_a_write_that_times_out_is_made_again_only_when_a_person_grants_it():
     @tool(effect="write", timeout_s=0.05)
     async def refund(order: str) -> str:
         tries.append(order)
-        await asyncio.sleep(60 * (len(tries) == 1))
+        if len(tries) == 1:
+            await asyncio.sleep(60)
         return "paid"
 
     story = Story(calling(refund))
@@ -215,10 +216,14 @@ def test_a_look_up_is_not_believed_while_the_first_call_is_still_running():
 def test_a_write_is_made_again_when_its_look_up_says_that_it_did_not_happen():
     tries = []
 
-    @tool(effect="write", timeout_s=0.3, lookup=lambda order: None)
+    async def find(order):
+        return None
+
+    @tool(effect="write", timeout_s=0.05, lookup=find)
     async def refund(order: str) -> int:
         tries.append(order)
-        await asyncio.sleep(60 * (len(tries) == 1))
+        if len(tries) == 1:
+            await asyncio.sleep(60)
         return len(tries)
 
     assert Story(calling(refund)).run().outcome == {"ada": [2]}
