@@ -29,7 +29,7 @@ def answer_model(schema: Schema) -> type[BaseModel]:
     In a schema too wide for so many nulls, a single value is asked for as a list of one or none.
     The class is made on the spot, so send findings between agents, and never its instances.
     """
-    return _answer_model(json.dumps(schema["fields"], sort_keys=True))
+    return _answer_model(json.dumps(schema["fields"], sort_keys=True), schema["about"])
 
 
 def violations(schema: Schema, values: Mapping[str, Any]) -> list[str]:
@@ -43,7 +43,7 @@ def violations(schema: Schema, values: Mapping[str, Any]) -> list[str]:
 
 
 @lru_cache(maxsize=32)
-def _answer_model(fields: str) -> type[BaseModel]:
+def _answer_model(fields: str, doc: str) -> type[BaseModel]:
     definitions: dict[str, Any] = {}
     listed = json.loads(fields)
     parts = json.dumps([_nullable_parts(field["schema"], shown=True) for field in listed])
@@ -64,7 +64,7 @@ def _answer_model(fields: str) -> type[BaseModel]:
         options: Any = Field([] if many else None, alias=field["name"], description=about)
         definitions[f"field_{index}"] = kind, options
     config = ConfigDict(extra="forbid", serialize_by_alias=True, json_schema_extra=_ask_for_all)
-    return pydantic.create_model("Answer", __config__=config, **definitions)
+    return pydantic.create_model("Answer", __config__=config, __doc__=doc or None, **definitions)
 
 
 def _cited(name: str, spec: Schema) -> type[BaseModel]:

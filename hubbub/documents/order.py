@@ -161,7 +161,8 @@ class Planner:
     def _plan(self, suffix: str, ocr: bool, max_tokens: int, sha256: str) -> Plan:
         order, key = self._order, (suffix, ocr, max_tokens)
         if key not in self._plans:
-            fields = json.dumps(order.schema["fields"], sort_keys=True) if self.analyzer else None
+            asked = {name: order.schema[name] for name in ("about", "fields")}
+            fields = json.dumps(asked, sort_keys=True) if self.analyzer else None
             params = {"suffix": suffix, "ocr": ocr, "fields": fields, "summary": self.summary}
             params |= {"text": order.extract_only, "chunk_characters": order.chunk_characters}
             asking = self._segment.asking.model_copy(update={"max_tokens": max_tokens})

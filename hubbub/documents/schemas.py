@@ -1,6 +1,6 @@
 """What to take from each document, loaded from the user's `--schema` into plain JSON data.
 
-A description is `{"fields": [{"name", "description", "many", "schema"}], "unchecked": [...]}`.
+That is `{"about", "fields": [{"name", "description", "many", "schema"}], "unchecked": [...]}`.
 `schema` is the JSON Schema of the field's value, with references written out; for a field that
 has `many` values it is an array's. `unchecked` names a pydantic class's own validator functions,
 which cannot travel as data and are never run.
@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import jsonschema
 from pydantic import BaseModel
 
+from hubbub.documents.shorthand import TYPES, as_json_schema, named_type, short
 from hubbub.errors import BadInput
 from hubbub.files import read_data, read_text
 
@@ -27,9 +28,6 @@ Schema = dict[str, Any]
 _MAX_FIELDS = 200
 _MAX_PARTS = 5_000
 _MAX_DEPTH = 20
-_TYPES = ("string", "number", "integer", "boolean", "array", "object")
-_ALSO_CALLED = {"text": "string", "str": "string", "int": "integer", "float": "number"}
-_ALSO_CALLED |= {"bool": "boolean", "list": "array"}
 _NAMED = ("properties", "patternProperties", "dependentSchemas")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties", "not", "if", "then", "else", "contains")
@@ -58,8 +56,8 @@ def load_schema(source: type[BaseModel] | str | os.PathLike[str] | Schema | None
 
     `source` is a pydantic class, `file.py[:Class]` (which is run), a JSON, YAML or TOML file, or
     such a file's data. That data is a JSON Schema, or short lines of `field: description`, where
-    `field: [description]` asks for a list and `field: {type: number, ...}` for a type. A
-    description that is already loaded comes back as it is. Anything unusable is `BadInput`.
+    `field: [description]` asks for a list and `field: {type: number, ...}` for a type.
+    Anything unusable is `BadInput`.
     """
     label = "The schema"
     found: Any = _DEFAULT if source is None else source
@@ -67,13 +65,10 @@ def load_schema(source: type[BaseModel] | str | os.PathLike[str] | Schema | None
         label = os.fspath(source)
         python = re.fullmatch(r"(.+\.py)(?::([\w.]+))?", label, re.IGNORECASE)
         found = _python_class(python[1], python[2]) if python else read_data(source)
-    if isinstance(found, dict) and set(found) == {"fields", "unchecked"}:
-        return found
     try:
         if isinstance(found, type) and issubclass(found, BaseModel):
-            return {"fields": _fields(_schema_of(found)), "unchecked": _validators(found)}
-        schema = found if _is_json_schema(found) else _from_short(_as_mapping(found))
-        return {"fields": _fields(schema), "unchecked": []}
+            return _described(_schema_of(found)) | {"unchecked": _validators(found)}
+        return _described(as_json_schema(found)) | {"unchecked": []}
     except BadInput as fault:
         raise BadInput(f"{label} {fault.message}", fault.fix) from None
 
@@ -139,71 +134,13 @@ def _validators(model: type[BaseModel]) -> list[str]:
     return sorted(filter(None, names))
 
 
-def _is_json_schema(data: Any) -> bool:
-    if not isinstance(data, dict):
-        return False
-    nested = any(isinstance(data.get(key), dict | list) for key in ("properties", "items", "allOf"))
-    plain = data.get("properties")
-    untyped = isinstance(plain, dict) and all(isinstance(v, dict) for v in plain.values())
-    typed = nested and (data.get("type") in ("object", "array") or "allOf" in data)
-    return typed or untyped or "$schema" in data or "$ref" in data or data == {"type": "object"}
-
-
-def _as_mapping(data: Any) -> Schema:
-    """Also take fields written as a list, or under a lone `fields:` key."""
-    if isinstance(data, dict) and list(data) == ["fields"] and not isinstance(data["fields"], str):
-        data = data["fields"]
-    if isinstance(data, list) and all(isinstance(item, str | dict) for item in data):
-        pairs = [pair for item in data for pair in _listed_fields(item)]
-        if len(data := dict(pairs)) < len(pairs):
-            raise BadInput("names a field twice.", "Keep one of them.")
-    if not isinstance(data, dict):
-        raise BadInput("is not a list of fields.", "Write lines such as `total: The amount due`.")
-    return data
-
-
-def _listed_fields(item: str | Schema) -> list[tuple[str, Any]]:
-    if isinstance(item, str):
-        return [(item, None)]
-    if "name" in item and ("description" in item or "type" in item):
-        return [
-            (str(item["name"]), {k: v for k, v in item.items() if k not in ("name", "required")})
-        ]
-    return list(item.items())
-
-
-def _from_short(fields: Schema) -> Schema:
-    return {"type": "object", "properties": {k: _short(k, v) for k, v in fields.items()}}
-
-
-def _short(name: str, spec: Any) -> Schema:
-    if isinstance(spec, list):
-        if len(spec) != 1:
-            fix = f"Write `{name}: [description]` for a list, or `{name}: {{enum: [a, b]}}`."
-            raise BadInput(f"gives {name!r} a list of {len(spec)} items.", fix)
-        items = _short(name, spec[0])
-        return {"type": "array", "description": items.pop("description", ""), "items": items}
-    if not isinstance(spec, dict):
-        text = "" if spec is None else " ".join(str(spec).split())
-        return {"type": text} if text in _TYPES[:4] else {"description": text}
-    kind = spec.get("type")
-    if isinstance(kind, str) and kind.lower() in (*_TYPES, *_ALSO_CALLED, "date"):
-        spec = {**spec, "type": (kind := _ALSO_CALLED.get(kind.lower(), kind.lower()))}
-    if kind == "date":
-        return {**spec, "type": "string", "format": "date"}
-    typed = isinstance(kind, list) or (isinstance(kind, str) and " " not in kind)
-    if typed or "enum" in spec or set(spec) <= {"description"}:
-        return dict(spec)
-    return _from_short(spec)
-
-
-def _fields(root: Schema) -> list[Schema]:
+def _described(root: Schema) -> Schema:
     schema = _Expansion(root).of(root, ())
     try:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         where = ".".join(str(step) for step in error.path if step != "properties")
-        fix = f"Correct it; the types are {', '.join(_TYPES)}."
+        fix = f"Correct it; the types are {', '.join(TYPES)} and date."
         raise BadInput(f"is not valid at {where}: {error.message}.", fix) from None
     properties = {"items": schema} if schema.get("type") == "array" else schema.get("properties")
     if not properties or len(properties) > _MAX_FIELDS:
@@ -214,7 +151,7 @@ def _fields(root: Schema) -> list[Schema]:
         description = spec.pop("description", "")
         many = spec.get("type") == "array" and "prefixItems" not in spec
         fields.append({"name": name, "description": description, "many": many, "schema": spec})
-    return fields
+    return {"about": schema.get("description", ""), "fields": fields}
 
 
 def _without_null(spec: Schema) -> Schema:
@@ -229,6 +166,14 @@ def _without_null(spec: Schema) -> Schema:
     return spec
 
 
+def _titled(name: str, spec: Any) -> Any:
+    """A title that says more than the field's name stands in for a description."""
+    title = spec.get("title") if isinstance(spec, dict) else None
+    if isinstance(title, str) and title.casefold() != name.replace("_", " ").strip().casefold():
+        return {"description": title} | spec
+    return spec
+
+
 class _Expansion:
     """Writes out references, and the older drafts' spellings, as one self-contained schema."""
 
@@ -240,12 +185,16 @@ class _Expansion:
         if self.parts > _MAX_PARTS or len(trail) > _MAX_DEPTH:
             limits = f"{_MAX_PARTS:,} parts or {_MAX_DEPTH} levels"
             raise BadInput(f"has more than {limits}.", "Ask for less at a time.")
+        if spec is True or spec is None or isinstance(spec, str):
+            spec = {} if spec is True else short("", spec)
         if not isinstance(spec, dict):
-            if spec is True:
-                return {}
             raise BadInput(f"has {spec!r} in place of a field's schema.", 'Write {"type": ...}.')
         out = {key: value for key, value in spec.items() if key not in _DROPPED}
         below = (*trail, "")
+        if isinstance(kind := out.get("type"), str) and (named := named_type(kind.lower())):
+            out = named | out | {"type": named["type"]}
+        if isinstance(out.get("required"), bool):
+            del out["required"]
         if isinstance(out.get("items"), list):
             out["prefixItems"] = out.pop("items")
         for loose, strict in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
@@ -253,7 +202,7 @@ class _Expansion:
                 out[strict] = out.pop(loose)
         for key, value in out.items():
             if key in _NAMED and isinstance(value, dict):
-                out[key] = {name: self.of(part, below) for name, part in value.items()}
+                out[key] = {name: self.of(_titled(name, it), below) for name, it in value.items()}
             elif key in _LISTED and isinstance(value, list):
                 out[key] = [self.of(part, below) for part in value]
             elif key in _SINGLE and not isinstance(value, bool):

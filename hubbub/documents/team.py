@@ -263,7 +263,7 @@ def summaries_at_once(chunk_characters: int) -> int:
 
 @lru_cache(maxsize=32)
 def _schema(fields: str) -> Schema:
-    return {"fields": json.loads(fields), "unchecked": []}
+    return dict(json.loads(fields))
 
 
 @lru_cache(maxsize=32)

@@ -19,6 +19,7 @@ class Line(BaseModel):
     count: int = Field(gt=0)
 
 class Invoice(BaseModel):
+    'Amounts are net of tax.'
     total: float = Field(ge=0, multiple_of=0.01, description="The amount due.")
     due: datetime.date | None = None
     sent: datetime.datetime
@@ -48,7 +49,7 @@ def test_the_default_schema_asks_for_the_usual_fields():
 
 
 def test_a_class_travels_as_plain_data_and_names_what_cannot(invoice, tmp_path):
-    assert load_schema(json.loads(json.dumps(invoice, sort_keys=True))) == invoice
+    assert json.loads(json.dumps(invoice, sort_keys=True)) == invoice
     assert load_schema(f"{tmp_path}/invoice.py:Invoice") == invoice
     assert invoice["unchecked"] == ["rounded"]
     with pytest.raises(BadInput, match="one of: Line, Invoice"):
@@ -109,6 +110,7 @@ def test_an_older_json_schema_keeps_its_meaning():
         ({}, "0 fields"),
         ({"a": {"type": "strng"}}, "not valid at a.type"),
         ({"a": ["x", "y"]}, "enum"),
+        ({"a": {"type": "number", "description": "Due", "with tax": None}}, "also 'with tax'"),
         ({"properties": {"a": {"$ref": "#"}}}, "holds itself"),
         ({"properties": {"a": {"$ref": "other.json"}}}, "none is fetched"),
         ({"properties": {"a": {"type": "string", "pattern": "("}}}, "not valid at a.pattern"),
@@ -123,3 +125,47 @@ def test_the_short_form_takes_types_as_people_name_them():
     fields = load_schema({kind: {"type": kind} for kind in ("Number", "text", "int", "Date")})
     kinds = [field["schema"]["type"] for field in fields["fields"]]
     assert kinds == ["number", "string", "integer", "string"]
+
+
+PLAIN = {"type": "object", "properties": {"total": {"type": "number"}}}
+LINES = {"lines": [{"what": "The product.", "count": "integer"}]}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"name": "bill", "strict": True, "schema": PLAIN}, PLAIN),
+        ({"type": "json_schema", "json_schema": {"name": "bill", "schema": PLAIN}}, PLAIN),
+        ({"name": "bill", "description": "Read it.", "input_schema": PLAIN}, PLAIN),
+        ({"type": "function", "function": {"name": "bill", "parameters": PLAIN}}, PLAIN),
+        ({"type": "OBJECT", "properties": {"total": {"type": "NUMBER"}}}, PLAIN),
+        ({"type": "object", "properties": {"total": "float"}}, PLAIN),
+        ({"name": "Bill", "version": 1, "fields": {"total": "float"}}, PLAIN),
+        ({"title": "Bill", "fields": [{"name": "total", "type": "number"}]}, PLAIN),
+        ([{"field": "total", "type": "number", "required": True}], PLAIN),
+        ({"total": 0}, PLAIN),
+        ({"due": "date"}, {"properties": {"due": {"type": "string", "format": "date"}}}),
+        ({"a": "list[int]", "b": {"type": "list of dates"}}, {"a": ["int"], "b": ["date"]}),
+        ({"lines": {"type": "list", "items": LINES["lines"][0]}}, LINES),
+        ({"lines": {"type": "list", "fields": LINES["lines"][0]}}, LINES),
+        ({"a": {"type": "enum", "values": [1, 2]}}, {"a": {"enum": [1, 2]}}),
+        ({"a": {"choices": [1, 2]}}, {"a": {"enum": [1, 2]}}),
+        ({"a": {"type": "int", "min": 1}}, {"a": {"type": "integer", "minimum": 1}}),
+        ({"a": {"description": "Who.", "required": True}}, {"a": "Who."}),
+        ({"properties": {"a": {"title": "Who."}, "b": {"title": "B"}}}, {"a": "Who.", "b": ""}),
+    ],
+)
+def test_a_schema_means_the_same_however_it_is_written(written, meant):
+    assert load_schema(written) == load_schema(meant)
+
+
+def test_fields_may_be_named_like_keywords():
+    party = {"name": "Who.", "type": "buyer", "description": "What they do."}
+    written = {"fields": "Which.", "unchecked": "Which not.", "schema": "Its own.", "party": party}
+    fields = load_schema(written)["fields"]
+    assert [field["name"] for field in fields] == list(written)
+    assert list(fields[-1]["schema"]["properties"]) == list(party)
+
+
+def test_the_model_reads_what_the_schema_says_of_the_whole(invoice):
+    assert answer_model(invoice).model_json_schema()["description"] == "Amounts are net of tax."
