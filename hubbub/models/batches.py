@@ -1,9 +1,8 @@
 """Anthropic's Message Batches: many exchanges at half the price, within a day."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from urllib.parse import quote
 
 import anthropic
@@ -19,10 +18,12 @@ MAX_ITEMS = 100_000
 MAX_BYTES = 256_000_000
 
 _PATH = "/v1/messages/batches"
+# Covers a slow upload, and a clock that differs from the server's.
+_NEAR_S = 3600
 
 
 class Batches:
-    """Neither method retries. Both raise `BackendError`."""
+    """No method retries. All raise `BackendError`."""
 
     def __init__(self, access: Access, *, timeout_s: float = 600) -> None:
         self._endpoint = Endpoint(access, "ANTHROPIC")
@@ -39,12 +40,11 @@ class Batches:
     async def submit(self, items: Mapping[str, tuple[str, Request]]) -> str:
         """Send requests, each under an id and with its model's spec, and return the batch's id.
 
-        An id of more than 64 letters, digits, `_` and `-` travels as a hash, which `collect`
-        turns back only if it is given `requests`.
+        An id has up to 64 letters, digits, `_` and `-`.
         """
         self._endpoint.check()
         requests = [
-            {"custom_id": _wire_id(name), "params": to_body(_model(spec), request)}
+            {"custom_id": name, "params": to_body(_model(spec), request)}
             for name, (spec, request) in items.items()
         ]
         content = wire.encode({"requests": requests})
@@ -58,18 +58,34 @@ class Batches:
             response = await self._client.post(_PATH, cast_to=httpx2.Response, content=content)
             return str(wire.decode(response.content)["id"])
 
-    async def collect(
-        self, batch_id: str, requests: Mapping[str, Request] | None = None
-    ) -> dict[str, Reply | BackendError] | None:
-        """Return each id's reply or failure, or None while the batch is being worked on.
+    async def made_near(self, moment: float, size: int) -> list[str]:
+        """The batches of this size from about this time. A list shows no more of them."""
+        self._endpoint.check()
+        found, query = [], ""
+        with _sorted_failures(self._endpoint):
+            while True:
+                try:
+                    path = f"{_PATH}?limit=1000{query}"
+                    response = await self._client.get(path, cast_to=httpx2.Response)
+                except anthropic.APIStatusError as error:
+                    if error.status_code in (404, 405):  # A proxy that keeps no list.
+                        return []
+                    raise
+                page = wire.decode(response.content)
+                for batch in page["data"]:  # The newest come first.
+                    later_s = datetime.fromisoformat(batch["created_at"]).timestamp() - moment
+                    if later_s < -_NEAR_S:
+                        return found
+                    if later_s < _NEAR_S and sum(batch["request_counts"].values()) == size:
+                        found.append(batch["id"])
+                if not page["has_more"]:
+                    return found
+                query = f"&after_id={quote(page['data'][-1]['id'], safe='')}"
 
-        Every id of `requests` is in the result.
-        """
+    async def collect(self, batch_id: str) -> dict[str, Reply | BackendError] | None:
+        """Return each id's reply or failure, or None while the batch is being worked on."""
         self._endpoint.check()
         path = f"{_PATH}/{quote(batch_id, safe='')}"
-        names = {_wire_id(name): name for name in requests or ()}
-        missing = BackendError("server", f"Batch {batch_id} has no result for this request.")
-        results: dict[str, Reply | BackendError] = dict.fromkeys(names.values(), missing)
         with _sorted_failures(self._endpoint):
             try:
                 status = await self._client.get(path, cast_to=httpx2.Response)
@@ -80,10 +96,8 @@ class Batches:
                 return None
             # Not `results_url`: the key goes to the configured host alone.
             response = await self._client.get(f"{path}/results", cast_to=httpx2.Response)
-            for line in filter(bytes.strip, response.content.splitlines()):
-                item = wire.decode(line)
-                results[names.get(item["custom_id"], item["custom_id"])] = self._read(item)
-        return results
+            items = map(wire.decode, filter(bytes.strip, response.content.splitlines()))
+            return {item["custom_id"]: self._read(item) for item in items}
 
     def _read(self, item: Json) -> Reply | BackendError:
         try:
@@ -122,8 +136,3 @@ def _model(spec: str) -> str:
         message = f"Message Batches cannot serve {spec}. Use an anthropic:NAME model."
         raise BackendError("unsupported", message, tokens=Tokens())
     return spec.removeprefix("anthropic:").removesuffix("[1m]")
-
-
-def _wire_id(name: str) -> str:
-    fits = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)
-    return name if fits else hashlib.sha256(name.encode()).hexdigest()

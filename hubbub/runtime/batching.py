@@ -1,7 +1,7 @@
 """Sends the calls that arrive together through Message Batches, and collects them after a crash."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from importlib import import_module
 from time import monotonic
@@ -23,9 +23,14 @@ if TYPE_CHECKING:
 MAX_ITEMS = 10_000
 MAX_BYTES = 50_000_000
 QUIET_S = 0.5
+# How long a batch whose sending broke off gets to show up in the API's list.
+ARRIVAL_S = 10.0
 _LONGEST_POLL_S = 30.0
+# Starts what the ledger has in place of a batch's id, from before it is sent until the id is known.
+_UNNAMED = "?"
 
 Result = Reply | BackendError
+Results = dict[str, Result]
 
 
 @dataclass
@@ -39,13 +44,14 @@ class _Item:
 
 
 class Batcher:
-    """A ledger row holds its batch's id. A request's id in the batch is its row's, and its hash."""
+    """A ledger row holds its batch's id. A request's id names the run, the row and its hash."""
 
     def __init__(
         self, journal: Journal, ledger: Ledger, config: Config, control: Control, events: Events
     ) -> None:
         self._journal, self._ledger, self._config = journal, ledger, config
         self._control, self._events = control, events
+        self._prefix = f"{journal.manifest.id[:16]}-"
         self._client: Batches | None = None
         self._items: dict[Key, _Item] = {}
         self._queue: list[tuple[_Item, str, Request, int]] = []
@@ -142,47 +148,93 @@ class Batcher:
             while count < min(MAX_ITEMS, len(self._queue)) and size < MAX_BYTES:
                 size, count = size + self._queue[count][3], count + 1
             taken, self._queue = self._queue[:count], self._queue[count:]
-            requests = {f"{it.ticket.id}-{mark}": (it.ticket.model, r) for it, mark, r, _ in taken}
+            requests = {
+                f"{self._prefix}{item.ticket.id}-{mark}": (item.ticket.model, request)
+                for item, mark, request, _ in taken
+            }
             items = [item for item, *_ in taken]
             self._start(self._submit(items, requests), items)
 
     async def _submit(self, items: list[_Item], requests: dict[str, tuple[str, Request]]) -> None:
+        batch, failure = f"{_UNNAMED}{items[0].ticket.id}", None
         with self._control.flight():
-            await self._journal.durable()
+            client = await self._batches()
+            await self._record(batch, items)
             try:
-                batch = await (await self._batches()).submit(requests)
+                batch = await client.submit(requests)
+                await self._record(batch, items)
+                message = f"Sent {len(items)} calls as batch {batch}."
+                self._events.emit("log", level="info", message=message)
             except BackendError as error:
+                failure = error
                 if error.fault in ("bad_request", "overflow", "unknown_model"):  # No agent's fault.
                     message = f"A message batch was refused. {error.message}"
-                    error = BackendError("unsupported", message, tokens=error.tokens)
-                for item in items:
-                    item.done.set_result((error, None))
-                return
-            rows = [(batch, item.ticket.id) for item in items]
-            self._journal.write_many("UPDATE ledger SET batch = ? WHERE id = ?", rows)
-            await self._journal.durable()
-        self._events.emit("log", level="info", message=f"Sent {len(items)} calls as batch {batch}.")
-        await self._collect(batch, items)
+                    failure = BackendError("unsupported", message, tokens=error.tokens)
+        if failure is None or failure.tokens is None or failure.fault == "server":
+            await self._collect(batch, items, failure)
+        else:
+            for item in items:
+                item.done.set_result((failure, None))
 
-    async def _collect(self, batch: str, items: list[_Item]) -> None:
+    async def _record(self, batch: str, items: list[_Item]) -> None:
+        rows = [(batch, item.ticket.id) for item in items]
+        self._journal.write_many("UPDATE ledger SET batch = ? WHERE id = ?", rows)
+        await self._journal.durable()
+
+    async def _collect(
+        self, batch: str, items: list[_Item], missing: BackendError | None = None
+    ) -> None:
+        if batch.startswith(_UNNAMED):
+            found = await self._find(batch, items)
+            missing = missing or BackendError("connection", "A batch did not reach the API.")
+        else:
+            client = await self._batches()
+            found = await self._poll(f"batch {batch}", lambda: client.collect(batch))
+            missing = BackendError("server", f"Batch {batch} has no result for this request.")
         results: dict[str, tuple[Result, str | None]] = {}
-        for name, result in (await self._results(batch)).items():
-            row, _, mark = name.partition("-")
+        for name, result in found.items():
+            row, _, mark = name.removeprefix(self._prefix).partition("-")
             results[row] = result, mark
-        missing = BackendError("server", f"Batch {batch} has no result for this request.")
         for item in items:
             item.done.set_result(results.get(str(item.ticket.id), (missing, None)))
 
-    async def _results(self, batch: str) -> dict[str, Result]:
+    async def _find(self, unnamed: str, items: list[_Item]) -> Results:
+        """The results of a batch whose id never came, or none if the API did not get it.
+
+        Only a batch that has ended shows its requests' ids, so each that may be it is waited for.
+        """
+        client, query, began = await self._batches(), self._journal.query, monotonic()
+        sql = "SELECT max(started), count(*) FROM ledger WHERE batch = ?"
+        [(sent, size)] = query(sql, [unnamed])
+        others = {batch for (batch,) in query("SELECT DISTINCT batch FROM ledger")}
+        first = f"{self._prefix}{items[0].ticket.id}-"
+
+        async def look() -> Results | None:
+            is_early = monotonic() - began < ARRIVAL_S
+            candidates = set(await client.made_near(sent, size)) - others
+            for batch in candidates:
+                if (results := await client.collect(batch)) is None:
+                    continue
+                if any(name.startswith(first) for name in results):
+                    await self._record(batch, items)
+                    return results
+                others.add(batch)
+            return None if is_early or candidates - others else {}
+
+        message = f"Looking for a batch of {size} calls that may have reached the API."
+        self._events.emit("log", level="warning", message=message)
+        return await self._poll("a batch whose sending broke off", look)
+
+    async def _poll(self, what: str, look: Callable[[], Awaitable[Results | None]]) -> Results:
         settings, wait_s, heard = self._config.settings, 0.25, monotonic()
         fix = f"Then: hubbub resume {self._journal.path}"
         while True:
             try:
-                if (results := await (await self._batches()).collect(batch)) is not None:
+                if (results := await look()) is not None:
                     return results
                 heard = monotonic()
             except BackendError as error:
-                code, why = str(error.fault), f"Cannot collect batch {batch}: {error}"
+                code, why = str(error.fault), f"Cannot collect {what}: {error}"
                 if code == "bad_request":  # Another key sent it, or it has expired.
                     if not settings.batch_api:
                         return {}

@@ -142,7 +142,7 @@ class _Tally:
         low = Tokens(input=int(sent * _TERSE), output=int(answered * _TERSE), cache_read=cached)
         full = min(sent + slack, max(sent, self._settings.context_tokens))
         spec, sums = model or "", self._sums[model]
-        batch = self._settings.batch_api and spec.startswith("anthropic:")
+        batch = self._settings.batch_api and spec.startswith(("anthropic:", "claude-"))
         sums["calls"] += 1
         sums["input_tokens"] += sent
         sums["output_tokens"] += answered

@@ -2,6 +2,7 @@ import asyncio
 import re
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hubbub.runtime.limits import dollars
 from hubbub.testing import BackendError, ScriptedModel
 
 LONG = "word " * 70
+BATCHED = {"batch_api": True, "engine": "inline"}
 CROWD = """
 import sys, hubbub
 
@@ -53,6 +55,7 @@ def run_until(condition, *arguments):
 @pytest.fixture(autouse=True)
 def in_a_hurry(monkeypatch):
     monkeypatch.setattr(batching, "QUIET_S", 0.05)
+    monkeypatch.setattr(batching, "ARRIVAL_S", 0)
     monkeypatch.setattr(breaker, "FIRST_S", 0.01)
 
 
@@ -209,21 +212,43 @@ def test_a_ticks_calls_go_as_one_batch_at_half_price_and_a_failed_one_goes_again
 def batch_is_recorded():
     try:
         with RunFolder("run") as folder:
-            return bool(folder.query("SELECT 1 FROM ledger WHERE batch NOT NULL"))
+            return bool(folder.query("SELECT 1 FROM ledger WHERE batch LIKE 'msgbatch%'"))
     except BadInput:
         return False
 
 
-def test_a_batch_is_collected_after_a_kill_and_not_sent_again():
-    with ModelServer() as server:
-        server.hold_batches = True
-        run_until(batch_is_recorded, API, server.url, "batch")
-        server.hold_batches = False
+def test_a_batch_is_found_after_a_kill_in_its_sending_and_told_from_a_twins():
+    taken, killed = threading.Event(), threading.Event()
+
+    with ModelServer(lambda seen: seen.batch) as server:
+        server.after_submit = lambda batch: taken.set() or killed.wait(60)
+        run_until(taken.is_set, API, server.url, "batch")
+        killed.set()
+        twin = hubbub.run("crowd.py", model=API, base_url=server.url, **BATCHED)
         result = hubbub.resume("run")
 
-    assert (result.status, len(server.batches), len(server.requests)) == ("finished", 2, 6)
+    with RunFolder("run") as folder:
+        replies = {call["result"]["reply"]["text"] for call in folder.calls("tick = 0")}
+    assert (result.status, replies, len(server.requests)) == ("finished", {"msgbatch_0"}, 12)
     assert result.usage.unconfirmed_usd == 0
-    assert result.usage.cost_usd == pytest.approx(billed(server) / 2)
+    assert result.usage.cost_usd + twin.usage.cost_usd == pytest.approx(billed(server) / 2)
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+@pytest.mark.parametrize("fault", [DROP, Status(502)])
+def test_a_batch_whose_id_never_came_is_sent_again_only_if_the_api_lacks_it(fault, arrived):
+    def once(batch):
+        server.after_submit = None
+        if not arrived:
+            del server.batches[batch]
+        return fault
+
+    with ModelServer() as server:
+        server.after_submit = once
+        result = Story(asking()).run(API, server, **BATCHED)
+
+    assert (result.status, result.usage.calls, len(server.batches)) == ("finished", 1, 1)
+    assert len(server.requests) == 2 - arrived
 
 
 def leave_a_batch(story, server):

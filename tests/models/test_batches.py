@@ -29,20 +29,18 @@ def call(server, method, *arguments):
 
 def test_a_batch_is_collected_by_id_with_each_requests_own_outcome():
     answers = {"catch": {"tons": 3}, "long": TOO_LONG, "busy": Status(529), "late": DROP}
-    requests = {f"tick 0/{name}": request(name, schema=TONS) for name in answers}
+    requests = {name: request(name, schema=TONS) for name in answers}
 
     with ModelServer(lambda seen: answers[seen.prompt], batch_polls=1) as server:
         batch = call(server, "submit", {name: (SPEC, one) for name, one in requests.items()})
         assert call(server, "collect", batch) is None
-        results = call(server, "collect", batch, requests | {"unsent": request("?")})
+        results = call(server, "collect", batch)
 
-    caught, *failed, unsent = results.values()
-    assert list(results) == [*requests, "unsent"]
+    caught, *failed = map(results.get, requests)
     assert json.loads(caught.text) == {"tons": 3}
     assert caught.tokens == Tokens(server.input_tokens, server.output_tokens)
     assert [error.fault for error in failed] == ["overflow", "overloaded", "timeout"]
     assert {error.tokens for error in failed} == {Tokens()}
-    assert unsent.fault == "server"
     assert len(server.requests) == 4
 
 

@@ -21,6 +21,7 @@ import inspect
 import json
 import socket
 import threading
+from datetime import UTC, datetime
 
 from aiohttp import web
 from support.model_wire import (
@@ -70,7 +71,8 @@ class ModelServer:
     """Keeps `requests`, `in_flight`, `peak_in_flight`, `input_tokens` and `output_tokens`.
 
     A batch's items are in `requests` too, and `batches` maps its id to its results. A batch ends
-    after `batch_polls` look-ups, and not while `hold_batches` is true.
+    after `batch_polls` look-ups, and not while `hold_batches` is true. `after_submit(id)`, if
+    set, runs once a batch is taken, and may return a `Status` or `DROP` in place of its id.
     """
 
     def __init__(self, answer=None, latency_s=0, *, batch_polls=0):
@@ -79,7 +81,8 @@ class ModelServer:
         self.requests = []
         self.batches = {}
         self.in_flight = self.peak_in_flight = self.input_tokens = self.output_tokens = 0
-        self._polls = {}
+        self.after_submit = None
+        self._polls, self._created = {}, {}
         self._arrived = threading.Condition()
 
     def __enter__(self):
@@ -112,6 +115,7 @@ class ModelServer:
         app.router.add_post("/v1/messages", self._exchange)
         app.router.add_post("/v1/chat/completions", self._exchange)
         app.router.add_post("/v1/messages/batches", self._submit)
+        app.router.add_get("/v1/messages/batches", self._list)
         app.router.add_get("/v1/messages/batches/{id}", self._poll)
         app.router.add_get("/v1/messages/batches/{id}/results", self._results)
         runner = web.AppRunner(
@@ -198,6 +202,7 @@ class ModelServer:
                 return web.json_response(error_body("anthropic", problem)[1], status=400)
         batch = f"msgbatch_{len(self.batches)}"
         results = self.batches[batch] = []
+        self._created[batch] = datetime.now(UTC).isoformat()
         headers = {k.lower(): v for k, v in http.headers.items()}
         for item in items:
             seen = see("anthropic", item["params"], headers)
@@ -212,12 +217,26 @@ class ModelServer:
                 result = {"type": "succeeded", "message": message(seen, self._bill(seen, answer))}
             # The real service promises no order.
             results.insert(0, {"custom_id": item["custom_id"], "result": result})
+        fault = self.after_submit and self.after_submit(batch)
+        if isinstance(fault, Status):
+            return web.json_response(error_body("anthropic", fault)[1], status=fault.status)
+        if fault is DROP:
+            http.transport.close()
         return web.json_response(self._describe(batch, ended=False))
+
+    async def _list(self, http):
+        """The newest first, one to a page."""
+        left = list(self.batches)
+        left = left[: left.index(http.query["after_id"])] if "after_id" in http.query else left
+        page = [self._describe(batch, ended=False) for batch in left[-1:]]
+        return web.json_response({"data": page, "has_more": len(left) > 1})
 
     def _describe(self, batch, ended):
         return {
             "id": batch,
             "type": "message_batch",
+            "created_at": self._created[batch],
+            "request_counts": {"succeeded" if ended else "processing": len(self.batches[batch])},
             "processing_status": "ended" if ended else "in_progress",
             "results_url": f"{self.url}/v1/messages/batches/{batch}/results" if ended else None,
         }
