@@ -52,7 +52,8 @@ def conform(value: Any, schema: Any, what: str) -> Any:
     try:
         return adapter_of(schema).validate_python(value)
     except ValidationError as error:
-        raise TaskFailed(f"Invalid {what}: {complaints(error)}") from None
+        given = "" if error.errors()[0]["loc"] else f" (it is of type {type(value).__name__})"
+        raise TaskFailed(f"Invalid {what}: {complaints(error)}{given}") from None
     except Exception as error:  # A user's validator may raise anything.
         raise TaskFailed(f"Invalid {what}: {explain(error)}") from None
 

@@ -1,7 +1,8 @@
 """The pipeline, the fan-out, the router and the review loop."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from typing import Any
 
 from hubbub.actors.forms import to_text
@@ -99,8 +100,9 @@ class FanOut(Team):
             order = {name: place for place, name in enumerate(names)}
             job.notes = sorted(parts, key=lambda name: order.get(name, len(order)))
             return [Assignment(name, parts[name], job.draft) for name in job.notes]
-        if not isinstance(parts, list | tuple):
+        if isinstance(parts, str | bytes | set | frozenset) or not isinstance(parts, Iterable):
             raise TaskFailed(f"split gave a {type(parts).__name__}, and not a list or a mapping.")
+        parts = list(parts)
         job.notes = list(map(str, range(len(parts))))
         return [Assignment(names[i % len(names)], part, job.draft) for i, part in enumerate(parts)]
 
@@ -143,7 +145,7 @@ class Router(Team):
             name = await called(self._rule, task)
         if name is None:
             name = self._default or await self._choose(task, turn)
-        return [Assignment(name, task, job.draft)]
+        return [Assignment(name.value if isinstance(name, Enum) else name, task, job.draft)]
 
     async def _choose(self, task: Any, turn: Turn[Any, Any]) -> str:
         names = self._enabled()
@@ -178,9 +180,17 @@ class Review(Team):
         own = self._members["critic"] = copy.copy(self._members["critic"])
         own._chain = [own if it is given else copy.copy(it) for it in critics]
         for it in own._chain:
-            if isinstance(it._agent, Worker) and it._agent._schema is None:
+            if not isinstance(it._agent, Worker):
+                continue
+            if (schema := it._agent._schema) in (None, str):
                 it._agent = copy.copy(it._agent)
                 it._agent._schema = Verdict  # Prose could never approve.
+            fields = getattr(schema, "__pydantic_fields__", None)
+            if fields and "approved" not in fields and not hasattr(schema, "approved"):
+                raise BadInput(
+                    f"The critic's schema {schema.__name__} has no way to approve.",
+                    "Give it a field or property `approved`, and `feedback`.",
+                )
 
     async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         if job.step == 0:
@@ -205,6 +215,11 @@ def _verdict(answer: Any) -> Verdict:
     if hasattr(answer, "approved"):
         feedback = getattr(answer, "feedback", None)
         answer = {"approved": answer.approved, "feedback": as_prompt(feedback) if feedback else ""}
+    if not isinstance(answer, Mapping):
+        raise TaskFailed(
+            f"The critic's answer is of type {type(answer).__name__}. Answer with a Verdict, with "
+            "text that says what must change, or with None or True to approve."
+        )
     verdict: Verdict = conform(answer, Verdict, "verdict of the critic")
     return verdict
 

@@ -25,7 +25,7 @@ _RULES = (
 
 
 class Order(BaseModel):
-    worker: str = Field(description="A worker's name.")
+    worker: str
     task: Any = Field(description="All that it needs to know, in the form that it accepts.")
 
 
@@ -74,7 +74,7 @@ class Supervisor(Team):
         options: dict[str, Any] = {"context": None} | self._options
         if self._offline is not None:
             options["offline"] = partial(self._offline, job.task, observations)
-        schema = _move(self._schema, left > 0)
+        schema = _move(self._schema, tuple(self._enabled()) if left else ())
         move: Any = await turn.ask(self._prompt(job, left), schema, check=_is_a_move, **options)
         if not getattr(move, "assignments", None):
             return Done(Supervised(move.answer, left > 0, job.step, observations))
@@ -112,10 +112,13 @@ class Supervisor(Team):
 
 
 @lru_cache(maxsize=256)
-def _move(answer: Any, may_assign: bool) -> type[BaseModel]:
+def _move(answer: Any, workers: tuple[str, ...]) -> type[BaseModel]:
     fields: dict[str, Any] = {"thought": (str, Field("", description="Your reasoning, in short."))}
-    if may_assign:
-        fields["assignments"] = (list[Order], Field([], max_length=MAX_ASSIGNMENTS))
+    if workers:
+        # Shown and not checked, so that another name comes back as an observation.
+        name = Field(description="A worker's name.", json_schema_extra={"enum": list(workers)})
+        order: Any = create_model("Order", __base__=Order, worker=(str, name))
+        fields["assignments"] = (list[order], Field([], max_length=MAX_ASSIGNMENTS))
         said = Field(None, description="The final answer, or null while you give assignments.")
         return create_model("Move", **fields, answer=(answer | None, said))
     return create_model("Answer", **fields, answer=(answer, ...))

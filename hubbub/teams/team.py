@@ -14,7 +14,7 @@ from hubbub.bus.message import Kind, Message
 from hubbub.errors import BadInput, Unsendable
 from hubbub.teams import running
 from hubbub.teams.checks import TaskFailed, as_prompt, caught, conform, explain
-from hubbub.teams.members import Members, Post, members_of
+from hubbub.teams.members import TIMEOUT_TICKS, Members, Post, members_of
 from hubbub.teams.payloads import Draft
 from hubbub.teams.workers import Answerer, task_of
 
@@ -173,7 +173,8 @@ class Team(Answerer):
         for assignment in underway.values():
             limit = self._post_of(assignment).timeout_ticks
             if limit is not None and turn.tick > assignment.sent + limit:
-                self._retry(assignment, f"No reply came within {limit} ticks.", turn)
+                hint = " Answer with turn.reply, not return." * (limit == TIMEOUT_TICKS)
+                self._retry(assignment, f"No reply came within {limit} ticks.{hint}", turn)
 
     def _take(self, message: Message, turn: Turn[Any, Any]) -> None:
         try:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from enum import Enum
 
 import pytest
 from pydantic import BaseModel
@@ -252,6 +253,7 @@ def test_slow_tools_and_asks_time_out_by_the_record():
         (lambda: FanOut([len], quorum=2), "quorum of 2"),
         (lambda: Router([len], default="size"), "takes no work"),
         (lambda: Review(len, len), "no way to hear"),
+        (lambda: Review(Worker("Write."), Worker("Judge.", Outline)), "no way to approve"),
         (lambda: Pipeline([len]).run(), "either task or tasks"),
         (lambda: Pipeline([len]).run(tasks="abc"), "a list of tasks"),
         (lambda: Pipeline([len]).run(tasks=[Sum(1, 2), 3]), "mix classes"),
@@ -260,3 +262,29 @@ def test_slow_tools_and_asks_time_out_by_the_record():
 def test_a_team_that_cannot_work_is_refused_with_the_fix(build, complaint):
     with pytest.raises(BadInput, match=complaint):
         build()
+
+
+def test_a_dry_run_of_a_supervisor_reaches_its_workers():
+    boss = Supervisor({"essay": Worker("Write."), "off": Member(len, enabled=False)})
+    results = answer(boss, None, tasks=list("abcdefgh"), model="random")
+    seen = [it for result in results for it in result["result"]["observations"]]
+    assert {(it["worker"], "result" in it) for it in seen} == {("essay", True)}
+
+
+def test_a_rule_may_give_an_enum_and_a_split_any_sequence():
+    Desk = Enum("Desk", {"SUMS": "sums"})
+    team = Router({"words": str, "sums": FanOut([abs], split=range)}, rule=lambda _: Desk.SUMS)
+    assert answer(team, 2)["result"]["results"] == {"0": 0, "1": 1}
+
+
+def test_the_usual_slips_are_named():
+    class Returns(Agent):
+        def on_task(self, message, turn):
+            return "done"
+
+    def critic(text: str): ...
+
+    author = Worker("Write.", offline="Words.")
+    assert "turn.reply" in answer(Pipeline([Returns()]))["error"]
+    assert "of type Draft" in answer(Review(author, critic))["error"]
+    assert "Answer with a Verdict" in answer(Review(author, lambda draft: 7))["error"]
