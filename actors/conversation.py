@@ -24,6 +24,7 @@ from hubbub.actors.tool import tools_of
 from hubbub.actors.using import Keys, serve_tool
 from hubbub.actors.wire import Answer, Exchange, Key
 from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
+from hubbub.models.bounds import within
 from hubbub.models.protocol import Entry, Reply, Request, ToolCall, ToolResult
 
 _SUMMARISE = (
@@ -201,8 +202,9 @@ class Conversation:
         if request.sdk_options is not None:  # Hooks and servers stay on this host.
             shown = replace(request, sdk_options=_outline(request.sdk_options))
 
-        async def perform(order: tuple[str, float]) -> object:
-            return await scene.backends.attempt(order[0], request, order[1])
+        async def perform(order: tuple[str, float, int | None]) -> object:
+            model, timeout_s, max_input = order
+            return await scene.backends.attempt(model, within(request, max_input), timeout_s)
 
         details = question.form.name, scene.segment.seed, question.timeout_s, self._keys.span
         exchange = Exchange(key, self._model, shown, purpose, *details)

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json
 
+from hubbub.models.bounds import MAX_INPUT
 from hubbub.models.protocol import Entry, Request
 
 _encode = json.Encoder().encode
@@ -60,6 +61,8 @@ def as_asked(request: dict[str, Any], *, same_pydantic: bool) -> dict[str, Any]:
     for entry in asked["entries"]:
         if "tool_results" in entry:
             entry["tool_results"] = [_by_gist(it, "content") for it in entry["tool_results"]]
+    # A limit on spending, which a resume may change.
+    asked["sdk_options"] = {k: v for k, v in asked.pop("sdk_options", {}).items() if k != MAX_INPUT}
     if "schema" in asked:
         asked["schema"] = schema(asked["schema"])
     if "tools" in asked:

@@ -16,7 +16,7 @@ import claude_agent_sdk as sdk
 
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
-from hubbub.models.bounds import TOOL_PROMPT, max_turns, sdk_bound
+from hubbub.models.bounds import MAX_INPUT, TOOL_PROMPT, max_turns, sdk_bound
 from hubbub.models.cli_pool import Cli, CliPool
 from hubbub.models.gate import Gate, Permit
 from hubbub.models.messages_format import (
@@ -110,6 +110,7 @@ class AgentSdk:
         options: Json = {"model": self._model, "effort": request.effort}
         options |= request.sdk_options or {}
         options["max_turns"] = max_turns(request)
+        options.pop(MAX_INPUT, None)
         options["disallowed_tools"] = [*options.get("disallowed_tools", ()), _SEARCH]
         limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_tokens)}
         options["env"] = limit | options.get("env", {})
@@ -157,8 +158,9 @@ def _check_options(request: Request) -> None:
     if request.effort and request.effort not in _EFFORTS:
         raise _unsupported(f"The effort {request.effort!r} is not one of {', '.join(_EFFORTS)}.")
     options = request.sdk_options or {}
-    if options.get("max_turns") not in (None, max_turns(request)):
-        raise _unsupported("max_turns in sdk_options must be a whole number above zero.")
+    for name, count in (("max_turns", max_turns(request)), (MAX_INPUT, sdk_bound(request).input)):
+        if options.get(name) not in (None, count):
+            raise _unsupported(f"{name} in sdk_options must be a whole number above zero.")
     if _SEARCH in (options.get("tools") or ()):
         raise _unsupported(
             f"{_SEARCH} is billed by the search, so no cap could hold. "
@@ -167,7 +169,7 @@ def _check_options(request: Request) -> None:
     for name in options:
         if name in _RESERVED:
             raise _unsupported(f"Hubbub sets {name!r} itself. Take it out of sdk_options.")
-        if name not in sdk.ClaudeAgentOptions.__dataclass_fields__:
+        if name not in (*sdk.ClaudeAgentOptions.__dataclass_fields__, MAX_INPUT):
             raise _unsupported(f"sdk_options has {name!r}, which ClaudeAgentOptions does not.")
 
 
@@ -206,19 +208,18 @@ def _is_last(request: Request, message: Json) -> bool:
 def _conclude(request: Request, permit: Permit, messages: list[sdk.Message]) -> Reply:
     tokens = permit.tokens
     if error := permit.error:
-        known = None if permit.unsettled else tokens
+        # Without a count, the worst case of all the loop's turns would stay charged.
+        known = None if permit.unsettled and not request.sdk_options else tokens
         raise BackendError(error.fault, error.message, error.retry_after_s, known)
     result = messages[-1]
     assert isinstance(result, sdk.ResultMessage)
     if not permit.replies:
-        if permit.exhausted or result.terminal_reason in ("prompt_too_long", "blocking_limit"):
+        if result.terminal_reason in ("prompt_too_long", "blocking_limit"):
             raise BackendError("overflow", "The prompt is too long for the CLI.", tokens=tokens)
         reason = result.result or "; ".join(result.errors or ()) or result.subtype
         raise BackendError("bad_request", f"The Claude CLI sent nothing: {reason}", tokens=tokens)
     if not request.sdk_options:
         return to_reply(permit.replies[0])
-    if permit.unsettled:
-        tokens = sdk_bound(request)
     names = {wire.ANSWER_TOOL, *(tool.name for tool in request.tools)}
     last = permit.replies[-1]
     # The SDK has dealt with calls to its own tools.

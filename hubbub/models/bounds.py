@@ -3,6 +3,7 @@
 No tokenizer makes more tokens than a text has bytes, so bytes are the measure.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -10,6 +11,9 @@ import msgspec
 from hubbub.models.protocol import Request, Tokens
 
 DEFAULT_MAX_TURNS = 8
+# The one name in `sdk_options` that is Hubbub's own, and what an ask fails with when it passes it.
+MAX_INPUT = "max_input_tokens"
+OUT_OF_INPUT = f"The Agent SDK's loop has used up its input. Raise {MAX_INPUT} in its sdk_options."
 
 _FRAME = 16  # role markers, for each entry, tool call and tool result
 _TEMPLATE = 64  # a chat template's opening and its default system prompt
@@ -40,15 +44,27 @@ def sdk_bound(request: Request) -> Tokens:
         return Tokens(input=first, output=request.max_tokens)
     turns = max_turns(request)
     growth = (request.max_tokens + _SDK_RESULTS) * turns * (turns - 1) // 2
-    return Tokens(input=turns * (first + _SDK_TOOLS) + growth, output=turns * request.max_tokens)
+    total = _count(request, MAX_INPUT) or turns * (first + _SDK_TOOLS) + growth
+    return Tokens(input=total, output=turns * request.max_tokens)
+
+
+def within(request: Request, max_input: int | None) -> Request:
+    """The request with less input for the Agent SDK's loop, if a limit is given."""
+    if max_input is None:
+        return request
+    return replace(request, sdk_options={**(request.sdk_options or {}), MAX_INPUT: max_input})
 
 
 def max_turns(request: Request) -> int:
     """How many requests the Agent SDK may make for this ask."""
     if not request.sdk_options:
         return 1
-    turns = request.sdk_options.get("max_turns")
-    return turns if isinstance(turns, int) and turns > 0 else DEFAULT_MAX_TURNS
+    return _count(request, "max_turns") or DEFAULT_MAX_TURNS
+
+
+def _count(request: Request, option: str) -> int | None:
+    value = (request.sdk_options or {}).get(option)
+    return value if isinstance(value, int) and value > 0 else None
 
 
 def _text(text: str) -> int:

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from hubbub.models import wire
 from hubbub.models.access import Endpoint
+from hubbub.models.bounds import OUT_OF_INPUT
 from hubbub.models.messages_format import (
     MALFORMED,
     Json,
@@ -40,20 +41,21 @@ class Permit:
     worst: Tokens  # the most that one request can be billed
     input_left: int | None = None  # None when `prepare` alone bounds the request
     replies: list[Json] = field(default_factory=list)
-    unsettled: int = 0  # requests that were sent and whose usage is not known
+    unsettled: list[int] = field(default_factory=list)  # sizes of requests of unknown usage
     error: BackendError | None = None
-    exhausted: bool = False
 
     @property
     def tokens(self) -> Tokens:
-        counts = (astuple(to_tokens(reply["usage"])) for reply in self.replies)
+        """What was used, with the worst case of each request that broke off."""
+        counts = [astuple(to_tokens(reply["usage"])) for reply in self.replies]
+        counts += [astuple(Tokens(size, self.worst.output)) for size in self.unsettled]
         return Tokens(*map(sum, zip(*counts, strict=True)))
 
     def count(self, reply: Json, reserved: int) -> None:
         reply = with_usage(reply, Tokens(min(reserved, self.worst.input), self.worst.output))
         used = to_tokens(reply["usage"])
         self.replies.append(reply)
-        self.unsettled -= 1
+        self.unsettled.remove(reserved)
         if self.input_left is not None:
             self.input_left += reserved - used.input
         if self.is_last(reply):
@@ -97,15 +99,17 @@ class Gate:
         if permit is None or http.path != "/v1/messages":
             return _turned_away()
         asked = wire.decode(await http.content.read())
-        if permit.error:
+        if permit.error or not permit.requests_left:
             return _turned_away()
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        size = 0
         try:
-            content = wire.encode(permit.prepare(asked)) if permit.requests_left else b""
-            if not content or (permit.input_left is not None and len(content) > permit.input_left):
-                permit.exhausted = True
-                return _turned_away()
+            content = wire.encode(permit.prepare(asked))
+            if permit.input_left is not None and len(content) > permit.input_left:
+                raise BackendError("bad_request", OUT_OF_INPUT)
+            size = len(content)
             await self._relay(http, content, permit, response)
+            return response
         except BackendError as error:
             permit.error = error
         except httpx2.HTTPError as error:
@@ -114,8 +118,8 @@ class Gate:
             permit.error = wire.foreign_reply(self._endpoint)
         except ConnectionError:
             return response  # The CLI has died, which its own pipes report.
-        if permit.error and permit.error.tokens == Tokens():
-            permit.unsettled = max(0, permit.unsettled - 1)
+        if permit.error.tokens == Tokens() and size in permit.unsettled:
+            permit.unsettled.remove(size)
         return response if response.prepared else _turned_away()
 
     async def _relay(
@@ -126,7 +130,7 @@ class Gate:
         headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
         headers |= {"x-api-key": endpoint.key, "accept-encoding": "gzip"}
         permit.requests_left -= 1
-        permit.unsettled += 1
+        permit.unsettled.append(len(content))
         if permit.input_left is not None:
             permit.input_left -= len(content)
         url = endpoint.url + http.path_qs

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from time import monotonic
 
@@ -14,7 +14,7 @@ from hubbub.actors.wire import Answer, Exchange, Perform
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
-from hubbub.models.bounds import max_turns
+from hubbub.models.bounds import OUT_OF_INPUT, api_bound, max_turns
 from hubbub.models.protocol import BackendError, Reply, Tokens
 from hubbub.models.registry import check_spec, worst_case
 from hubbub.runtime.batching import Batcher
@@ -49,6 +49,8 @@ class Call:
     """When the ask's own `timeout_s` runs out, counted from the first attempt."""
     latency_s: float = 0.0
     """How long the last attempt took."""
+    max_input: int | None = None
+    """What the budget holds the Agent SDK's loop to, if that is less than it may want."""
     not_before: float = 0.0
     first_failure: float = inf
     last_failure: float = inf
@@ -114,14 +116,18 @@ class Attempts:
         worst = worst_case(call.model, exchange.request)
         # The worst case has a token for every byte; a rate can do with half of that.
         load = Load(max_turns(exchange.request), worst.input // 2 + worst.output)
+        least = None
+        if exchange.request.sdk_options and call.model.startswith("claude-"):
+            least = replace(worst, input=min(worst.input, api_bound(exchange.request).input))
         # The slot is held until the reply is durable, so a crash repeats no more than that.
         async with self._slots, self._rates.hold(load):
-            usd = await self.ledger.room_for(call.model, worst)
+            usd = await self.ledger.room_for(call.model, worst, least=least)
             await self._control.clear_to_fly()
             if not breaker.is_ready or monotonic() >= call.deadline:
                 load.requests = load.tokens = 0
                 return None
             ticket = self.ledger.reserve(exchange.key, call.model, usd)
+            call.max_input = self.ledger.input_for(call.model, worst, usd) if least else None
             probing, began = breaker.begin(), monotonic()
             with self._control.flight():
                 try:
@@ -145,7 +151,9 @@ class Attempts:
             self._control.wait_on(exchange.key, call.model)
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
-            result: Reply | BackendError = await call.perform((call.model, timeout_s))
+            result: Reply | BackendError = await call.perform(
+                (call.model, timeout_s, call.max_input)
+            )
             return result
         except BaseException:
             self.ledger.settle(ticket, used)
@@ -166,6 +174,8 @@ class Attempts:
     def _judge(self, call: Call, error: BackendError, began: float) -> Answer | None:
         """The error that the agent is to see, or None to try again. Raises to stop the run."""
         key, fault, folder = call.exchange.key, error.fault, self._journal.path
+        if call.max_input is not None and error.message == OUT_OF_INPUT:
+            raise self.ledger.ran_out(call.model)
         message = self._config.access.redact(clean(error.message).encode()).decode()
         where = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
         self._events.emit("error", **where, code=fault, message=message, model=call.model)

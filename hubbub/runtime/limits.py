@@ -1,8 +1,9 @@
 """The spending cap, and the account of every attempt at a model."""
 
 import asyncio
+from bisect import bisect_right
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import time
 
 from hubbub.actors.wire import Key
@@ -81,11 +82,16 @@ class Ledger:
         self.check_priced(model)
         self._priced.add(model)
 
-    async def room_for(self, model: str, worst: Tokens, *, batch: bool = False) -> float:
-        """Wait until the worst case fits under the cap. `reserve` it before the next await."""
-        ceiling, patient = self.prices.ceiling(model, worst, batch=batch), True
+    async def room_for(
+        self, model: str, worst: Tokens, *, batch: bool = False, least: Tokens | None = None
+    ) -> float:
+        """Wait until the worst case fits under the cap. `reserve` it before the next await.
+
+        A call that can be held to less, down to `least`, gets all that is left once it is alone.
+        """
+        patient = True
         while True:
-            usd = ceiling + self._surcharges.get(model, 0.0)
+            usd = self._worth(model, worst, batch)
             if self._budget_usd is None or not usd:
                 return usd
             left = room = self._budget_usd - self.cost_usd - self._unconfirmed_usd
@@ -98,8 +104,26 @@ class Ledger:
             elif self._unclaimed and patient:
                 patient = False
                 await asyncio.sleep(_CLAIM_S)
+            elif least and (usd := self._worth(model, least)) <= left:
+                return left
             else:
-                raise self._spent(model, usd, left)
+                raise self._spent(model, f"could cost up to {dollars(usd)}")
+
+    def input_for(self, model: str, worst: Tokens, usd: float) -> int | None:
+        """The most input that `usd` pays for, or None if it covers the worst case."""
+        if self._worth(model, worst) <= usd:
+            return None
+        counts = range(worst.input)
+        return (
+            bisect_right(counts, usd, key=lambda n: self._worth(model, replace(worst, input=n))) - 1
+        )
+
+    def ran_out(self, model: str) -> Pause:
+        """For a call that was held to what was left, and needed more."""
+        return self._spent(model, "has sdk_options and needs more. Its loop will start again")
+
+    def _worth(self, model: str, tokens: Tokens, batch: bool = False) -> float:
+        return self.prices.ceiling(model, tokens, batch=batch) + self._surcharges.get(model, 0.0)
 
     def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
         sql = (
@@ -159,12 +183,13 @@ class Ledger:
                 )
                 self._events.emit("log", level="warning", message=message)
 
-    def _spent(self, model: str, usd: float, left: float) -> Pause:
+    def _spent(self, model: str, needs: str) -> Pause:
         assert self._budget_usd is not None
         unsure = self._unconfirmed_usd
+        left = self._budget_usd - self.cost_usd - unsure
         return Pause(
             f"The budget of {dollars(self._budget_usd)} has {dollars(left)} left, and the next "
-            f"call to {model} could cost up to {dollars(usd)}."
+            f"call to {model} {needs}."
             + (f" Calls that broke off hold {dollars(unsure)}." if unsure > 1e-9 else ""),
             f"Go on with: hubbub resume {self._journal.path} --budget-usd MORE",
             "budget",

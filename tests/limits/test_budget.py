@@ -1,4 +1,5 @@
 import asyncio
+import os
 import re
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.model_server import DROP, STALL, ModelServer, Status
+from support.model_server import DROP, STALL, Call, ModelServer, Status
 from support.worlds_that_ask import API, Story, asking
 
 import hubbub
@@ -83,6 +84,22 @@ def test_the_cap_holds_on_the_agent_sdk_which_would_ask_again_by_itself():
 
     assert result.error.code == "budget" and 0 < billed(server) <= 0.006
     assert result.usage.calls == len(server.requests)
+
+
+def test_the_sdks_own_loop_runs_on_what_is_left_of_a_small_cap_and_pauses_when_that_is_spent():
+    Path("log.txt").write_text(("cod " * 20 + "\n") * 400)
+    options = {"tools": ["Read"], "allowed_tools": ["Read"], "cwd": os.getcwd()}
+    story = Story(asking("Well?", max_tokens=100, context=None), ticks=2, sdk_options=options)
+    read = Call("Read", {"file_path": os.path.abspath("log.txt")})
+
+    with ModelServer(["Fine", read, read, "Cod"]) as server:
+        paused = story.run("claude-haiku-4-5", server, budget_usd=0.02)
+        assert (paused.error.code, paused.ticks, paused.failures) == ("budget", 1, 0)
+        assert paused.usage.cost_usd == pytest.approx(billed(server)) and len(server.requests) == 2
+        options["max_input_tokens"] = 100_000
+        result = story.resume(budget_usd=0.2)
+
+    assert result.outcome == {"ada": ["Fine", "Cod"]} and story.replays()
 
 
 def test_calls_that_fit_one_at_a_time_wait_for_each_other():

@@ -288,8 +288,8 @@ def test_the_sdks_loop_hands_the_runtimes_tools_back():
     assert server.requests[1].turns == [("user", "Hello")]
 
 
-@pytest.mark.parametrize("size", [10, 45_000])
-def test_a_loop_that_never_ends_stays_within_its_bound(size):
+@pytest.mark.parametrize(("size", "limit"), [(10, "max_turns"), (45_000, "max_input_tokens")])
+def test_a_loop_that_never_ends_stays_within_its_bound(size, limit):
     @sdk.tool("dig", "Dig.", {"type": "object", "properties": {}})
     async def dig(arguments):
         return {"content": [{"type": "text", "text": "e" * size}]}
@@ -299,7 +299,7 @@ def test_a_loop_that_never_ends_stays_within_its_bound(size):
     asked = request(sdk_options=options)
     script = [Call("dig"), [Call("dig")] * 5, Call("dig"), Call("dig")]
 
-    with ModelServer(script) as server, pytest.raises(BackendError, match="max_turns") as caught:
+    with ModelServer(script) as server, pytest.raises(BackendError, match=limit) as caught:
         ask(server, asked)
 
     assert len(server.requests) <= 3
