@@ -9,7 +9,7 @@ import typer
 
 from hubbub.cli import common
 from hubbub.cli.layout import Layout, as_json, duration
-from hubbub.cli.output import counted, money
+from hubbub.cli.output import cost_of, counted
 from hubbub.errors import BadInput
 
 Event = Mapping[str, Any]
@@ -107,7 +107,7 @@ def _said(event: Event) -> str:
             done = counted(event["ticks"], "tick")
             if "episodes" in event:
                 done = f"{event['episodes_done']:,} of {counted(event['episodes'], 'episode')}"
-            spent = f"{counted(event['calls'], 'call')}, {money(event['cost_usd'])}"
+            spent = f"{counted(event['calls'], 'call')}, {cost_of(event)}"
             return f"{done}, {spent}, {event['waiting_count']:,} waiting"
         case "trace_span":
             kind, name = event["kind"], event["name"]

@@ -6,7 +6,7 @@ import typer
 
 from hubbub.cli import common
 from hubbub.cli.layout import Layout, duration
-from hubbub.cli.output import counted, money
+from hubbub.cli.output import cost_of, counted
 
 
 @common.command
@@ -31,7 +31,7 @@ def _show(layout: Layout, found: dict[str, Any]) -> None:
         layout.heading(name.replace("_", " ").capitalize(), advice if found[name] else "none")
         layout.table(columns, map(row, found[name]))
 
-    layout.title(f"{counted(len(found['runs']), 'run')},", money(found["cost_usd"]))
+    layout.title(f"{counted(len(found['runs']), 'run')},", cost_of(found))
     ranking(
         "costliest_agents",
         "try a cheaper model or a smaller context",
@@ -39,7 +39,7 @@ def _show(layout: Layout, found: dict[str, Any]) -> None:
         lambda it: (
             it["agent"],
             *(f"{it[name]:,}" for name in ("calls", "input_tokens", "output_tokens")),
-            money(it["cost_usd"]),
+            cost_of(it),
             "" if it["share"] is None else f"{it['share']:.0%}",
         ),
     )

@@ -43,6 +43,13 @@ def money(usd: float) -> str:
     return f"${usd:.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
 
+def cost_of(usage: Mapping[str, Any]) -> str:
+    """Calls of a model with no price are not called free."""
+    if usage["cost_usd"] is not None and not usage.get("unpriced_calls"):
+        return money(usage["cost_usd"])
+    return f"{money(usage['cost_usd'])} + unpriced" if usage["cost_usd"] else "unpriced"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-from hubbub.cli.output import Output, counted, money, safe
+from hubbub.cli.output import Output, cost_of, counted, safe
 from hubbub.errors import BadInput
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Progress:
             parts = [f"{ticks:,} of {counted(limit, 'tick')}" if limit else counted(ticks, "tick")]
             failed = state["failures"] and counted(state["failures"], "failure")
         if state["calls"] or state["in_flight"]:
-            parts += [counted(state["calls"], "call"), money(state["cost_usd"])]
+            parts += [counted(state["calls"], "call"), cost_of(state)]
         parts += [failed, state["replayed"] and f"{state['replayed']:,} replayed", _held_up(state)]
         return safe(", ".join(filter(None, parts)), line=True)
 

@@ -7,7 +7,7 @@ import typer
 
 from hubbub.cli import common, show_turns
 from hubbub.cli.layout import Layout, as_json, duration
-from hubbub.cli.output import counted, money
+from hubbub.cli.output import cost_of, counted
 from hubbub.cli.spending import spent
 from hubbub.errors import BadInput
 
@@ -102,7 +102,7 @@ def _summary(layout: Layout, run: Data, again: str, state: str | None) -> None:
         layout.heading(f"Usage by {by}")
         counts = ("calls", "input_tokens", "output_tokens")
         used = (
-            (it[by], *(f"{it[name]:,}" for name in counts), money(it["cost_usd"]))
+            (it[by], *(f"{it[name]:,}" for name in counts), cost_of(it))
             for it in run[f"usage_by_{by}"]
         )
         columns = (by, ">calls", ">tokens in", ">tokens out", ">cost")
@@ -167,7 +167,7 @@ def _episodes(layout: Layout, run: Data) -> None:
             "unfinished" if it["status"] == "paused" else it["status"],
             it["ticks"],
             it["failures"],
-            money(it["cost_usd"]),
+            cost_of(it),
             _pairs(_told_apart(it)) + (f": {it['error']['message']}" if it["error"] else ""),
         )
         for it in run["episodes"]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hubbub.cli.layout import Layout, as_json, duration
-from hubbub.cli.output import counted, money
+from hubbub.cli.output import cost_of, counted
 
 Data = dict[str, Any]
 
@@ -113,7 +113,7 @@ def turn(layout: Layout, turn: Data) -> None:
 def _exchange(layout: Layout, call: Data) -> None:
     request, reply = call["request"], call["result"].get("reply") or {}
     usage = f"{call['input_tokens']:,} tokens in, {call['output_tokens']:,} out"
-    paid = money(call["cost_usd"]) if call["source"] == "live" else call["source"]
+    paid = cost_of(call) if call["source"] == "live" else call["source"]
     about = f"{call['name']}, {duration(call['seconds'])}, {usage}, {paid}"
     layout.heading(
         {"tool": "Ask, with the tools' results"}.get(call["purpose"], call["purpose"].title()),

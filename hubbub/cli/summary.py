@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from hubbub.cli.output import Output, counted, exit_code, money, safe
+from hubbub.cli.output import Output, cost_of, counted, exit_code, money, safe
 
 if TYPE_CHECKING:
     from hubbub.journal.manifest import Plan
@@ -173,9 +173,9 @@ def _validity(result: "Result", plan: "Plan") -> Iterator[str]:
 def _cost(usage: Mapping[str, Any], reuse: Mapping[str, Any] | None = None) -> Iterator[str]:
     if usage["calls"] or usage["cost_usd"]:
         tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
-        unpriced = usage["input_tokens"] and not usage["cost_usd"]
-        price = "No price is known (see --price)" if unpriced else money(usage["cost_usd"])
-        yield f"{price} for {counted(usage['calls'], 'call')}, {tokens}"
+        yield f"{cost_of(usage)} for {counted(usage['calls'], 'call')}, {tokens}"
+        if unpriced := usage.get("unpriced_calls"):
+            yield f"{counted(unpriced, 'call')} to a model with no known price (see --price)"
     elif not usage["unconfirmed_usd"]:
         yield "nothing"
     if usage["unconfirmed_usd"]:

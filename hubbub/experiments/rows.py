@@ -63,9 +63,14 @@ def _ending(episode: Episode | None) -> Row:
 
 def _spending(answers: list[list[Any]]) -> Row:
     inputs, outputs, costs = ([answer[place] for answer in answers] for place in range(3))
-    cost_usd = round(math.fsum(costs), 10)
+    cost_usd = total_usd(costs)
     usage = {"calls": len(answers), "input_tokens": sum(inputs), "output_tokens": sum(outputs)}
     return {"cost_usd": cost_usd, "usage": usage | {"cost_usd": cost_usd}}
+
+
+def total_usd(costs: list[Any]) -> float | None:
+    """None if a model had no price."""
+    return None if None in costs else round(math.fsum(costs), 10)
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

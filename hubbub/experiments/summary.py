@@ -1,13 +1,12 @@
 """Each condition's means and differences, beside what was left out of them."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from hubbub.experiments import intervals
 from hubbub.experiments.design import Design
-from hubbub.experiments.rows import MAX_COLUMNS, Row, is_number, leaves, shallowest_first
+from hubbub.experiments.rows import MAX_COLUMNS, Row, is_number, leaves, shallowest_first, total_usd
 from hubbub.journal.reader import VALIDITY
 
 Values = dict[str, Any]
@@ -30,7 +29,7 @@ def summarise(design: Design, groups: list[list[Row]], notes: list[str]) -> list
     return [
         {"name": condition.name, "varied": condition.varied}
         | counts_of(rows)
-        | {"cost_usd": round(math.fsum(row["cost_usd"] for row in rows), 10)}
+        | {"cost_usd": total_usd([row["cost_usd"] for row in rows])}
         | {"validity": validity_of(rows), "episodes": [row["episode"] for row in rows]}
         | {"means": _means(own, shares)}
         | {"differences": {} if own is values[0] else _differences(values[0], own, shares)}

@@ -31,7 +31,8 @@ def table_of(conditions: Sequence[Mapping[str, Any]]) -> str:
     health = [["condition", *_COUNTS, *VALIDITY, "cost"]]
     for it in conditions:
         figures = [*(it[name] for name in _COUNTS), *(it["validity"][name] for name in VALIDITY)]
-        health.append([label(it["name"]), *(f"{n:,}" for n in figures), f"${it['cost_usd']:.4f}"])
+        cost = "unpriced" if it["cost_usd"] is None else f"${it['cost_usd']:.4f}"
+        health.append([label(it["name"]), *(f"{n:,}" for n in figures), cost])
     return "\n\n".join([*blocks, _aligned(health)])
 
 

@@ -108,6 +108,7 @@ class Progress(_Timed):
     calls: int
     replayed: int
     cost_usd: float
+    unpriced_calls: int
     in_flight: int
     waiting_count: int
     waiting: list[Waiting]
@@ -152,7 +153,7 @@ class ModelSpan(_Span):
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
-    cost_usd: float
+    cost_usd: float | None
     latency_s: float
 
 

@@ -35,7 +35,7 @@ def insights(*folders: str | PathLike[str], limit: int | None = 10) -> dict[str,
 
     A folder that holds runs, such as `runs/`, stands for them all. Rows of one name add up.
     """
-    paths = list({path.resolve(): path for it in folders for path in _runs_in(Path(it))}.values())
+    paths = list({path.resolve(): path for it in folders for path in _runs_in(it)}.values())
     if not paths:
         raise BadInput("No run was given.", "Give the folder of one or more.")
     top, totals = slice(*bounds(0, limit)), _Totals()
@@ -45,6 +45,7 @@ def insights(*folders: str | PathLike[str], limit: int | None = 10) -> dict[str,
     return {
         "runs": list(map(str, paths)),
         "cost_usd": round(totals.cost_usd, 10),
+        **({"unpriced_calls": totals.unpriced_calls} if totals.unpriced_calls else {}),
         "costliest_agents": totals.costliest_agents()[top],
         "slowest_stages": totals.slowest_stages()[top],
         "repaired_schemas": totals.repaired_schemas()[top],
@@ -52,14 +53,15 @@ def insights(*folders: str | PathLike[str], limit: int | None = 10) -> dict[str,
     }
 
 
-def _runs_in(path: Path) -> Iterator[Path]:
+def _runs_in(folder: str | PathLike[str]) -> Iterator[Path]:
+    path = Path(folder).expanduser()
     inside = [] if (path / "manifest.json").exists() else sorted(path.glob("*/journal.db"))
     return iter([found.parent for found in inside] or [path])
 
 
 class _Totals:
     def __init__(self) -> None:
-        self.cost_usd = 0.0
+        self.cost_usd, self.unpriced_calls = 0.0, 0
         self._agents: dict[str, Counter[str]] = defaultdict(Counter)
         self._stages: dict[tuple[str, str | None], list[Any]] = defaultdict(lambda: [0, 0.0, 0.0])
         self._schemas: dict[str, Counter[str]] = defaultdict(Counter)
@@ -71,6 +73,7 @@ class _Totals:
         for row in folder.usage_by("agent"):
             self._agents[row.pop("agent")].update(row)
             self.cost_usd += row["cost_usd"]
+            self.unpriced_calls += row.get("unpriced_calls", 0)
         for kind, name, count, seconds, longest in folder.query(f"{_PHASES} UNION ALL {_CALLS}"):
             stage = self._stages[kind, name]
             stage[:] = stage[0] + count, stage[1] + seconds, max(stage[2], longest)

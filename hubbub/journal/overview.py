@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from hubbub.journal.eventlog import latest_events
-from hubbub.journal.reader import LATEST, VALIDITY, Episode, RunFolder
+from hubbub.journal.reader import LATEST, VALIDITY, Episode, RunFolder, whole_cost
 from hubbub.journal.status import live_status
 from hubbub.journal.turns import bounds
 
@@ -97,7 +97,7 @@ def _batch(folder: RunFolder, page: slice) -> Data:
         "validity": {name: sum(it.validity[name] for it in episodes) for name in VALIDITY},
         "timing": _timing(sum(it.setup_s for it in episodes), sum(it.run_s for it in episodes)),
         "episodes": [
-            brief(it) | {"cost_usd": folder.usage(it.number)["cost_usd"]} for it in episodes[page]
+            brief(it) | {"cost_usd": whole_cost(folder.usage(it.number))} for it in episodes[page]
         ],
         "episodes_count": len(episodes),
         "episodes_by_status": {

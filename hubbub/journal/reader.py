@@ -37,6 +37,7 @@ _USAGE = """
     coalesce(sum(input_tokens), 0) AS input_tokens,
     coalesce(sum(output_tokens), 0) AS output_tokens,
     total(cost_usd) AS cost_usd,
+    count(*) - count(cost_usd) AS unpriced_calls,
     total(reserved_usd * (state = 'unknown' OR (state = 'open' AND ?))) AS unconfirmed_usd
 """
 
@@ -74,7 +75,7 @@ class _Wakes(msgspec.Struct):
 
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.manifest = read_manifest(self.path)
         if not (self.path / "journal.db").is_file():
             raise damaged(self.path, "journal.db is missing")
@@ -116,6 +117,8 @@ class RunFolder:
         try:
             yield from self.db.execute(sql, values)
         except sqlite3.DatabaseError as error:
+            if "closed database" in str(error):
+                raise BadInput(f"{self.path} is closed.", "Read it inside the `with`.") from None
             raise damaged(self.path, f"journal.db: {error}") from None
 
     def check(self) -> None:
@@ -295,5 +298,11 @@ class RunFolder:
             raise damaged(self.path, f"{what} cannot be read") from None
 
 
+def whole_cost(usage: dict[str, Any]) -> float | None:
+    """For a row that has a cost and no counts: None unless every call had a price."""
+    return None if usage.get("unpriced_calls") else usage["cost_usd"]
+
+
 def _rounded(row: sqlite3.Row) -> dict[str, Any]:
-    return {k: round(v, 10) if isinstance(v, float) else v for k, v in dict(row).items()}
+    usage = {k: v for k, v in dict(row).items() if v or k != "unpriced_calls"}
+    return {k: round(v, 10) if isinstance(v, float) else v for k, v in usage.items()}

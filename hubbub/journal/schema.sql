@@ -70,6 +70,7 @@ CREATE TABLE calls (
 CREATE TABLE parts (hash TEXT PRIMARY KEY, body BLOB NOT NULL);
 
 -- Every attempt at a model exchange. `state` is open, answered, failed or unknown.
+-- An answer from a model with no price has no `cost_usd`.
 CREATE TABLE ledger (
     id INTEGER PRIMARY KEY,
     episode INTEGER NOT NULL,
@@ -85,7 +86,7 @@ CREATE TABLE ledger (
     output_tokens INTEGER NOT NULL DEFAULT 0,
     cache_read_tokens INTEGER NOT NULL DEFAULT 0,
     cache_write_tokens INTEGER NOT NULL DEFAULT 0,
-    cost_usd REAL NOT NULL DEFAULT 0,
+    cost_usd REAL DEFAULT 0,
     batch TEXT
 );
 CREATE INDEX ledger_by_episode ON ledger (episode, tick);

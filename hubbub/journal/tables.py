@@ -12,7 +12,7 @@ from hubbub.bus.codec import type_name
 from hubbub.errors import BadInput
 from hubbub.files import write_csv
 from hubbub.journal.overview import brief
-from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.records import TickRecord
 from hubbub.journal.ticks import expand
 from hubbub.journal.turns import calls_in
@@ -121,7 +121,7 @@ def _records(folder: RunFolder, episode: Episode, having: str) -> Iterator[TickR
 
 
 def _episodes(folder: RunFolder, episode: Episode) -> Rows:
-    cost_usd = folder.usage(episode.number)["cost_usd"]
+    cost_usd = whole_cost(folder.usage(episode.number))
     yield brief(episode) | {"outcome": episode.outcome, "cost_usd": cost_usd}
 
 

@@ -166,9 +166,10 @@ def calls_in(
     """An exchange also has its `prompt`, `reply` and usage; a tool its `arguments` and `value`."""
     where = "episode = ? AND tick = ?" + " AND agent = ?" * (agent is not None)
     values = [episode, max(-1, min(tick, 2**62)), *([] if agent is None else [agent])]
-    sql = f"SELECT agent, number, step, total(cost_usd) FROM ledger WHERE {where} GROUP BY 1, 2, 3"
+    cost = "CASE count(cost_usd) WHEN count(*) THEN round(total(cost_usd), 10) END"
+    sql = f"SELECT agent, number, step, {cost} FROM ledger WHERE {where} GROUP BY 1, 2, 3"
     calls = list(folder.calls(where, values))
-    costs = {tuple(row[:3]): round(row[3], 10) for row in folder.query(sql, values)}
+    costs = {tuple(row[:3]): row[3] for row in folder.query(sql, values)}
     for call in calls:
         request, result = call["request"], call["result"] or {}
         call["message"] = result.get("message") or None

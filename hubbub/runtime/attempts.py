@@ -42,7 +42,7 @@ class Call:
     exchange: Exchange
     perform: Perform
     digest: bytes
-    keep: Callable[[Answer, float], Awaitable[Answer]]
+    keep: Callable[[Answer, float | None], Awaitable[Answer]]
     model: str
     attempts: int = 0
     deadline: float = inf

@@ -67,7 +67,7 @@ class Exchanges:
                 answer.message = row["invalid"] or ""
             return answer
 
-        async def keep(answer: Answer, usd: float) -> Answer:
+        async def keep(answer: Answer, usd: float | None) -> Answer:
             result = self._access.redact(_encoded(answer))
             # The agent gets what a replay will get.
             answer, seconds = _decode_answer(result), time() - started

@@ -43,9 +43,11 @@ class Ledger:
     def __init__(self, journal: Journal, settings: Settings, events: Events) -> None:
         self._journal, self._budget_usd, self._events = journal, settings.budget_usd, events
         self.prices = Prices(settings.prices)
+        self._price_earlier_calls()
         usage = journal.usage()
         self.cost_usd: float = usage["cost_usd"]
         self.calls: int = usage["calls"]
+        self.unpriced_calls: int = usage.get("unpriced_calls", 0)
         self._unconfirmed_usd: float = usage["unconfirmed_usd"]
         self._open: dict[int, Ticket] = {}
         self._open_usd = 0.0
@@ -56,7 +58,7 @@ class Ledger:
             "SELECT model, max(cost_usd * (cost_usd > reserved_usd + 1e-9)) FROM ledger"
             " WHERE state = 'answered' GROUP BY model"
         )
-        self._surcharges: dict[str, float] = {model: usd for model, usd in seen}
+        self._surcharges: dict[str, float] = {model: usd or 0.0 for model, usd in seen}
         """For each model that has answered, its dearest call that passed its worst case, or 0."""
         self._priced: set[str] = set()
         self._loading: dict[str, asyncio.Future[bool]] = {}
@@ -141,8 +143,13 @@ class Ledger:
             self._unconfirmed_usd -= ticket.reserved_usd
             self._hold(ticket)
 
-    def settle(self, ticket: Ticket, tokens: Tokens | None, *, answered: bool = False) -> float:
-        """Without `tokens` the attempt may have been billed, and its worst case stays charged."""
+    def settle(
+        self, ticket: Ticket, tokens: Tokens | None, *, answered: bool = False
+    ) -> float | None:
+        """Returns the cost, or None for an answer from a model with no price.
+
+        Without `tokens` the attempt may have been billed, and its worst case stays charged.
+        """
         del self._open[ticket.id]
         self._open_for[ticket.model] -= 1
         self._open_usd = self._open_usd - ticket.reserved_usd if self._open else 0.0
@@ -155,16 +162,32 @@ class Ledger:
             return 0.0
         usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
         self.cost_usd += usd
+        known = None if answered and not self.prices.known(ticket.model) else usd
         if answered:
             self.calls += 1
+            self.unpriced_calls += known is None
             self._learn(ticket, usd)
         counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
         self._journal.write(
             "UPDATE ledger SET state = ?, input_tokens = ?, output_tokens = ?,"
             " cache_read_tokens = ?, cache_write_tokens = ?, cost_usd = ? WHERE id = ?",
-            ["answered" if answered else "failed", *counts, usd, ticket.id],
+            ["answered" if answered else "failed", *counts, known, ticket.id],
         )
-        return usd
+        return known
+
+    def _price_earlier_calls(self) -> None:
+        """A cap covers the folder's whole life, also if it and the price come with a resume."""
+        sql = (
+            "SELECT id, model, batch, input_tokens, output_tokens, cache_read_tokens,"
+            " cache_write_tokens FROM ledger WHERE cost_usd IS NULL"
+        )
+        if costs := [
+            (self.prices.cost(model, Tokens(*counts), batch=batch is not None), id_)
+            for id_, model, batch, *counts in self._journal.query(sql)
+            if self.prices.known(model)
+        ]:
+            sql = "UPDATE ledger SET cost_usd = ?, reserved_usd = ? WHERE id = ?"
+            self._journal.write_many(sql, [(usd, usd, id_) for usd, id_ in costs])
 
     def _hold(self, ticket: Ticket) -> None:
         self._open[ticket.id] = ticket

@@ -64,7 +64,7 @@ class Result:
 
 def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -> Figures:
     usage = folder.usage(episode) | {"replayed": replayed}
-    return Figures({name: usage[name] for name in USAGE})
+    return Figures({name: usage[name] for name in (*USAGE, "unpriced_calls") if name in usage})
 
 
 def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes: Any) -> Result:

@@ -232,6 +232,7 @@ class Session:
             "calls": ledger.calls if ledger else 0,
             "replayed": exchanges.replayed,
             "cost_usd": ledger.cost_usd if ledger else 0.0,
+            "unpriced_calls": ledger.unpriced_calls if ledger else 0,
             "in_flight": self.control.flying,
             "waiting_count": len(waiting),
             "waiting": [

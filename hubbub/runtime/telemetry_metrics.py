@@ -98,7 +98,8 @@ class Metrics:
         self._calls.labels(model, span["source"]).inc()
         if is_answer(span):
             self._latency.labels(model).observe(span["latency_s"])
-            self._cost.labels(model).inc(max(0, span["cost_usd"]))
+            if span["cost_usd"] is not None:
+                self._cost.labels(model).inc(max(0, span["cost_usd"]))
             self._hits.labels(model).inc(span["cache_read_tokens"] > 0)
             for kind in ("input", "output", "cache_read"):
                 self._tokens.labels(model, kind).inc(max(0, span[f"{kind}_tokens"]))

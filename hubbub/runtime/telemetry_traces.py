@@ -157,7 +157,7 @@ class Traces:
 def _described(span: Event) -> tuple[str, dict[str, Any]]:
     kind, name = span["kind"], span["name"]
     attributes = {"hubbub.kind": kind, "hubbub.span": span["id"]}
-    attributes |= {f"hubbub.{field}": span[field] for field in _OURS if field in span}
+    attributes |= {f"hubbub.{field}": span[field] for field in _OURS if span.get(field) is not None}
     if span["status"] == "inferred":
         attributes["hubbub.inferred"] = True
     elif span["status"] == "error":

@@ -14,7 +14,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
-from hubbub.journal.reader import VALIDITY, Episode, RunFolder
+from hubbub.journal.reader import VALIDITY, Episode, RunFolder, whole_cost
 from hubbub.journal.status import Pulse
 from hubbub.viewer.episode import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
@@ -104,7 +104,7 @@ class BatchAnswers:
 
     @cached_property
     def _episodes(self) -> list[Row]:
-        costs = {row["episode"]: row["cost_usd"] for row in self._folder.usage_by("episode")}
+        costs = {row["episode"]: whole_cost(row) for row in self._folder.usage_by("episode")}
         return [
             shorten(
                 {

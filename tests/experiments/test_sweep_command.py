@@ -64,7 +64,7 @@ def test_failed_steps_and_a_model_without_a_price_are_both_owned_up_to():
 
     assert done.returncode == 1
     assert "5 steps failed. See why: hubbub show out --episode" in done.stdout
-    assert "at no known price" in done.stdout
+    assert "unpriced (see --price)" in done.stdout and "$0.00" not in done.stdout
 
 
 def test_a_sweep_that_is_given_one_seed_says_how_to_pass_it():

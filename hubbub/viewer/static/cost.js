@@ -1,7 +1,7 @@
 // What an episode cost, and how far its answers can be trusted.
 
 import { h, loader, percent } from "./dom.js";
-import { number, usd } from "./format.js";
+import { costOf, number, usd } from "./format.js";
 import { VALIDITY, empty, section, table, who } from "./parts.js";
 
 function spending(title, rows, name) {
@@ -14,7 +14,7 @@ function spending(title, rows, name) {
       ["calls", (row) => number(row.calls), "num"],
       ["tokens in", (row) => number(row.input_tokens), "num"],
       ["tokens out", (row) => number(row.output_tokens), "num"],
-      ["cost", (row) => usd(row.cost_usd), "num"],
+      ["cost", (row) => costOf(row), "num"],
       ["", share, "shares"],
     ],
     rows,

@@ -20,6 +20,12 @@ export function plural(count, word) {
   return `${number(count)} ${word}${count === 1 ? "" : "s"}`;
 }
 
+// Calls of a model with no price are not called free.
+export function costOf({ cost_usd, unpriced_calls }) {
+  if (cost_usd !== null && !unpriced_calls) return usd(cost_usd);
+  return cost_usd ? `${usd(cost_usd)} + unpriced` : "unpriced";
+}
+
 export function usd(value) {
   if (value > 0 && value < 0.0001) return "<$0.0001";
   const digits = value > 0 && value < 1 ? 4 : 2;

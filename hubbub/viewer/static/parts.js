@@ -1,7 +1,7 @@
 // Small pieces that every page uses.
 
 import { fill, h, icon } from "./dom.js";
-import { compact, number, usd } from "./format.js";
+import { compact, costOf, number, usd } from "./format.js";
 import { go, state } from "./state.js";
 
 const COLOURS = 10;
@@ -55,7 +55,7 @@ export function usageStats(usage, validity) {
     stat("model calls", number(usage.calls)),
     usage.calls > 0 &&
       stat("tokens in / out", `${compact(usage.input_tokens)} / ${compact(usage.output_tokens)}`),
-    stat("cost", usd(usage.cost_usd)),
+    stat("cost", costOf(usage)),
     usage.unconfirmed_usd > 0 && stat("unconfirmed", usd(usage.unconfirmed_usd), { tone: "warn" }),
     counted.map(([name, count]) =>
       stat(name, number(count), { tone: "warn", title: VALIDITY[name] }),

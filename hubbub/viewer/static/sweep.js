@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { fill, h, loader } from "./dom.js";
-import { clip, inline, number, plural, usd } from "./format.js";
+import { clip, costOf, inline, number, plural } from "./format.js";
 import { intervals } from "./intervals.js";
 import {
   batchStats,
@@ -126,7 +126,7 @@ export async function sweepPage(frame) {
             named.some(([k, it]) => k === key && typeof it === "number") && "num",
           ])
         : [["outcome", (row) => cell(row.outcome)]]),
-      ["cost", (row) => usd(row.cost_usd), "num"],
+      ["cost", (row) => costOf(row), "num"],
       ["ended by", (row) => cell(row.reason), "meaning"],
     ];
     return [

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { duration, number, usd } from "./format.js";
+import { costOf, duration, number } from "./format.js";
 import { closer, empty, pill, section, who } from "./parts.js";
 import { goes } from "./state.js";
 import { address, sentBy } from "./transcript.js";
@@ -173,7 +173,7 @@ function call(it) {
   const earlier = entries.slice(0, -1);
   const figures = [
     `${number(it.input_tokens)} → ${number(it.output_tokens)} tokens`,
-    usd(it.cost_usd),
+    costOf(it),
     duration(it.seconds),
     attempts,
   ];
