@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TypeVar
 
 from hubbub.actors.agent import Agent, Arbiter
@@ -12,7 +13,13 @@ from hubbub.errors import BadInput
 
 MAX_AGENTS = 100_000_000
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., "World"])
+
+
+def plain_int(value: T) -> T:
+    """NumPy's whole numbers as Python's. Anything else is left for the caller to judge."""
+    return int(value) if isinstance(value, Integral) and not isinstance(value, int) else value  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Crowd:
 
     def __post_init__(self) -> None:
         check_name(f"{self.prefix}-0" if isinstance(self.prefix, str) else self.prefix)
+        object.__setattr__(self, "count", plain_int(self.count))
         if not isinstance(self.count, int) or not 0 <= self.count <= MAX_AGENTS:
             raise BadInput(
                 f"The crowd {self.prefix!r} cannot have {self.count!r} agents.",
@@ -62,7 +70,7 @@ class World:
         private: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
         check_instance(arbiter, Arbiter, "A world's arbiter")
-        if ticks is not None and (not isinstance(ticks, int) or ticks < 0):
+        if (ticks := plain_int(ticks)) is not None and (not isinstance(ticks, int) or ticks < 0):
             raise BadInput(f"A world cannot last {ticks!r} ticks.", "Give 0 or more, or None.")
         self.arbiter, self.agents, self.ticks = arbiter, agents, ticks
         self.private = {

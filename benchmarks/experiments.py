@@ -20,20 +20,6 @@ from scipy.stats import binomtest
 
 import hubbub
 
-# The village's chance by players, wolves and doctor. docs/scenarios/werewolf.md has their source.
-EXACT = {
-    (5, 1, False): "1/4",
-    (5, 1, True): "391/1200",
-    (8, 2, False): "8/35",
-    (8, 2, True): "22501651/101606400",
-    (9, 2, False): "5/32",
-    (9, 2, True): "1964309383/9601804800",
-    (10, 2, False): "94/315",
-    (10, 2, True): "158495630647/548674560000",
-    (12, 3, False): "38/231",
-    (12, 3, True): "283269575924707/1792519787520000",
-}
-
 
 def time_games(games, engine, out):
     words = f"sweep werewolf --seeds {games} --engine {engine} --json --out".split()
@@ -51,6 +37,9 @@ def time_games(games, engine, out):
 
 
 def check_rates(seeds, engine, out):
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+    from support.werewolf_rates import EXACT
+
     print(f"\nplayers  wolves  doctor  exact   ours over {seeds:,} games     p")
     passed = True
     for players, wolves in dict.fromkeys(case[:2] for case in EXACT):

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.signatures import complaints
+from hubbub.actors.world import plain_int
 from hubbub.bus.roster import check_name
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput
@@ -65,6 +66,7 @@ def grid(
 
     Each has four neighbours, or eight with `diagonal`. With `wrap`, opposite edges meet.
     """
+    width, height = plain_int(width), plain_int(height)
     whole = isinstance(width, int) and isinstance(height, int)
     if not whole or min(width, height) < 1 or width * height > _MAX_CELLS:
         message = f"A grid cannot be {width!r} by {height!r}."

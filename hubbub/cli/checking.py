@@ -1,6 +1,8 @@
 """`verify` and `estimate`."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from hubbub.cli import common
 from hubbub.cli.output import counted, money
@@ -10,24 +12,33 @@ if TYPE_CHECKING:
     from hubbub.runtime.verify import Verdict
 
 
-@common.command
-def verify(
-    scenario: common.Scenario,
-    seed: common.Seed = 0,
-    ticks: common.Ticks = None,
-    *,
-    params: common.Params,
-    options: common.Options,
-    output: common.Output,
-) -> int:
+def _rehearsing(report: Callable[[Any, common.Output], int]) -> common.Command:
+    """A command that calls the public function of `report`'s name, and reports what it gives."""
+
+    def command(
+        scenario: common.Scenario,
+        seed: common.Seed = 0,
+        ticks: common.Ticks = None,
+        *,
+        params: common.Params,
+        options: common.Options,
+        output: common.Output,
+    ) -> int:
+        with common.Progress(output) as progress:
+            rehearse = getattr(import_module("hubbub"), report.__name__)
+            found = rehearse(scenario, params, seed=seed, ticks=ticks, on_event=progress, **options)
+        return report(found, output)
+
+    command.__doc__ = report.__doc__
+    return common.command(command)
+
+
+@_rehearsing
+def verify(verdict: "Verdict", output: common.Output) -> int:
     """Check that a scenario is repeatable, or name the agent that is not.
 
     It calls no model and no tool that writes. --engine inline leaves out the trial on Ray.
     """
-    with common.Progress(output) as progress:
-        from hubbub.runtime.verify import verify
-
-        verdict = verify(scenario, params, seed=seed, ticks=ticks, on_event=progress, **options)
     output.result(verdict.to_dict(), lambda: _show_verdict(verdict, output))
     if verdict.error:
         output.explain(verdict.error)
@@ -49,24 +60,12 @@ def _show_verdict(verdict: "Verdict", output: common.Output) -> None:
             output.say(("Warning: ", "yellow"), said, " Tools that write are denied here.")
 
 
-@common.command
-def estimate(
-    scenario: common.Scenario,
-    seed: common.Seed = 0,
-    ticks: common.Ticks = None,
-    *,
-    params: common.Params,
-    options: common.Options,
-    output: common.Output,
-) -> int:
+@_rehearsing
+def estimate(found: "Estimate", output: common.Output) -> int:
     """Count the calls and tokens that a run would take, and price them.
 
     Give it the run's own flags. It calls no model and no tool that writes.
     """
-    with common.Progress(output) as progress:
-        from hubbub.runtime.estimate import estimate
-
-        found = estimate(scenario, params, seed=seed, ticks=ticks, on_event=progress, **options)
     output.result(found.to_dict(), lambda: _show_estimate(found, output))
     if found.error:
         output.explain(found.error, paused=found.status == "paused")

@@ -49,6 +49,7 @@ from hubbub.cli.progress import Progress
 from hubbub.errors import BadInput
 
 __all__ = [
+    "Command",
     "Episode",
     "Folder",
     "Options",
@@ -68,6 +69,7 @@ __all__ = [
     "seconds",
 ]
 
+Command = Callable[..., int | None]
 Params = dict[str, Any]
 Options = dict[str, Any]
 
@@ -86,7 +88,7 @@ Episode = Annotated[
 ]
 
 
-def command(function: Callable[..., int | None]) -> Callable[..., int | None]:
+def command(function: Command) -> Command:
     """Give a function the shared flags that its `params`, `options` and `output` stand for."""
     signature = inspect.signature(function, eval_str=True)
     wanted = {"params", "options", "output"} & signature.parameters.keys()

@@ -29,6 +29,7 @@ COMMANDS = {
 }
 # These print a run's document, so their errors have its keys too.
 _RUN_LIKE = ("run", "resume", "replay", "fork", "sweep", "docs")
+_WITH_PARAMS = ("run", "sweep", "estimate", "verify", "run_cluster.py")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -121,7 +122,10 @@ def _invoke(app: "Typer", name: str, words: list[str], output: Output) -> int:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", name)
-        raise BadInput(error.format_message(), f"See: {path} --help", "usage") from None
+        said, fix = error.format_message(), f"See: {path} --help"
+        if said.startswith(("No such option", "Got unexpected")) and path.endswith(_WITH_PARAMS):
+            fix = f"A scenario's parameter is given as -p KEY=VALUE. {fix}"
+        raise BadInput(said, fix, "usage") from None
 
 
 def _explained(error: Exception) -> HubbubError:

@@ -3,6 +3,7 @@
 import keyword
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -75,6 +76,9 @@ def command(
     if Path(name).name.removesuffix(".py").strip(". ") == "" or name.endswith("/"):
         raise BadInput(f"{name!r} is not a file's name.", "Try: hubbub new market", "usage")
     path = Path(name.removesuffix(".py") + ".py").expanduser()
+    if path.stem in (*sys.stdlib_module_names, "hubbub"):
+        message = f"{path} would hide the module {path.stem} from scripts beside it."
+        raise BadInput(message, f"Try: hubbub new my_{path.stem}", "usage")
     function = re.sub(r"[^a-z0-9]+", "_", path.stem.lower()).strip("_")
     if not function.isidentifier() or keyword.iskeyword(function) or function in _TAKEN:
         function = f"my_{function or 'world'}"

@@ -1,12 +1,13 @@
 """`run`, `resume`, `replay` and `fork`."""
 
 import json
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,40 +25,6 @@ Moved = Annotated[
 ]
 
 
-@common.command
-def run(
-    scenario: common.Scenario,
-    seed: common.Seed = 0,
-    ticks: common.Ticks = None,
-    out: common.Out = None,
-    wanted: Wanted = None,
-    *,
-    params: common.Params,
-    options: common.Options,
-    output: common.Output,
-) -> int:
-    """Play a scenario, and keep its record in a new folder."""
-    keywords = options | {"seed": seed, "ticks": ticks, "out": out}
-    return _play(scenario, params, keywords, wanted, output)
-
-
-@common.command
-def run_on_ray(
-    scenario: common.Scenario = "town",
-    seed: common.Seed = 0,
-    ticks: common.Ticks = None,
-    out: common.Out = None,
-    wanted: Wanted = None,
-    *,
-    params: common.Params,
-    options: common.Options,
-    output: common.Output,
-) -> int:
-    """Play a scenario on Ray. With no options, the town plays by rules and needs no key."""
-    keywords = {"engine": "ray"} | options | {"seed": seed, "ticks": ticks, "out": out}
-    return _play(scenario, params, keywords, wanted, output)
-
-
 @contextmanager
 def _watched(
     output: common.Output, wanted: bool | None, noun: str = "episode"
@@ -68,24 +35,41 @@ def _watched(
     transcript.catch_up()
 
 
-def _play(
-    scenario: str,
-    params: common.Params,
-    keywords: common.Options,
-    wanted: bool | None,
-    output: common.Output,
-) -> int:
-    output.known |= {"scenario": scenario, "seed": keywords["seed"]}
-    with _watched(output, wanted) as progress:
-        from hubbub import run
+def _run_command(about: str, default: Any = ..., **defaults: str) -> common.Command:
+    def command(
+        scenario: common.Scenario = default,
+        seed: common.Seed = 0,
+        ticks: common.Ticks = None,
+        out: common.Out = None,
+        wanted: Wanted = None,
+        *,
+        params: common.Params,
+        options: common.Options,
+        output: common.Output,
+    ) -> int:
+        output.known |= {"scenario": scenario, "seed": seed}
+        keywords = defaults | options | {"seed": seed, "ticks": ticks, "out": out}
+        with _watched(output, wanted) as progress:
+            from hubbub import run
 
-        result = run(scenario, params, on_event=progress, **keywords)
-    words = ["hubbub", "run", scenario]
-    for name, value in params.items():
-        words += "-p", f"{name}={value if isinstance(value, str) else json.dumps(value)}"
-    if keywords["ticks"] is not None:
-        words += "--ticks", str(keywords["ticks"])
-    return report(result, output, again=shlex.join(words))
+            result = run(scenario, params, on_event=progress, **keywords)
+        words = ["hubbub", "run", scenario]
+        for name, value in params.items():
+            words += "-p", f"{name}={value if isinstance(value, str) else json.dumps(value)}"
+        if ticks is not None:
+            words += "--ticks", str(ticks)
+        return report(result, output, again=shlex.join(words))
+
+    command.__doc__ = about
+    return common.command(command)
+
+
+run = _run_command("Play a scenario, and keep its record in a new folder.")
+run_on_ray = _run_command(
+    "Play a scenario on Ray. With no options, the town plays by rules and needs no key.",
+    "town",
+    engine="ray",
+)
 
 
 @common.command
@@ -104,6 +88,7 @@ def resume(
     """
     from hubbub.journal.manifest import read_manifest
 
+    folder = os.path.expanduser(folder)
     kind = read_manifest(Path(folder)).kind
     noun = "document" if kind == "docs" else "episode"
     with _watched(output, wanted, noun) as progress:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
+from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
 from hubbub.experiments.conduct import conduct
 from hubbub.experiments.design import Condition, Design, seeds_of
@@ -44,7 +45,7 @@ def counterfactual(
         config = fork_config(parent, source, options)
         recipe = {"parent": os.path.abspath(folder), "run": parent.manifest.id}
         recipe |= {"episode": source.id}
-        job = recipe | {"at": at, "ticks": ticks}
+        job = recipe | {"at": plain_int(at), "ticks": plain_int(ticks)}
         design = design_of(parent, job, find_function(intervention), scenario, seeds, config)
         path = place_for(out, design.scenario)
         if path.exists() and path.samefile(parent.path):

@@ -16,13 +16,13 @@ from hubbub.models.protocol import Backend
 from hubbub.runtime.code import Function
 from hubbub.runtime.data_files import named_in_code, named_in_params
 from hubbub.runtime.folders import cell_of
+from hubbub.runtime.many import list_seeds
 from hubbub.runtime.pool import Job
 from hubbub.runtime.runs import plan_for
 from hubbub.runtime.scenarios import Scenario
 from hubbub.runtime.settings import CUSTOM, Config, configure
 
 MAX_CONDITIONS = 10_000
-MAX_EPISODES = 1_000_000
 DRY = ("offline", "random")
 # The settings that shape an episode, and so can differ between conditions.
 VARIABLE = ("model", *Asking.model_fields)
@@ -85,22 +85,10 @@ class Design:
 
 
 def seeds_of(seeds: int | Iterable[int], conditions: int, config: Config) -> list[int]:
-    most = MAX_EPISODES // conditions
-    if isinstance(seeds, bool | str | Mapping) or not isinstance(seeds, int | Iterable):
-        raise BadInput(f"The seeds cannot be {seeds!r:.80}.", "Give a count, or a list of seeds.")
-    given = range(seeds) if isinstance(seeds, int) else seeds
-    listed = [_plain(seed) for seed in itertools.islice(given, most + 1)]
-    if not listed:
-        raise BadInput("There are no seeds to run.", "Give 1 or more.")
-    if len(listed) > most:
-        message = f"The sweep would have more than {MAX_EPISODES:,} episodes."
-        raise BadInput(message, f"Give at most {most:,} seeds, or fewer values.")
-    for seed in listed:
-        if type(seed) is not int or not -(2**63) <= seed < 2**63:
-            config.segment(0, seed)
+    listed = list_seeds(seeds, conditions, config)
     if len(set(listed)) < len(listed):
         raise BadInput("A seed is given twice, and would count twice.", "Give each seed once.")
-    return sorted(listed) if isinstance(seeds, Set) else listed
+    return listed
 
 
 def conditions_of(

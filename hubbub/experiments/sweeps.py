@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
 from hubbub.experiments import counterfactuals
 from hubbub.experiments.conduct import check_same_cells, conduct
@@ -55,7 +56,7 @@ def sweep(
     vary, ticks, out = (given.pop(name, None) for name in ("vary", "ticks", "out"))
     count = given.pop("seeds", 1)
     config, found = configure(given), find_scenario(scenario)
-    recipe = {"conditions": conditions_of(found, params, vary, config), "ticks": ticks}
+    recipe = {"conditions": conditions_of(found, params, vary, config), "ticks": plain_int(ticks)}
     design = _design(found, recipe, count, config)
     path = place_for(out, found.name)
     return complete(conduct(design, path, plots=plots, rerun_changed=rerun_changed))

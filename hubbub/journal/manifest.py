@@ -107,7 +107,9 @@ def read_manifest(folder: Path) -> Manifest:
         if (folder / "journal.db").exists():
             raise damaged(folder, "manifest.json is missing")
         problem = "holds no run" if folder.is_dir() else "is not a folder"
-        raise BadInput(f"{folder} {problem}.", "Give the path that a run printed.", "not_a_run")
+        inside = max(folder.glob("*/journal.db"), key=os.path.getmtime, default=None)
+        fix = f"Did you mean {inside.parent}?" if inside else "Give the path that a run printed."
+        raise BadInput(f"{folder} {problem}.", fix, "not_a_run")
     try:
         data = json.loads(path.read_bytes())
         version = data["format"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
+from operator import index
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, cast, get_args
@@ -33,8 +34,8 @@ class Run:
     """
 
     def __init__(self, path: PathName, *, episode: str | None = None) -> None:
-        self.path = Path(path).expanduser()
-        self._folder = RunFolder(self.path)
+        self._folder = RunFolder(path)
+        self.path = self._folder.path
         try:
             self._number = None if episode is None else self._folder.episode(episode).number
         except BadInput:
@@ -62,13 +63,13 @@ class Run:
 
     def tick(self, number: int, *, offset: int = 0, limit: int | None = None) -> Data:
         """What the arbiter showed and ruled, and everyone's decisions, failures and messages."""
-        return self._turns.tick(number, offset=offset, limit=limit)
+        return self._turns.tick(index(number), offset=offset, limit=limit)
 
     def turn(
         self, agent: str, tick: int | None = None, *, offset: int = 0, limit: int | None = None
     ) -> Data:
         """What an agent, or "arbiter", saw, asked and decided: by default, the last time."""
-        tick = self._turns.last_tick(agent) if tick is None else tick
+        tick = self._turns.last_tick(agent) if tick is None else index(tick)
         return self._turns.turn(agent, tick, offset=offset, limit=limit)
 
     def diff(self, other: "Run | PathName") -> Data:

@@ -1,9 +1,11 @@
 """`run_many`: the episodes of one scenario, as a list of results."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from itertools import islice
 from pathlib import Path
 from typing import Any, Unpack
 
+from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, Plan, read_manifest
 from hubbub.journal.writer import Journal
@@ -15,6 +17,8 @@ from hubbub.runtime.runs import plan_for
 from hubbub.runtime.scenarios import Scenario, ScenarioLike, find_scenario
 from hubbub.runtime.session import complete
 from hubbub.runtime.settings import Config, Options, PathName, configure
+
+MAX_EPISODES = 1_000_000
 
 Params = Mapping[str, Any]
 
@@ -34,14 +38,33 @@ def run_many(
     digest that `run` would give. They share one budget, and `resume` takes up a paused batch.
     """
     config, found = configure(options), find_scenario(scenario)
-    sets = [params] if params is None or isinstance(params, Mapping) else list(params)
+    several = isinstance(params, Iterable) and not isinstance(params, Mapping)
+    sets: list[Any] = list(params or ()) if several else [params]
     path = place_for(out, found.name)
     if (path / "manifest.json").exists():
         fix = f"Choose another out, or go on with hubbub.resume({str(path)!r})."
         raise BadInput(f"{path} already holds a run.", fix, "out_exists")
-    listed = list(range(seeds) if isinstance(seeds, int) else seeds)
-    job = {"params": list(map(found.check, sets)), "seeds": listed, "ticks": ticks}
+    listed = list_seeds(seeds, max(1, len(sets)), config)
+    job = {"params": list(map(found.check, sets)), "seeds": listed, "ticks": plain_int(ticks)}
     return complete(_run(found, job, path, config))
+
+
+def list_seeds(seeds: int | Iterable[int], worlds: int, config: Config) -> list[int]:
+    """`worlds` is how many episodes each seed will have."""
+    most, seeds = MAX_EPISODES // worlds, plain_int(seeds)
+    if isinstance(seeds, bool | str | Mapping) or not isinstance(seeds, int | Iterable):
+        raise BadInput(f"The seeds cannot be {seeds!r:.80}.", "Give a count, or a list of seeds.")
+    given = range(seeds) if isinstance(seeds, int) else seeds
+    listed = [plain_int(seed) for seed in islice(given, most + 1)]
+    if not listed:
+        raise BadInput("There are no seeds to run.", "Give 1 or more.")
+    if len(listed) > most:
+        message = f"There would be more than {MAX_EPISODES:,} episodes."
+        raise BadInput(message, f"Give at most {most:,} seeds, or fewer values.")
+    for seed in listed:
+        if type(seed) is not int or not -(2**63) <= seed < 2**63:
+            config.segment(0, seed)
+    return sorted(listed) if isinstance(seeds, Set) else listed
 
 
 def resume(

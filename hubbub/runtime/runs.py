@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
+from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal import checkpoints
+from hubbub.journal.events import Events
 from hubbub.journal.lock import check_free
 from hubbub.journal.manifest import Plan, Segment, segment_at
 from hubbub.journal.reader import Episode, RunFolder
@@ -125,17 +127,25 @@ def resume(
     """
     with RunFolder(folder) as opened:
         if opened.manifest.kind != "run":
+            if ticks is not None:
+                fix = "Leave --ticks out, or give the first command again with it."
+                raise BadInput("With another tick limit, every episode would be a new one.", fix)
             module = importlib.import_module(_RESUMERS[opened.manifest.kind])
             opened.close()
-            return module.resume(Path(folder), scenario=scenario, **options)
+            return module.resume(opened.path, scenario=scenario, **options)
         config, episode = configure(options, opened.manifest.settings), opened.episode()
         if episode.status != "finished":
             check_free(opened.path)
         # All that can refuse comes before anything is written.
         audit(opened, episode)
+        ticks = _ticks(ticks)
         if episode.status == "finished":
+            if ticks not in (None, episode.ticks):
+                fork = f"hubbub fork {opened.path} --at {min(ticks or 0, episode.ticks)}"
+                message = f"A finished run stays as it is. Use: {fork} --ticks {ticks}"
+                Events(None, config.listeners).emit("log", level="warning", message=message)
             return result_of(opened, episode)
-        if (ticks := _ticks(ticks)) is not None and ticks < episode.ticks:
+        if ticks is not None and ticks < episode.ticks:
             raise BadInput(
                 f"The run already has {episode.ticks} ticks.",
                 f"For a shorter one: hubbub fork {opened.path} --at {ticks} --ticks {ticks}",
@@ -262,6 +272,7 @@ def fork(
     `intervention(arbiter, tick)` runs before that tick's `open`. The parent is not changed. A
     fork's write tools wait for approval, unless `allow_fork_effects` is set.
     """
+    at = plain_int(at)
     with RunFolder(folder) as parent:
         source = parent.episode(episode)
         audit(parent, source)
@@ -367,6 +378,7 @@ def _timing(tally: Tally | HubbubError) -> Figures:
 
 
 def _ticks(ticks: int | None) -> int | None:
+    ticks = plain_int(ticks)
     if ticks is not None and (isinstance(ticks, bool) or not isinstance(ticks, int) or ticks < 0):
         raise BadInput(f"A run cannot last {ticks!r} ticks.", "Give a whole number, 0 or more.")
     return ticks

@@ -105,6 +105,9 @@ def _module_of(text: str) -> tuple[ModuleType, str]:
     place, colon, name = text.rpartition(":")
     if not colon or text.endswith(".py"):
         place, name = text, ""
+    if place.lower().endswith((".toml", ".yaml", ".yml", ".json")):
+        fix = f"For an experiment: hubbub sweep {place}. For parameters: --params {place}"
+        raise BadInput(f"{place} is not Python.", fix, "unknown_scenario")
     if place.endswith(".py") or isfile(place):
         return load_file(Path(place).expanduser()), name
     if colon and all(part.isidentifier() for part in place.split(".")):

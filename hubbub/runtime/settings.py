@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
 from hubbub.files import read_text
 from hubbub.journal.events import Listener
@@ -76,6 +77,13 @@ class Settings(BaseModel):
 
 # These say where and how long one command runs, and so are not kept for the next.
 _NOT_KEPT = {"deadline_s", "metrics_port", "otlp_endpoint"}
+# Keywords that some ways of running take, and others do not.
+_ELSEWHERE = {
+    "seed": "`run` and `fork` take `seed`; `run_many` and `sweep` take `seeds`.",
+    "seeds": "For several seeds, use `run_many` or `sweep`.",
+    "vary": "To vary a parameter, use `sweep`.",
+    "params": "A run keeps its parameters. To change its world, fork it with an intervention.",
+}
 
 
 class Options(TypedDict, total=False):
@@ -131,7 +139,7 @@ class Config:
     """The names of the settings that the caller passed."""
 
     def segment(self, first_tick: int, seed: int, intervention: Code | None = None) -> Segment:
-        settings = self.settings
+        settings, seed = self.settings, plain_int(seed)
         if isinstance(seed, bool) or not isinstance(seed, int) or not -(2**63) <= seed < 2**63:
             raise BadInput(f"The seed cannot be {seed!r}.", "Give a whole number of up to 63 bits.")
         return Segment(
@@ -157,7 +165,7 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
     for name in given.keys() - Settings.model_fields.keys():
         near = get_close_matches(name, Options.__annotations__, n=1)
         fix = f"Did you mean {near[0]!r}?" if near else "A scenario's parameters go in `params`."
-        raise BadInput(f"There is no setting {name!r}.", fix)
+        raise BadInput(f"There is no setting {name!r}.", _ELSEWHERE.get(name, fix))
     backends = _name_backends(given)
     if isinstance(given.get("play"), str):
         given["play"] = [given["play"]]

@@ -39,10 +39,11 @@ def write_html(
     It returns what the file leaves out of a very large folder, as sentences that the page shows
     too. With `episode`, an id or the start of one, the file has that episode alone.
     """
-    api, target = Api(folder), Path(file)
+    api, target = Api(folder), Path(file).expanduser()
     try:
-        if target.is_dir() or (_is_in(target, api.folder.path) and not _is_html(target)):
-            what = "is a folder" if target.is_dir() else "could replace a part of the run"
+        precious = target.exists() or _is_in(target, api.folder.path)
+        if target.is_dir() or (precious and not _is_html(target)):
+            what = "is a folder" if target.is_dir() else "could replace a file that is no page"
             raise BadInput(f"{target} {what}.", "Give a file's name, such as run.html.")
         saver = _Saver(api)
         saved = saver.save(None if episode is None else api.folder.episode(episode).id)

@@ -35,7 +35,7 @@ class Viewer:
             raise BadInput(
                 f"Port {port} cannot be used: {error.strerror}.",
                 "Choose another --port, or leave it out to get a free one.",
-                "port_in_use",
+                "port_unavailable",
             ) from None
         self.port: int = self._server.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}/" + (f"#episode={episode}" if episode else "")

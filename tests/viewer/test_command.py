@@ -68,7 +68,7 @@ def test_bad_input_names_the_cause(auction):
         view(auction, episode="zzz")
     with pytest.raises(BadInput, match="holds no run"):
         write_html(".", "out.html")
-    with pytest.raises(BadInput, match="part of the run"):
+    with pytest.raises(BadInput, match="could replace"):
         write_html(auction, auction / "journal.db")
     with pytest.raises(BadInput, match="is a folder"):
         write_html(auction, ".")
