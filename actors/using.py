@@ -21,7 +21,7 @@ from hubbub.errors import ToolDenied, ToolError, Unsendable
 
 # What is recorded of a result that is then cut for a model, or refused to an agent.
 MAX_RECORDED_BYTES = 64 << 20
-
+_CUT = ("ConnectionResetError", "RemoteProtocolError", "ReadError", "ServerDisconnectedError")
 
 _scene: ContextVar[Scene] = ContextVar("scene")
 
@@ -97,7 +97,8 @@ async def _use(
             if not is_failure(error):
                 raise
             failure = redact(str(describe(error, trace=False)).encode()).decode()
-            return ToolOutcome(fault="error", message=f"{tool.name} raised {failure}")
+            fault = "timeout" if marks.effect != "read" and _broke_off(error) else "error"
+            return ToolOutcome(fault=fault, message=f"{tool.name} raised {failure}")
         message = f"{tool.name} gave no result in {marks.timeout_s:g} s."
         return ToolOutcome(fault="timeout", message=message)
 
@@ -115,6 +116,19 @@ async def _use(
     if outcome.body is None:
         raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
     return outcome.body, outcome
+
+
+def _broke_off(error: BaseException) -> bool:
+    """Whether a request may have gone out and got no answer. HTTP clients share no base class."""
+    chain = [error]
+    while not chain[-1].__suppress_context__ or chain[-1].__cause__:
+        if (cause := chain[-1].__cause__ or chain[-1].__context__) is None or cause in chain:
+            break
+        chain.append(cause)
+    names = {cls.__name__ for link in chain for cls in type(link).__mro__}
+    if any(name.startswith(("ConnectTimeout", "ConnectionTimeout")) for name in names):
+        return False  # Nothing was sent.
+    return any("Timeout" in name or name in _CUT for name in names)
 
 
 def _packed(result: object, tool: Tool, scene: Scene) -> ToolOutcome:

@@ -10,7 +10,7 @@ from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
 from hubbub.models.bounds import api_bound
 from hubbub.models.messages_format import MALFORMED, Json
-from hubbub.models.protocol import BackendError, Entry, Reply, Request, Tokens, ToolCall
+from hubbub.models.protocol import Entry, Reply, Request, Tokens, ToolCall
 
 _INSTRUCTION = "Answer with one JSON object that fits this schema:\n"
 
@@ -134,12 +134,12 @@ def _reply(completion: Json, request: Request) -> Reply:
         written = written if isinstance(written, str) else _json(written)
         if name == wire.ANSWER_TOOL:
             answer = written
-        elif isinstance(arguments := wire.decode(written), dict):
-            fallback_id = f"call_{len(request.entries)}_{index}"
-            calls.append(ToolCall(call.get("id") or fallback_id, name, arguments))
-        else:
-            problem = f"The model called {name!r} with arguments that are not a JSON object."
-            raise BackendError("server", problem, tokens=tokens)
+            continue
+        if not isinstance(arguments := wire.decode(written), dict):
+            # No tool takes this name, so the model is told of its mistake.
+            arguments = {"(not a JSON object)": written}
+        fallback_id = f"call_{len(request.entries)}_{index}"
+        calls.append(ToolCall(call.get("id") or fallback_id, name, arguments))
     if calls:
         return Reply(text, tuple(calls), "tool_use", tokens, thinking)
     return Reply(answer, tokens=tokens, thinking=thinking)

@@ -7,7 +7,9 @@ from email.utils import formatdate
 import pytest
 from pydantic import create_model
 
-from hubbub.models import BackendError, Entry, Request, Tokens, ToolResult
+from hubbub import ToolError, tool
+from hubbub.actors.tool import tool_of
+from hubbub.models import Entry, Request, Tokens, ToolResult
 from hubbub.models.access import Access, Endpoint
 from hubbub.models.chat_api import _reply as chat_reply
 from hubbub.models.messages_api import to_body
@@ -109,11 +111,13 @@ def test_a_local_models_inline_thinking_is_not_its_answer():
     assert reply.tokens.output == 50, "a server that does not count is charged the worst case"
 
 
-def test_a_call_with_broken_arguments_is_never_run():
+def test_a_call_with_broken_arguments_is_never_run_and_the_model_is_told():
+    @tool
+    def refund(a: int = 0) -> None: ...
+
     message = {"tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": '{"a": '}}]}
-    usage = {"prompt_tokens": 3, "completion_tokens": 4}
 
-    with pytest.raises(BackendError) as caught:
-        chat_reply({"choices": [{"message": message}], "usage": usage}, Request((HELLO,)))
+    [call] = chat_reply({"choices": [{"message": message}]}, Request((HELLO,))).tool_calls
 
-    assert (caught.value.fault, caught.value.tokens) == ("server", Tokens(3, 4))
+    with pytest.raises(ToolError, match="not a JSON object"):
+        tool_of(refund).validate(call.arguments)

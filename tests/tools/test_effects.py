@@ -304,3 +304,27 @@ def test_a_fork_asks_before_it_writes():
     assert [request["why"] for request in hubbub.approve(fork.path)] == ["fork"] and len(paid) == 2
     result = hubbub.resume(fork.path, scenario=story.scenario, allow_fork_effects=True)
     assert (result.status, len(paid)) == ("finished", 3)
+
+
+def test_a_write_whose_own_client_broke_off_is_not_passed_to_the_model_as_a_failure():
+    paid = []
+
+    @tool(effect="write")
+    def refund(order: str) -> str:
+        try:
+            raise TimeoutError if order != "cut" else ConnectionResetError
+        except OSError as error:
+            if order == "locked":
+                raise ValueError("Nothing was paid.") from None
+            paid.append(order)
+            raise RuntimeError("The request failed.") from error
+
+    orders = {"ada": "slow", "bo": "cut", "cy": "locked"}
+    calls = {name: [ToolCall("1", "refund", {"order": it}), "Done"] for name, it in orders.items()}
+    model = ScriptedModel(calls)
+
+    result = Story(asking(), agents=3, tools=[refund]).run(model)
+
+    waiting = [(it["agent"], it["why"]) for it in hubbub.approve(result.path)]
+    assert waiting == [("ada", "unknown"), ("bo", "unknown")] and sorted(paid) == ["cut", "slow"]
+    assert [it.agent for it in model.requests if it.entries[-1].tool_results] == ["cy"]
