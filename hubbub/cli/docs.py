@@ -89,7 +89,8 @@ def _show(result: "DocumentBatch", output: common.Output) -> None:
         output.say(f"With conflicting values: {counted(counts.conflicts, 'file')}")
     if usage.calls or usage.unconfirmed_usd:
         output.say(("This folder has used: ", "bold"), spent(usage))
-    elif any(row["summary_kind"] == "extractive" for row in islice(result.rows(), 100)):
+    firsts = islice(result.rows(), 100)
+    if any((row["status"], row["summary_kind"]) == ("ok", "extractive") for row in firsts):
         output.say("With no --model, the summaries are the documents' own sentences.")
     output.say(("Results: ", "bold"), f"{result.path} (results.csv, results.jsonl, report.md)")
 

@@ -140,7 +140,7 @@ def _described(root: Schema) -> Schema:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         where = ".".join(str(step) for step in error.path if step != "properties")
-        fix = f"Correct it; the types are {', '.join(TYPES)} and date."
+        fix = f"Use {', '.join(TYPES)} or date." if where.endswith("type") else "Correct it."
         raise BadInput(f"is not valid at {where}: {error.message}.", fix) from None
     properties = {"items": schema} if schema.get("type") == "array" else schema.get("properties")
     if not properties or len(properties) > _MAX_FIELDS:

@@ -103,7 +103,7 @@ def short(name: str, spec: Any) -> Spec:
     misspelt = isinstance(kind, list) or (isinstance(kind, str) and " " not in kind)
     if unknown or not (typed or misspelt or choices or spec.keys() <= _NOTES):
         return _object(spec)
-    out = {_KEYS.get(key, key): value for key, value in spec.items()}
+    out: Spec = {_KEYS.get(key) or key: value for key, value in spec.items()}
     if choices and kind == "enum":
         del out["type"]
     if "items" in out:

@@ -59,6 +59,8 @@ class Source(BaseModel):
             given = {"url_env": text[4:]} if text.startswith("env:") else {"url": text}
         if not isinstance(given, dict) or not isinstance(url := given.get("url", ""), str):
             return given
+        if url.startswith("file:///"):  # as a browser gives it
+            url = unquote(url.removeprefix("file://"))
         if given.get("kind") in (None, "sql") and _SQLITE_FILE.fullmatch(url):
             url = f"sqlite:///{url}"
         kind = given.get("kind") or _kind_of(url)

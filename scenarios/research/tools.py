@@ -103,7 +103,9 @@ def _guarded(source: Source) -> Iterator[Fetched]:
 
 async def _load(source: Source, request: str, timeout_s: float) -> tuple[str, bytes]:
     if source.kind == "document":
-        if not (path := source.path()).is_file():
+        if (path := source.path()).is_dir():
+            raise Unavailable(f"{path.name} is a folder. List its files one by one.")
+        if not path.is_file():
             raise Unavailable(f"There is no file {path.name}.")
         try:
             with path.open("rb") as file:

@@ -160,7 +160,7 @@ def test_noise_never_becomes_a_claim():
     noisy = [run("research", engine="inline", model="random", seed=seed) for seed in range(3)]
 
     for result in [served, *noisy]:
-        assert (result.reason, result.failures, result.outcome["claims"]) == ("reported", 0, [])
+        assert (result.reason, result.failures, result.outcome["claims"]) == ("done", 0, [])
     assert any(result.outcome["unverified"] for result in noisy)
     assert replay(served.path).digest == served.digest
 
@@ -397,3 +397,8 @@ def test_a_url_that_carries_a_secret_is_refused_before_anything_is_kept(url):
             start("research", {"sources": [url]}, model="random", engine="inline")
 
     assert not list(Path().iterdir())
+
+
+def test_a_file_may_be_listed_as_a_browser_gives_it():
+    path = Path("my notes.txt").absolute()
+    assert Source.model_validate(path.as_uri()) == Source.model_validate(path)

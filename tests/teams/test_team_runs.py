@@ -115,7 +115,7 @@ class SendsATask(Agent):
         (Router([len, str], rule=lambda task: ["len"]), "no such member"),
         (FanOut([len], split=lambda task: None), "not a list or a mapping"),
         (FanOut([len], split=lambda task: [{1}]), "cannot be sent"),
-        (Review(lambda task, draft: 1, lambda draft: 7), "Invalid verdict"),
+        (Review(lambda task, draft: 1, lambda draft: 7), "Answer with a Verdict"),
     ],
 )
 def test_no_task_is_stranded(member, error):
