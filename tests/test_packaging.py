@@ -1,4 +1,4 @@
-"""Hubbub works where it is installed, away from the checkout. Building needs setuptools."""
+"""Hubbub works where it is installed, away from the checkout."""
 
 import json
 import os
@@ -18,6 +18,8 @@ import hubbub
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = {"hubbub": "hubbub"} | {name: f"hubbub/{name}" for name in ("actors", "bus", "scenarios")}
+# Built with this environment's setuptools, so that no test depends on a registry.
+OFFLINE = "--no-build-isolation", "--no-index", "--no-cache"
 
 
 def call(*command, **options):
@@ -46,7 +48,7 @@ def checkout(tmp_path_factory):
 def wheel(checkout, tmp_path_factory):
     """Built by way of the source distribution, which is thereby checked too."""
     dist = tmp_path_factory.mktemp("dist")
-    call(find_uv_bin(), "build", "--python", sys.executable, "--out-dir", dist, checkout)
+    call(find_uv_bin(), "build", *OFFLINE, "--python", sys.executable, "--out-dir", dist, checkout)
     return next(dist.glob("*.whl"))
 
 
@@ -54,10 +56,11 @@ def installed(source):
     """The `hubbub` command of a new environment, which borrows its dependencies from this one."""
     home = Path("environment").absolute()
     call(find_uv_bin(), "venv", "--python", sys.executable, home)
-    call(find_uv_bin(), "pip", "install", "--python", home / "bin/python", "--no-deps", source)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     # A folder named in a .pth has no .pth of its own read, so the editable install stays out.
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    install = "pip", "install", *OFFLINE, "--no-deps", "--python", home / "bin/python"
+    call(find_uv_bin(), *install, source)
     where = call(home / "bin/python", "-c", "import hubbub.scenarios as s; print(s.__file__)")
     assert Path(where.strip()).is_relative_to(packages)
     return home / "bin/hubbub"
