@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -32,11 +33,18 @@ def cell_of(plan: Plan) -> str:
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def new_manifest(kind: str, scenario: str, config: Config, **fields: Any) -> Manifest:
+@cache
+def _versions() -> dict[str, str]:
+    """Reading them takes longer than a small run does."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
+    return versions
+
+
+def new_manifest(kind: str, scenario: str, config: Config, **fields: Any) -> Manifest:
+    versions = dict(_versions())
     return Manifest.model_validate(
         {"kind": kind, "id": secrets.token_hex(16), "scenario": scenario, "versions": versions}
         | {"created": datetime.now(UTC).isoformat(timespec="seconds"), "settings": config.kept()}
