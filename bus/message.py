@@ -26,8 +26,7 @@ KIND_CODES: Final[dict[str, int]] = {kind.value: code for code, kind in enumerat
 class Message(Struct, frozen=True, gc=False):
     """One message. Its payload and metadata are the reader's own copies.
 
-    A published message has a `topic` and no `receiver`. `number` counts the messages that the
-    sender sent before it in that tick.
+    A published message has a `topic` and no `receiver`.
     """
 
     kind: Kind
@@ -39,12 +38,12 @@ class Message(Struct, frozen=True, gc=False):
     reply_to: str | None
     tick: int
     metadata: dict[str, Any]
-    number: int
+    _number: int  # How many the sender had sent before it in that tick.
 
     @property
     def id(self) -> str:
         """Unique in its run, and the same in every replay."""
-        return f"{self.tick}:{self.sender}:{self.number}"
+        return f"{self.tick}:{self.sender}:{self._number}"
 
 
 class Letter(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -35,7 +35,7 @@ def _watched(
     transcript.catch_up()
 
 
-def _run_command(about: str, default: Any = ..., **defaults: str) -> common.Command:
+def _run_command(about: str, default: Any = ..., **defaults: Any) -> common.Command:
     def command(
         scenario: common.Scenario = default,
         seed: common.Seed = 0,
@@ -48,7 +48,7 @@ def _run_command(about: str, default: Any = ..., **defaults: str) -> common.Comm
         output: common.Output,
     ) -> int:
         output.known |= {"scenario": scenario, "seed": seed}
-        keywords = defaults | options | {"seed": seed, "ticks": ticks, "out": out}
+        keywords: common.Options = defaults | options | {"seed": seed, "ticks": ticks, "out": out}
         with _watched(output, wanted) as progress:
             from hubbub import run
 

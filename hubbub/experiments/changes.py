@@ -99,6 +99,8 @@ def _is_same_code(kept: Plan, now: Plan) -> bool:
     """No file tells what a notebook's function, a lambda or a closure does."""
     if not all(map(is_findable, _codes(now))):
         return False
+    if kept.data_files and kept.code.root != now.code.root:  # A copy has its own data beside it.
+        return False
     return [code.files for code in _codes(kept)] == [code.files for code in _codes(now)]
 
 

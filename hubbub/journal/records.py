@@ -86,9 +86,9 @@ class Difference:
         return [f"{'...' * bool(start)}{side[start : start + 600]}" for side in sides]
 
     def describe(self, left: str = "recorded", right: str = "now") -> str:
-        shown = self.excerpts()
+        shown, verb = self.excerpts(), "differ" if self.what == "metrics" else "differs"
         return (
-            f"At tick {self.tick}, the {self.what} of {self.agent} differs.\n"
+            f"At tick {self.tick}, the {self.what} of {self.agent} {verb}.\n"
             f"  {left}: {shown[0]}\n  {right}: {shown[1]}"
         )
 

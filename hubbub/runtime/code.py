@@ -214,7 +214,9 @@ def user_error(doing: str, error: BaseException) -> BadInput:
         where, what = f" at {error.filename}, line {error.lineno}", f"SyntaxError: {error.msg}"
     if isinstance(error, BadInput):
         return BadInput(f"{doing} failed{where}: {error.message}", error.fix, error.code)
-    return BadInput(f"{doing} failed{where}: {what}", "Mend that line.", "scenario_error")
+    missing = isinstance(error, FileNotFoundError)
+    fix = "Put the file there, or mend the path." if missing else "Mend that line."
+    return BadInput(f"{doing} failed{where}: {what}", fix, "scenario_error")
 
 
 def _source(path: Path) -> str | bytes:

@@ -68,8 +68,9 @@ class EpisodeDiverged(Divergence):
 def diverged(episode: int, difference: Difference) -> Divergence:
     error = EpisodeDiverged(
         difference.describe(),
-        "The code has changed, or is not repeatable. Put it back as in source/, find the cause "
-        f"with `hubbub verify`, or go on from here with `hubbub fork --at {difference.tick}`.",
+        "The code or its data has changed, or it is not repeatable. Undo the change (source/ has "
+        "the old code), find the cause with `hubbub verify`, or go on from here with "
+        f"`hubbub fork DIR --at {difference.tick}`.",
     )
     error.episode = episode
     return error

@@ -13,11 +13,12 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import time
 from typing import Any, Unpack
 
 from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput, HubbubError
+from hubbub.journal.eventlog import read_events
+from hubbub.journal.events import Events
 from hubbub.journal.manifest import Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.records import Difference, TickRecord, first_difference
@@ -139,6 +140,9 @@ class _Bench:
         start = Trial("first run")
         self._play([start])
         self._first = self._folder(start) / "run"
+        for event in read_events(self._first):
+            if event.get("level") == "warning":
+                self._tell(event["message"], "warning")
         with RunFolder(self._first) as first:
             episode = first.episode()
             self._trials.append(Figures(name=start.name, digest=episode.digest, same=True))
@@ -237,9 +241,8 @@ class _Bench:
     def _folder(self, trial: Trial) -> Path:
         return self._scratch / re.sub(r"\W+", "-", trial.name)
 
-    def _tell(self, message: str) -> None:
-        for listener in self._config.listeners:
-            listener({"time": time(), "type": "log", "level": "info", "message": message})
+    def _tell(self, message: str, level: str = "info") -> None:
+        Events(None, self._config.listeners).emit("log", level=level, message=message)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

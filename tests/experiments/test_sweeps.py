@@ -264,6 +264,20 @@ def test_an_edited_data_file_is_not_mixed_with_old_results(on_import, agents, fi
     assert [row.outcome for row in extend(4, rerun_changed=True).rows] == [{"ada": 40}] * 4
 
 
+def test_a_moved_project_is_held_to_the_data_that_moved_with_it():
+    agents = "personas(Path(__file__).with_name('data') / 'leeds.csv', Person)"
+    Path("reader.py").write_text(READER.format(on_import="", agents=agents))
+    write_people(30)
+    go("reader.py", {"log": "log.txt"})
+    write_people(40)
+    Path("moved").mkdir()
+    for name in ("reader.py", "data"):
+        Path(name).rename(Path("moved", name))
+
+    with pytest.raises(BadInput, match="would now come out differently"):
+        go("moved/reader.py", {"log": "log.txt"}, seeds=2)
+
+
 class Constant(Arbiter):
     def __init__(self, value):
         self.value = value

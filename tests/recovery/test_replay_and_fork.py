@@ -109,7 +109,8 @@ def test_a_fork_shares_its_first_ticks_for_nothing_and_leaves_the_parent(calm, s
     assert same.digest == calm.digest
     assert len({calm.digest, other.digest, free.digest}) == 3
     assert other.metrics[:6] == free.metrics[:6] == calm.metrics[:6]
-    assert min(int(s.prompt.split("day ")[1].split(":")[0]) for s in server.requests) == 6
+    asks = [s.prompt for s in server.requests if "day " in s.prompt]  # A repair names no day.
+    assert min(int(prompt.split("day ")[1].split(":")[0]) for prompt in asks) == 6
     assert (same.usage.calls + other.usage.calls, free.usage.calls) == (len(server.requests), 0)
     assert [hubbub.replay(it.path).digest for it in (other, free)] == [other.digest, free.digest]
     assert contents(calm.path) == before
