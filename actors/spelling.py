@@ -38,25 +38,24 @@ def _slips(cls: type, attributes: tuple[str, ...]) -> tuple[str, ...]:
     own = {name: value for base in theirs for name, value in vars(base).items()}
     own |= dict.fromkeys(attributes)
     known = [name for name in (*_HOOKS, *_SETTINGS) if hasattr(ours[0], name)]
-    used = set(_mentions(value for base in theirs for value in vars(base).values()))
-    found = []
-    for name, value in own.items():
-        if name in known or name in used or name.startswith("_"):
-            continue
-        alike = _HOOKS if inspect.isfunction(value) else _SETTINGS
+    doubts = {}
+    for name in (name for name in own if name not in known and not name.startswith("_")):
+        alike = _HOOKS if inspect.isfunction(own[name]) else _SETTINGS
         meant = _meant(name, [it for it in known if it in alike])
-        if meant is not None and meant not in own and _fits(value, getattr(ours[0], meant)):
-            found.append(
-                f"{cls.__name__} has `{name}`, which nothing uses. Did you mean `{meant}`?"
+        if meant is not None and meant not in own and _fits(own[name], getattr(ours[0], meant)):
+            doubts[name] = f"`{name}`, which nothing uses. Did you mean `{meant}`?"
+    for name in _HANDLERS:
+        if name in known and name in own and "step" in own:
+            doubts[name] = (
+                f"its own `step`, so `{name}` is never called. "
+                "Call `super().step(turn)` there, or read `turn.inbox`."
             )
-    if "step" in own and "step" in known and not used & {"step", "getattr"}:
-        found += [
-            f"{cls.__name__} has its own `step`, so `{name}` is never called. "
-            "Call `super().step(turn)` there, or read `turn.inbox`."
-            for name in _HANDLERS
-            if name in own and name not in used
-        ]
-    return tuple(found)
+    if not doubts:  # Reading the code takes milliseconds.
+        return ()
+    used = set(_mentions(value for base in theirs for value in vars(base).values()))
+    if used & {"step", "getattr"}:
+        used.update(_HANDLERS)
+    return tuple(f"{cls.__name__} has {said}" for name, said in doubts.items() if name not in used)
 
 
 def _meant(name: str, known: list[str]) -> str | None:
