@@ -57,12 +57,14 @@ def as_asked(request: dict[str, Any], *, same_pydantic: bool) -> dict[str, Any]:
     Both sides of a comparison pass through here, so a later release may pass over more.
     """
     schema = _settled if same_pydantic else lambda it: sorted(set(_declared(it)))
-    asked = request | {"entries": [_by_gist(entry, "text") for entry in request["entries"]]}
-    for entry in asked["entries"]:
+    entries = [_by_gist(entry, "text") for entry in request["entries"]]
+    asked: dict[str, Any] = request | {"entries": entries}
+    for entry in entries:
         if "tool_results" in entry:
             entry["tool_results"] = [_by_gist(it, "content") for it in entry["tool_results"]]
     # A limit on spending, which a resume may change.
-    asked["sdk_options"] = {k: v for k, v in asked.pop("sdk_options", {}).items() if k != MAX_INPUT}
+    options = request.get("sdk_options", {})
+    asked["sdk_options"] = {name: value for name, value in options.items() if name != MAX_INPUT}
     if "schema" in asked:
         asked["schema"] = schema(asked["schema"])
     if "tools" in asked:

@@ -61,7 +61,8 @@ class Batches:
     async def made_near(self, moment: float, size: int) -> list[str]:
         """The batches of this size from about this time. A list shows no more of them."""
         self._endpoint.check()
-        found, query = [], ""
+        found: list[str] = []
+        query = ""
         with _sorted_failures(self._endpoint):
             while True:
                 try:
@@ -107,7 +108,10 @@ class Batches:
             if result["type"] == "errored":
                 detail = result["error"].get("error", result["error"])
                 status = 400 if detail.get("type") == "invalid_request_error" else 500
-                return wire.status_error(self._endpoint, status, {}, detail)
+                error = wire.status_error(self._endpoint, status, {}, detail)
+                # The status only sorts the error: a batch's results have none.
+                message = error.message.replace(f"answered {status}", "failed it in a batch", 1)
+                return BackendError(error.fault, message, tokens=Tokens())
             message = f"The batch ended before this request was served ({result['type']})."
             return BackendError("timeout", message, tokens=Tokens())
         except MALFORMED:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hubbub.models.noise import sample
@@ -153,13 +154,10 @@ def _heed_descriptions(schema):
     if not isinstance(schema, dict):
         return schema
     result = {key: _heed_descriptions(part) for key, part in schema.items()}
-    if isinstance(description := schema.get("description"), str) and description.endswith("}"):
-        stated = description.rpartition("\n")[2][1:-1]
-        for key, value in re.findall(r"(\w+): (.*?)(?=, \w+: |$)", stated):
-            if key in ("pattern", "format"):
-                result[key] = value
-            elif re.match("min|max|exclusive|multiple|unique", key):
-                result[key] = json.loads(value.lower())
+    description = schema.get("description")
+    if isinstance(description, str) and (stated := re.search(r'\{"\w+":.*\}$', description)):
+        with suppress(ValueError):  # The field's own description may end in braces.
+            result |= json.loads(stated[0])
     return result
 
 
