@@ -74,6 +74,7 @@ def _run_ray(folder: str) -> None:
     with open("ray_bootstrap_config.yaml", "w") as file:
         file.write("{}\n")
 
+    from ray._private import services
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
@@ -81,6 +82,10 @@ def _run_ray(folder: str) -> None:
         def start_api_server(self, *_: Any, **__: Any) -> None:
             """Without a dashboard, that process would only report usage."""
 
+    start = services.start_ray_process
+    services.start_ray_process = lambda command, *rest, **options: start(
+        _without_agents(command), *rest, **options
+    )
     # `ray.init` cannot leave these three processes out, and each costs a second of CPU.
     shape = {"include_dashboard": False, "no_monitor": True, "include_log_monitor": False}
     params = RayParams(temp_dir=folder, node_ip_address="127.0.0.1", **shape)
@@ -89,6 +94,21 @@ def _run_ray(folder: str) -> None:
     vital = [node.all_processes[name][0].process for name in ("gcs_server", "raylet")]
     while all(process.poll() is None for process in vital):
         time.sleep(_POLL_S)
+
+
+def _without_agents(command: list[str]) -> list[str]:
+    """A raylet waits for two Python helpers to start, and dies with them. They serve the dashboard
+    and runtime environments, so here each is a process that sleeps, and has no port."""
+    raylet = sys.modules["ray._raylet"]
+    flags = dict(word.split("=", 1) for word in command if "=" in word)
+    agents = {"--dashboard_agent_command", "--runtime_env_agent_command"}
+    if not agents <= flags.keys():
+        return command
+    for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT"):
+        name = getattr(raylet, f"{port}_PORT_NAME")
+        raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
+    others = [word for word in command if word.partition("=")[0] not in agents]
+    return others + [f'{flag}=sh -c "exec sleep 2000000000"' for flag in agents]
 
 
 if __name__ == "__main__":
