@@ -6,7 +6,7 @@ from itertools import islice
 from time import time
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import ValidationError, msgpack
 
 from hubbub.actors.agent import Agent, Arbiter
 from hubbub.actors.copying import freeze, private, thaw
@@ -15,7 +15,6 @@ from hubbub.actors.scene import Scene, Seat
 from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.wire import Acts, Announced, Report
 from hubbub.actors.world import check_instance
-from hubbub.bus.mailboxes import sort_mail
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.bus.packets import Packet, join, pack
 from hubbub.errors import BadInput
@@ -24,6 +23,7 @@ from hubbub.journal.ticks import FailureRow
 Intervention = Callable[[Any, Tick[Any, Any]], Any]
 
 _decode = msgpack.Decoder().decode
+_decode_scalars = msgpack.Decoder(dict[str, int | float | str | bool | None]).decode
 
 
 class Chair:
@@ -160,10 +160,14 @@ class Chair:
         if letters:
             report.letters = [pack(0, letters)]
             report.buckets = [[] for _ in range(scene.setup.hosts + 1)]
-            sort_mail(report.letters[0], letters, scene.placement, report.buckets)
+            scene.mail.sort(report.letters[0], letters, scene.setup.hosts, report.buckets)
             scene.mail.deliver(report.buckets.pop())
         return acts
 
     def _read(self, packets: list[Packet]) -> dict[str, Any]:
-        by_name: dict[str, Any] = self.scene.codec.revive(_decode(join(packets, as_map=True)))
-        return by_name
+        data = join(packets, as_map=True)
+        try:
+            return _decode_scalars(data)
+        except ValidationError:
+            by_name: dict[str, Any] = self.scene.codec.revive(_decode(data))
+            return by_name

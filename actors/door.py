@@ -29,6 +29,7 @@ Check = Callable[[Any], str | bool | None | Awaitable[str | bool | None]]
 Metadata = Mapping[str, Any] | None
 TaskId = str | int | None
 
+_code_of = KIND_CODES.get
 _span: ContextVar[tuple["Door", str] | None] = ContextVar("span", default=None)
 # JSON leaves these as they are, and many readers take them for line ends.
 _LINE_ENDS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
@@ -78,12 +79,13 @@ class Door(Struct, eq=False):
     ) -> None:
         """Queue a copy of `payload` for one agent, or for "arbiter"."""
         scene, out = self._scene, self._out
-        index = scene.roster.get(to) if type(to) is str else None
+        index = scene.place_of(to) if type(to) is str else None
         if index is None:
             index = scene.roster.find(to)
-        if task_id is not None or metadata is not None or out is None or kind not in KIND_CODES:
+        code = _code_of(kind)
+        if task_id is not None or metadata is not None or out is None or code is None:
             return self._post(index, payload, kind, task_id, metadata)
-        body, number, code = scene.codec.encode(payload), self._sent, KIND_CODES[kind]
+        body, number = scene.codec.encode(payload), self._sent
         out.append(Letter(index, self._seat.name, self._tick, number, body, code, self._task_id))
         self._sent = number + 1
 

@@ -13,7 +13,6 @@ from hubbub.actors.scene import Scene, Seat, generator
 from hubbub.actors.stepping import Block, Stepper
 from hubbub.actors.wire import Announced, Delivery, Order, Report
 from hubbub.actors.world import Crowd, World, check_instance, parts_of
-from hubbub.bus.mailboxes import sort_mail
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
 
@@ -79,7 +78,7 @@ class Host:
         def seal(block: Block) -> None:
             if block.letters:
                 letters.append(pack(block.first, block.letters))
-                sort_mail(letters[-1], block.letters, scene.placement, buckets)
+                scene.mail.sort(letters[-1], block.letters, self.number, buckets)
             if block.decisions:
                 decisions.append(pack(block.first, block.decisions))
 

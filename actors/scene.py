@@ -54,6 +54,7 @@ class Scene:
     def __init__(self, setup: Setup, desk: Desk, backends: "Backends", codec: Codec) -> None:
         self.setup, self.desk, self.backends, self.codec = setup, desk, backends, codec
         self.roster = Roster(setup.groups)
+        self.place_of = self.roster.quick_look_up()
         self.placement = Placement(self.roster.base, setup.hosts)
         self.privacy = Privacy(setup.private)
         self.mail = Mailboxes(self.roster, self.privacy, setup.max_mailbox)

@@ -1,10 +1,14 @@
 """One host's mailboxes, and the sorting of its outgoing mail."""
 
+from operator import attrgetter
+
 from hubbub.bus.message import TO_ARBITER, TO_TOPIC, Letter
 from hubbub.bus.packets import Packet, decode_letters, pack
-from hubbub.bus.roster import Placement, Roster
+from hubbub.bus.roster import Roster
 from hubbub.bus.topics import Privacy, Subscriptions
 from hubbub.errors import HubbubError
+
+_to = attrgetter("to")
 
 
 class Mailboxes:
@@ -15,6 +19,7 @@ class Mailboxes:
         self._roster, self._privacy, self._limit = roster, privacy, limit
         self._keep_last: dict[int, int] = {}
         self._smallest = limit
+        self._held: dict[int, list[Letter]] = {}
 
     def keep_last(self, index: int, count: int) -> None:
         self._keep_last[index] = count
@@ -24,11 +29,41 @@ class Mailboxes:
         self.dropped += len(self.boxes.pop(index, ()))
         self._keep_last.pop(index, None)
 
+    def sort(
+        self, whole: Packet, letters: list[Letter], home: int, into: list[list[Packet]]
+    ) -> None:
+        """Add `letters`, which `whole` encodes, to each host's bucket. The arbiter's is the last.
+
+        A published letter goes once to every host, which knows its own subscribers. Those for the
+        bucket `home` are held here, and an empty packet keeps their place among the others.
+        """
+        first, hosts = whole[0], len(into) - 1
+        buckets: list[list[Letter]] = [[] for _ in into]
+        if hosts == 1 and min(map(_to, letters)) >= 0:
+            buckets[0] = letters
+        else:
+            base = self._roster.base
+            for letter in letters:
+                to = letter.to
+                if 0 <= to < base:
+                    buckets[to * hosts // base].append(letter)
+                elif to == TO_TOPIC:
+                    for bucket in buckets:
+                        bucket.append(letter)
+                else:
+                    buckets[-1 if to == TO_ARBITER else to % hosts].append(letter)
+        for number, bucket in enumerate(buckets):
+            if bucket and number == home:
+                self._held[first] = bucket
+                into[number].append((first, len(bucket), b""))
+            elif bucket:
+                into[number].append(whole if len(bucket) == len(letters) else pack(first, bucket))
+
     def deliver(self, packets: list[Packet]) -> None:
         """Packets come in roster order, so appending keeps every mailbox in order."""
         boxes, gone, smallest = self.boxes, self._roster.gone, self._smallest
-        for packet in packets:
-            for letter in decode_letters(packet[2]):
+        for first, _, data in packets:
+            for letter in decode_letters(data) if data else self._held.pop(first):
                 to = letter.to
                 if to in boxes:
                     box = boxes[to]
@@ -74,26 +109,3 @@ class Mailboxes:
                 "Send it less, give it `keep_last`, or raise --max-mailbox.",
                 "mailbox_full",
             )
-
-
-def sort_mail(
-    whole: Packet, letters: list[Letter], placement: Placement, into: list[list[Packet]]
-) -> None:
-    """Add `letters`, which `whole` encodes, to each host's bucket. The arbiter's is the last.
-
-    A published letter goes once to every host, which knows its own subscribers.
-    """
-    base, hosts = placement.base, placement.hosts
-    buckets: list[list[Letter]] = [[] for _ in into]
-    for letter in letters:
-        to = letter.to
-        if 0 <= to < base:
-            buckets[to * hosts // base].append(letter)
-        elif to == TO_TOPIC:
-            for bucket in buckets:
-                bucket.append(letter)
-        else:
-            buckets[-1 if to == TO_ARBITER else to % hosts].append(letter)
-    for bucket, packets in zip(buckets, into, strict=True):
-        if bucket:
-            packets.append(whole if len(bucket) == len(letters) else pack(whole[0], bucket))

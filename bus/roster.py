@@ -1,7 +1,7 @@
 """Who is in a world, in which order, and on which host."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -93,6 +93,10 @@ class Roster:
         elif 1000 <= index < count - count % 1000:
             self._thousands[name[:-3]] = start + index - index % 1000
         return start + index
+
+    def quick_look_up(self) -> Callable[[str], int | None]:
+        """As `get`, but it may miss a name until `find` has been asked for it."""
+        return self.known.get if self.base <= _REMEMBERED else self.get
 
     def find(self, name: str) -> int:
         index = self.get(name) if isinstance(name, str) else None
