@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support.cli import hubbub, hubbub_json
+from support.cli import here_json, hubbub, hubbub_json
 
 from hubbub import run
 
@@ -32,7 +32,7 @@ from hubbub import run
     ],
 )
 def test_the_error_is_one_document_and_leaves_nothing_behind(words, cause, fix):
-    code, document = hubbub_json(*words.split())
+    code, document = here_json(*words.split())
 
     assert (code, document["status"]) == (2, "failed")
     assert cause in document["error"]["message"] and fix in document["error"]["fix"]
@@ -45,7 +45,7 @@ def test_an_error_has_every_key_of_a_runs_document():
 
     good = run("gossip", {"agents": 1}).to_dict() | {"outcome": None}
 
-    assert shape(hubbub_json("run", "--no-such-flag")[1]) == shape(good)
+    assert shape(here_json("run", "--no-such-flag")[1]) == shape(good)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_folder_that_holds_a_run_is_left_as_it_is():
     run("world.py", out="out")
     before = {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
 
-    code, document = hubbub_json("run", "world.py", "--out", "out", "--seed", 1)
+    code, document = here_json("run", "world.py", "--out", "out", "--seed", 1)
 
     assert (code, document["error"]["code"]) == (2, "out_exists")
     assert {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()} == before

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.cli import COMMAND, hubbub, hubbub_json
+from support.cli import COMMAND, here, here_json, hubbub, hubbub_json
 from support.model_server import ModelServer
 
 from hubbub import run, run_many
@@ -67,7 +67,7 @@ def test_json_is_alone_on_stdout_whoever_prints():
 def test_a_failure_is_in_the_summary_and_the_exit_code_and_text_stays_text(world):
     line = world.read_text().split("raise ValueError")[0].count("\n") + 1
 
-    done = hubbub("run", world, "-p", "ann=raise", "-p", "bob=talk")
+    done = here("run", world, "-p", "ann=raise", "-p", "bob=talk")
 
     assert done.returncode == 1
     assert f"ann at tick 0: ValueError: no [red]luck\\x1b[2J (world.py, line {line})" in done.stdout
@@ -76,7 +76,7 @@ def test_a_failure_is_in_the_summary_and_the_exit_code_and_text_stays_text(world
 
 
 def test_a_long_run_does_not_flood_the_terminal():
-    done = hubbub("run", "world.py", "--ticks", 60, "--out", "out")
+    done = here("run", "world.py", "--ticks", 60, "--out", "out")
 
     assert done.stdout.count("Tick ") == 50 and "hubbub show out --tick 50" in done.stdout
 
@@ -111,7 +111,7 @@ def test_a_reader_that_goes_away_does_not_stop_the_run():
         errors = process.stderr.read()
 
     assert errors == b""
-    assert hubbub_json("replay", "out")[1]["status"] == "finished"
+    assert here_json("replay", "out")[1]["status"] == "finished"
 
 
 def test_a_spent_budget_pauses_and_a_larger_one_finishes():
@@ -119,7 +119,7 @@ def test_a_spent_budget_pauses_and_a_larger_one_finishes():
         options = {"model": MODEL, "base_url": server.url, "out": "out"}
         assert run("world.py", {"bob": "ask"}, budget_usd=0, **options).status == "paused"
 
-        done = hubbub("resume", "out", "--budget-usd", 1)
+        done = here("resume", "out", "--budget-usd", 1)
 
     assert done.returncode == 0
     assert re.search(r"Cost +\$0\.\d+ for 3 calls", done.stdout) and "rules" not in done.stdout
@@ -149,22 +149,20 @@ def test_a_fork_takes_an_intervention_and_prints_only_its_own_ticks():
 def test_a_batch_resumes_and_one_of_its_episodes_forks():
     results = run_many("world.py", seeds=2, out="many")
 
-    code, batch = hubbub_json("resume", "many")
-    _, forked = hubbub_json("fork", "many", "--episode", results[1].episode, "--at", 1)
+    code, batch = here_json("resume", "many")
+    _, forked = here_json("fork", "many", "--episode", results[1].episode, "--at", 1)
 
     assert (code, [it["digest"] for it in batch["episodes"]]) == (0, [r.digest for r in results])
     assert forked["digest"] == results[1].digest
 
 
 def test_each_destructive_call_is_granted_or_denied_by_its_own_id():
-    code, paused = hubbub_json(
-        "run", "world.py", "-p", "ann=shred", "-p", "bob=shred", "--out", "o"
-    )
-    listed = hubbub("approve", "o").stdout
+    code, paused = here_json("run", "world.py", "-p", "ann=shred", "-p", "bob=shred", "--out", "o")
+    listed = here("approve", "o").stdout
     ids = dict(map(reversed, re.findall(r"(\w+)  (\w+), at tick 0, would call shred", listed)))
 
-    _, decided = hubbub_json("approve", "o", "--grant", ids["bob"], "--deny", ids["ann"])
-    _, resumed = hubbub_json("resume", "o")
+    _, decided = here_json("approve", "o", "--grant", ids["bob"], "--deny", ids["ann"])
+    _, resumed = here_json("resume", "o")
 
     assert (code, paused["error"]["code"], decided["pending"]) == (3, "approval", [])
     assert '{"name": "bob"}' in listed
@@ -172,18 +170,18 @@ def test_each_destructive_call_is_granted_or_denied_by_its_own_id():
 
 
 def test_a_new_scenario_runs_and_is_never_overwritten():
-    assert hubbub_json("new", "2 lakes")[1] == {"path": "2 lakes.py", "scenario": "my_2_lakes"}
+    assert here_json("new", "2 lakes")[1] == {"path": "2 lakes.py", "scenario": "my_2_lakes"}
     few, many = (run("2 lakes.py", {"fishers": count}) for count in (2, 9))
     Path("2 lakes.py").write_text("mine")
 
     assert (few.metrics[-1]["stock"], many.reason) == (100, "the lake is empty")
-    assert hubbub("new", "2 lakes.py").returncode == 2
+    assert here("new", "2 lakes.py").returncode == 2
     assert Path("2 lakes.py").read_text() == "mine"
 
 
 def test_list_shows_parameters_as_they_are_typed():
-    assert re.search(r"agents=1000 +How many gossip\. \[int\]", hubbub("list").stdout)
-    [found] = hubbub_json("list", "world.py")[1]["scenarios"]
+    assert re.search(r"agents=1000 +How many gossip\. \[int\]", here("list").stdout)
+    [found] = here_json("list", "world.py")[1]["scenarios"]
     assert (found["name"], found["parameters"]["length"]["default"]) == ("world", 3)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from support.cli import hubbub, hubbub_json
+from support.cli import here, here_json, hubbub
 
 from hubbub.cli.flags import FLAGS, options_from, respell, seconds
 from hubbub.cli.main import COMMANDS, _app
@@ -73,7 +73,7 @@ def test_flags_go_before_the_environment_and_that_before_the_file(monkeypatch):
         --rpm 60 --tokens-per-minute 900 --tick-deadline 2m --retry_deadline_s 5 --hosts each
         --budget-usd $2 --no-read-only-tools --allow-destructive --out out"""
 
-    assert hubbub_json("run", "world.py", *flags.split())[0] == 0
+    assert here_json("run", "world.py", *flags.split())[0] == 0
 
     wanted = {"concurrency": 3, "max_tokens": 2, "max_repairs": 1, "models": {"deep": "random"}}
     wanted |= {"prices": {"openai:a:7b": [1, 2.5]}, "requests_per_minute": 60, "hosts": "each"}
@@ -96,7 +96,7 @@ def test_the_example_env_file_changes_nothing_until_a_line_is_turned_on():
 def test_typed_parameters_go_before_a_files():
     Path("p.yaml").write_text("length: 1\r\nbob: raise\r\n", encoding="utf-16")
 
-    code, document = hubbub_json("run", "world.py", "--params", "p.yaml", "-p", "bob=a=b")
+    code, document = here_json("run", "world.py", "--params", "p.yaml", "-p", "bob=a=b")
 
     assert (code, document["ticks"]) == (0, 1)
     assert read_manifest(Path(document["path"])).params["bob"] == "a=b"
@@ -113,7 +113,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_a_commands_help_groups_its_flags():
-    shown = hubbub("fork", "--help").stdout
+    shown = here("fork", "--help").stdout
 
     assert shown.startswith("Usage: hubbub fork DIR [OPTIONS]")
     assert re.search(r"Cost and limits:\n  --budget-usd USD +Pause", shown)

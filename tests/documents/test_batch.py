@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import sample_documents as make
-from support.cli import COMMAND, hubbub, hubbub_json
+from support.cli import COMMAND, here_json, hubbub
 from support.document_model import answer, is_summary
 from support.model_server import STALL, ModelServer
 
@@ -252,7 +252,7 @@ def test_a_killed_batch_goes_on_on_ray_and_repeats_no_recorded_call():
         with RunFolder("out") as folder:
             recorded = len(list(folder.calls("kind = 'model'")))
         stalling = False
-        code, result = hubbub_json("resume", "out", "--engine", "ray", "--hosts", "2")
+        code, result = here_json("resume", "out", "--engine", "ray", "--hosts", "2")
 
     assert (code, result["counts"]["ok"], result["usage"]["calls"]) == (0, 8, 16)
     asked = Counter(seen.text for seen in server.requests)

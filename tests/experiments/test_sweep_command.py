@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.cli import COMMAND, hubbub, hubbub_json
+from support.cli import COMMAND, here, here_json, hubbub_json
 from support.coins import write_coins
 from support.model_server import STALL, ModelServer
 
@@ -42,7 +42,7 @@ def test_lists_are_typed_as_json_and_the_document_is_the_folders_summary():
     lists = '[["TitForTat","Grudger"],["TitForTat","Defector"]]'
     words = "sweep dilemma -p turns=10 --seeds 2 --engine inline --no-plots --out out"
 
-    code, document = hubbub_json(*words.split(), "--vary", f"players={lists}")
+    code, document = here_json(*words.split(), "--vary", f"players={lists}")
 
     assert (code, document) == (0, json.loads(Path("out/summary.json").read_text()))
     assert document["conditions"][1]["differences"]["scores.TitForTat"]["mean"] == 9 - 30
@@ -51,7 +51,7 @@ def test_lists_are_typed_as_json_and_the_document_is_the_folders_summary():
 def test_a_failed_cell_is_exit_1_with_its_reason_also_on_a_resume():
     sweep(write_coins(), vary={"breaks": [0, 10]}, seeds=2, engine="inline", plots=False, out="out")
 
-    done = hubbub("resume", "out")
+    done = here("resume", "out")
 
     assert done.returncode == 1 and "2 failed" in done.stdout
     assert "the table broke" in done.stdout and "2 of 4 episodes finished" in done.stdout
@@ -60,7 +60,7 @@ def test_a_failed_cell_is_exit_1_with_its_reason_also_on_a_resume():
 def test_failed_steps_and_a_model_without_a_price_are_both_owned_up_to():
     words = "sweep commons -p months=1 --engine inline --no-plots --out out --model openai:x"
     with ModelServer(answer=lambda seen: "No idea.") as server:
-        done = hubbub(*words.split(), "--base-url", f"{server.url}/v1")
+        done = here(*words.split(), "--base-url", f"{server.url}/v1")
 
     assert done.returncode == 1
     assert "5 steps failed. See why: hubbub show out --episode" in done.stdout
@@ -83,6 +83,6 @@ def test_a_counterfactual_is_one_command():
 
 
 def test_half_a_counterfactual_is_exit_2_with_the_whole_command():
-    code, document = hubbub_json("sweep", "base", "--at", 2)
+    code, document = here_json("sweep", "base", "--at", 2)
 
     assert code == 2 and "--intervention FILE:NAME" in document["error"]["fix"]

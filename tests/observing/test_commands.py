@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from support.cli import COMMAND, hubbub, hubbub_json
+from support.cli import COMMAND, here, here_json, hubbub
 from support.model_server import STALL, ModelServer
 from support.processes import until
 
@@ -96,7 +96,7 @@ def test_a_live_run_says_who_waits_on_what_and_a_killed_one_where_it_stood():
                 time.sleep(0.1)
             with open_run("live") as opened:
                 live, turn = opened.summary(), opened.turn("ada")
-            shown = hubbub("show", "live").stdout
+            shown = here("show", "live").stdout
             begun = following.stdout.readline()
             assert following.poll() is None
         finally:
@@ -117,7 +117,7 @@ def test_a_live_run_says_who_waits_on_what_and_a_killed_one_where_it_stood():
         killed = opened.summary()
     assert (killed["status"], killed["error"]["code"]) == ("paused", "killed")
     assert [it["agent"] for it in killed["now"]["was_waiting"]] == ["ada"]
-    assert "hubbub resume live" in hubbub("events", "live", "--follow").stderr
+    assert "hubbub resume live" in here("events", "live", "--follow").stderr
     assert states_of("live") == wanted | {"ada": "idle", "bob": "idle"}
 
 
@@ -161,13 +161,13 @@ def test_long_text_is_shortened_unless_full_and_never_in_json():
 
     turn = ["show", run(boring, engine="inline").path, "--agent", "bore", "--tick", "0"]
 
-    short = hubbub(*turn).stdout
+    short = here(*turn).stdout
     assert "the end" not in short and "2,407 more characters" in short and "--full" in short
-    assert "the end" in hubbub(*turn, "--full").stdout
-    assert hubbub_json(*turn)[1]["decision"].endswith("the end")
+    assert "the end" in here(*turn, "--full").stdout
+    assert here_json(*turn)[1]["decision"].endswith("the end")
 
 
 def test_a_bad_question_exits_with_2_and_one_document(traded):
-    code, document = hubbub_json("events", traded.path, "--type", "span")
+    code, document = here_json("events", traded.path, "--type", "span")
 
     assert (code, document["error"]["code"]) == (2, "bad_input")

@@ -105,7 +105,7 @@ def chaos(rng, agents: int = 3, arbiter_plots: bool = False):
 def test_every_rebuilt_inbox_is_the_one_that_the_agent_got(seed, agents, arbiter_plots):
     TRUTH.clear()
     params = {"agents": agents, "arbiter_plots": arbiter_plots}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=".") as scratch:
         result = run(chaos, params=params, seed=seed, engine="inline", out=Path(scratch, "run"))
         assert (result.status, result.ticks) == ("finished", TICKS), result.error
         with RunFolder(result.path) as folder:

@@ -1,6 +1,7 @@
 """Traces against a real OTLP receiver, metrics against a real scrape, and alerts."""
 
 import asyncio
+import gc
 import json
 import socket
 import threading
@@ -117,6 +118,8 @@ def test_a_paused_runs_trace_has_no_orphans():
 @pytest.mark.parametrize("fault", ["refuses", "hangs"])
 def test_a_dead_endpoint_costs_a_warning_and_nothing_else(fault, monkeypatch, caplog):
     monkeypatch.setattr("hubbub.runtime.telemetry_traces.TIMEOUT_S", 0.3)
+    gc.collect()  # An earlier test's task may log a complaint when it is collected.
+    caplog.clear()
     with receiver(hold=threading.Event()) as (url, _, _), socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if fault == "refuses":

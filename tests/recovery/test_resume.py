@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-import resource
 import signal
 import sqlite3
 from contextlib import closing
@@ -63,10 +62,9 @@ def test_ctrl_c_then_sigterm_pause_and_no_call_is_paid_for_twice(world, calm):
 
 
 def test_a_full_disk_pauses_the_run_and_it_goes_on_when_there_is_room(world, server, calm):
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+    little_room = "sh", "-c", 'ulimit -f 780 && exec "$@"', "sh"  # In blocks of 512 bytes.
 
-    with start(world, server, "--concurrency", 2, preexec_fn=little_room) as driver:
+    with start(world, server, "--concurrency", 2, before=little_room) as driver:
         code, stopped = driver.result()
 
     assert (code, stopped["error"]["code"]) == (3, "disk_full")

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.cli import hubbub, hubbub_json
+from support.cli import here_json, hubbub
 
 from hubbub import Agent, Arbiter, BadInput, World, scenario, tool
 from hubbub.runtime.verify import verify
@@ -71,7 +71,7 @@ def test_the_first_agent_that_differs_is_named_with_the_cause(flaw, cause, what)
 
 
 def test_state_that_is_shared_through_a_global_shows_on_ray():
-    code, document = hubbub_json("verify", flawed("len(BOARD)"), "--hosts", 1)
+    code, document = here_json("verify", flawed("len(BOARD)"), "--hosts", 1)
 
     found = document["difference"]
     assert (code, document["error"]["code"]) == (1, "not_repeatable")

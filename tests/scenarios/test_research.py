@@ -4,13 +4,13 @@ import gzip
 import json
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from support.cli import hubbub, hubbub_json
+from support.cli import here, hubbub_json
 from support.model_server import ModelServer
 from support.postgres import PASSWORD, postgres
 
@@ -48,6 +48,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(answer[2])
+
+    def handle(self):
+        with suppress(ConnectionError):  # Or a late reply would print its error in another test.
+            super().handle()
 
     def log_message(self, *_):
         pass
@@ -132,7 +136,7 @@ def test_the_sample_question_is_answered_offline_with_its_conflict():
 
 
 def test_the_command_prints_the_report_once():
-    done = hubbub("run", "research", "--engine", "inline")
+    done = here("run", "research", "--engine", "inline")
     assert (done.stdout + done.stderr).count("## Claims") == 1
     assert done.stdout.count("was North. [5]") == 1 and "Outcome" not in done.stdout
 
