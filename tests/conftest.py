@@ -1,10 +1,46 @@
 """Every test runs in an empty folder, with dummy keys and none of the machine's settings."""
 
+import gc
 import os
+import shutil
 
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 _SCRUBBED = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "HUBBUB_", "OTEL_", "RAY_")
+_SCRUBBED += ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR", "TTY_")
+_MEMORY = "/dev/shm"
+# Longest first, and the rest after them, so that parallel workers end together.
+_LONG = [
+    "recovery/test_cluster.py",
+    "recovery/test_on_ray.py",
+    "core/test_placement.py",
+    "recovery/test_chaos.py",
+    "scenarios/test_town.py",
+    "viewer/test_page.py",
+    "core/test_episodes.py",
+    "experiments/test_sweep_command.py",
+    "tools/test_effects.py",
+    "limits/test_budget.py",
+    "core/test_isolation.py",
+    "teams/test_team_runs.py",
+    "observing/test_telemetry.py",
+    "documents/test_batch.py",
+    "runtime/test_verify.py",
+    "experiments/test_tutorial.py",
+    "observing/test_commands.py",
+    "cli/test_commands.py",
+    "recovery/test_checkpoints.py",
+    "recovery/test_resume.py",
+    "recovery/test_deadlines.py",
+    "test_docs.py",
+    "test_packaging.py",
+    "observing/test_inboxes.py",
+    "scenarios/test_werewolf.py",
+    "limits/test_failures.py",
+    "documents/test_reader.py",
+]
 
 for name in list(os.environ):
     if name.startswith(_SCRUBBED) and not name.startswith("HUBBUB_TEST_"):
@@ -20,6 +56,36 @@ os.environ |= {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
 }
+
+settings.register_profile(
+    "steady",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("steady")
+# Hypothesis also draws literals from whichever modules have been imported so far, which would
+# make a seeded test's examples depend on the tests that ran before it.
+providers._get_local_constants = providers.Constants
+
+# With every SDK in one process, a full collection is a pause of tenths of a second.
+gc.set_threshold(20_000, 20, 100)
+
+# A journal waits for the disk at every call, and a busy disk keeps it waiting for long.
+if os.access(_MEMORY, os.W_OK):
+    _is_roomy = shutil.disk_usage(_MEMORY).free > 8 << 30
+    if _is_roomy and not os.statvfs(_MEMORY).f_flag & os.ST_NOEXEC:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY)
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # Or xdist would start the files with most tests first.
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"tests/{name}": place for place, name in enumerate(_LONG)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
 
 
 @pytest.fixture(autouse=True)
