@@ -22,7 +22,7 @@ import sys
 ray_constants.ENABLE_RAY_CLUSTER = "--address" in sys.argv
 main()
 """
-_SMALL = "--num-cpus 1 --object-store-memory 100000000"
+_SMALL = "--num-cpus 1 --object-store-memory 100000000 --include-log-monitor=false"
 _ANY_PORTS = "--min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0"
 
 
@@ -41,9 +41,8 @@ class Cluster:
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "PYTHONUNBUFFERED": "1",
         }
-        head = (
-            f"--head --port 0 --include-dashboard=false --disable-usage-stats --temp-dir {folder}"
-        )
+        head = "--head --port 0 --include-dashboard=false --no-monitor --disable-usage-stats"
+        head += f" --temp-dir {folder}"
         self.head = self._start("127.0.0.2", head)
         self.address = (self.folder / "ray_current_cluster").read_text().strip()
 
