@@ -43,6 +43,7 @@ class Hubbub:
         self._boot = boot
         self._made: Worker | None = None
         self._lines: deque[tuple[str, str]] = deque()
+        self._oldest: tuple[str, str] | None = None
 
     def _worker(self) -> Worker:
         if self._made is None:  # Not in __init__, which is not on the event loop.
@@ -60,6 +61,14 @@ class Hubbub:
                 lines.append(self._lines.popleft())
         except IndexError:
             return lines
+
+    def _left_waiting(self) -> Printed:
+        """Fresh lines are left to their call: sent with a look, later ones could overtake them."""
+        try:
+            before, self._oldest = self._oldest, self._lines[0]
+        except IndexError:
+            return []
+        return self._printed() if before is self._oldest else []
 
     async def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Printed]:
         if method == "step":
@@ -84,7 +93,7 @@ class Hubbub:
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     async def look(self) -> tuple[Sighting, Printed]:
         """On a thread of its own, so that it answers while an agent blocks."""
-        return Sighting([]) if self._made is None else self._made.watch.look(), self._printed()
+        return Sighting([]) if self._made is None else self._made.watch.look(), self._left_waiting()
 
 
 async def _fetch(deliveries: list[Delivery]) -> None:
