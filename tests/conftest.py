@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -90,4 +91,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
+    """The scenarios that a test loads from there are forgotten, so that no other can meet them."""
     monkeypatch.chdir(tmp_path)
+    known, own = set(sys.modules), os.path.join(tmp_path, "")
+    yield
+    sys.path[:] = [entry for entry in sys.path if not os.path.join(entry, "").startswith(own)]
+    for name in set(sys.modules) - known:
+        if str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__")).startswith(own):
+            del sys.modules[name]
