@@ -1,14 +1,19 @@
 """A desk across processes. Whatever is ready travels together, in either direction.
 
-Only the driver starts a transfer, so a host that it has given up on cannot reach the journal.
+The driver opens the line and hangs up, so a host that it has given up on cannot reach the journal.
 """
 
 import asyncio
+import pickle
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
+import cloudpickle
+
 from hubbub.actors.wire import Desk, Perform
+from hubbub.runtime.inline import together
 
 # What it is, the call that it belongs to, and its content.
 Word = tuple[str, int, Any]
@@ -30,6 +35,29 @@ class _End:
         if not self._outgoing:
             self._ready.clear()
         return words
+
+    def hear(self, words: list[Word]) -> None:
+        raise NotImplementedError
+
+    async def talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Carry words both ways over a socket, until the other end hangs up."""
+
+        async def send() -> None:
+            while True:
+                data = cloudpickle.dumps(await self.take())
+                writer.write(len(data).to_bytes(8) + data)
+                await writer.drain()
+
+        async def receive() -> None:
+            while True:
+                size = int.from_bytes(await reader.readexactly(8))
+                self.hear(pickle.loads(await reader.readexactly(size)))
+
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                await together([send(), receive()])
+        finally:
+            writer.transport.abort()
 
     def close(self) -> None:
         for task in self._tasks:

@@ -67,7 +67,8 @@ class Remote:
         self._line = DriverEnd(session.desk)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Future[Any]] = set()
-        loops = self._pull, self._push, self._look, self._mind_ray
+        carriers = [self._talk] if cluster.is_private() else [self._pull, self._push]
+        loops = *carriers, self._look, self._mind_ray
         self._tasks = [asyncio.create_task(self._guard(loop)) for loop in loops]
 
     @property
@@ -130,6 +131,13 @@ class Remote:
             await loop()
         except RayError:
             self.give_up()
+
+    async def _talk(self) -> None:
+        """A call through Ray takes a millisecond of CPU at each end, which a socket saves."""
+        path = await self._actor.listen.remote()
+        with suppress(OSError):
+            await self._line.talk(*await asyncio.open_unix_connection(path))
+        self.give_up()
 
     async def _pull(self) -> None:
         while True:

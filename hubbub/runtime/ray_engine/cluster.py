@@ -33,6 +33,8 @@ _ALWAYS = {
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # Ray's own 15 would leave a run a thirtieth of any core that another program wants.
+    "RAY_worker_niceness": "0",
     # Only the dashboard would read these.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",

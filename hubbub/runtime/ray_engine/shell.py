@@ -1,5 +1,7 @@
 """The Ray actor around a worker. Every actor imports this, so it imports little."""
 
+import asyncio
+import os
 import sys
 from collections import deque
 from pathlib import Path
@@ -47,9 +49,7 @@ class Hubbub:
 
     def _worker(self) -> Worker:
         if self._made is None:  # Not in __init__, which is not on the event loop.
-            # On any node, this folder goes when its Ray's files do.
-            scratch = ray._private.worker.global_worker.node.get_session_dir_path()
-            self._made = Worker(self._boot, Path(scratch))
+            self._made = Worker(self._boot, _scratch())
             for name in ("stdout", "stderr"):
                 setattr(sys, name, _Relay(name, self._lines))
         return self._made
@@ -84,6 +84,12 @@ class Hubbub:
                     bucket[:] = [(first, n, (held, i)) for i, (first, n, _) in enumerate(bucket)]
         return result, self._printed()
 
+    async def listen(self) -> str:
+        """The path of a socket that takes the place of `pull` and `push` on one machine."""
+        path = str(_scratch() / "sockets" / f"h{os.getpid()}")
+        self._listener = await asyncio.start_unix_server(self._worker().desk.talk, path)
+        return path
+
     async def pull(self) -> list[Word]:
         return await self._worker().desk.take()
 
@@ -94,6 +100,11 @@ class Hubbub:
     async def look(self) -> tuple[Sighting, Printed]:
         """On a thread of its own, so that it answers while an agent blocks."""
         return Sighting([]) if self._made is None else self._made.watch.look(), self._left_waiting()
+
+
+def _scratch() -> Path:
+    """On any node, this folder goes when its Ray's files do. A private one is closed to others."""
+    return Path(ray._private.worker.global_worker.node.get_session_dir_path())
 
 
 async def _fetch(deliveries: list[Delivery]) -> None:
