@@ -1,5 +1,7 @@
 """The `hubbub` command. Whatever goes wrong ends here, as a message and an exit code."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -101,6 +103,8 @@ def _exit(app: Callable[[], "Typer"], name: str, words: list[str], *, run_like: 
     except BrokenPipeError:  # As in `hubbub events DIR | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.stdout.fileno())
         code = 128 + signal.SIGPIPE
+    if "ray" in sys.modules:  # Python would spend half a second collecting its modules.
+        atexit.register(gc.freeze)
     sys.exit(code)
 
 

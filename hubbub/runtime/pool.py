@@ -203,7 +203,7 @@ class _Pool:
                 from hubbub.runtime.ray_engine import cluster
 
                 session.log("Starting Ray.")
-                await cluster.connect(session.settings.address)
+                await together([cluster.connect(session.settings.address), session.load_prices()])
 
                 from hubbub.runtime.ray_engine.venue import RayVenue
 

@@ -79,7 +79,7 @@ class Player:
         self._hosts(default=1)
         address = session.settings.address
         session.log(f"Joining the cluster at {address}." if address else "Starting Ray.")
-        await cluster.connect(address)
+        await together([cluster.connect(address), session.load_prices()])
 
         from hubbub.runtime.ray_engine.actor import boot_for
         from hubbub.runtime.ray_engine.nodes import cpus, usable_nodes
@@ -104,7 +104,7 @@ class Player:
             stage = RayStage(session, production, boot, hosts, nodes, trailing=bool(suspects))
             try:
                 async with stage:
-                    await together([stage.prepare(), session.load_prices()])
+                    await stage.prepare()
                     conductor = Conductor(stage, session.desk, stage.setup, production.limit)
                     return await self._conduct(conductor, past_the_crash if suspects else None)
             except Lost as error:

@@ -60,6 +60,7 @@ class Worker:
     async def prepare(self, warm: bool, classes: Sequence[bytes] = ()) -> None:
         """`classes` are those of the driver's `__main__`."""
         boot = self._boot
+        gc.set_threshold(20_000, 20, 100)
         os.environ.update(boot.environment)
         if os.path.isdir(boot.folder):
             os.chdir(boot.folder)
@@ -72,7 +73,6 @@ class Worker:
         if warm:
             self._backends.warm(boot.models)
         gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
 
     async def ship(self, shipments: list[shipping.Shipment]) -> None:
         shipping.unpack(shipments, self._scratch)

@@ -82,6 +82,8 @@ def _run_ray(folder: str) -> None:
         def start_api_server(self, *_: Any, **__: Any) -> None:
             """Without a dashboard, that process would only report usage."""
 
+    # Ray would import all that a dashboard needs, only to see whether it can.
+    sys.modules["ray.dashboard.optional_deps"] = None  # type: ignore[assignment]
     start = services.start_ray_process
     services.start_ray_process = lambda command, *rest, **options: start(
         _without_agents(command), *rest, **options

@@ -42,7 +42,7 @@ class RayVenue:
         hosts, available = self._session.settings.hosts, cpus(await usable_nodes())
         self._size = max(1, min(episodes, hosts if isinstance(hosts, int) else available))
         self._session.log(f"Starting {self._size} workers for {episodes:,} episodes.")
-        await together([self._least_busy(), self._session.load_prices()])
+        await self._least_busy()
 
     async def play(self, production: Production) -> None:
         episode, parcel = production.episode, pickled(production, "The scenario")
