@@ -67,7 +67,7 @@ class Arbiter(Speaker):
 
     accepts: Any = None
     """The type of a decision. A decision of any other is that agent's failure."""
-    _unanswered = 0
+    _hubbub_unanswered = 0
     """The tasks that a team still owes it. Each is a failure if the tick limit comes first."""
 
     def open(self, tick: Tick[Any, Any]) -> Any:

@@ -90,7 +90,7 @@ class Chair:
         return bool(self.scene.mail.boxes)
 
     async def unanswered(self) -> int:
-        return int(self._seat.agent._unanswered)
+        return int(self._seat.agent._hubbub_unanswered)
 
     async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
         self.scene.learn(classes)

@@ -21,7 +21,14 @@ from hubbub.errors import ToolDenied, ToolError, Unsendable
 
 # What is recorded of a result that is then cut for a model, or refused to an agent.
 MAX_RECORDED_BYTES = 64 << 20
-_CUT = ("ConnectionResetError", "RemoteProtocolError", "ReadError", "ServerDisconnectedError")
+_CUT = (
+    "ClientPayloadError",
+    "ConnectionResetError",
+    "IncompleteRead",
+    "ReadError",
+    "RemoteProtocolError",
+    "ServerDisconnectedError",
+)
 
 _scene: ContextVar[Scene] = ContextVar("scene")
 

@@ -69,7 +69,7 @@ class Batches:
                     path = f"{_PATH}?limit=1000{query}"
                     response = await self._client.get(path, cast_to=httpx2.Response)
                 except anthropic.APIStatusError as error:
-                    if error.status_code in (404, 405):  # A proxy that keeps no list.
+                    if error.status_code in (403, 404, 405, 501):  # A proxy that shows no list.
                         return []
                     raise
                 page = wire.decode(response.content)

@@ -27,6 +27,12 @@ STALL_S = 60.0
 ANSWER_TOOL = "StructuredOutput"
 _ANSWER_PURPOSE = "Give your final answer by calling this tool, once."
 
+# By name, so that a host imports only the HTTP library that it uses.
+_NEVER_SENT = re.compile(
+    r"aiohttp\..*\.(ClientConnectorError|ConnectionTimeoutError|ClientHttpProxyError)"
+    r"|httpcore.*\.(ConnectError|ConnectTimeout|ProxyError)"
+)
+
 _BY_TYPE: dict[str, Fault] = {
     "authentication_error": "auth",
     "permission_error": "auth",
@@ -149,9 +155,13 @@ def transport_error(endpoint: Endpoint, error: BaseException) -> BackendError:
     if any(isinstance(link, ConnectionRefusedError | socket.gaierror) for link in chain):
         message = f"Nothing answers at {endpoint.host}. Check the base URL and the network."
         return BackendError("connection", message, tokens=Tokens())
+    reason = _one_line(endpoint, str(chain[-1]) or type(chain[-1]).__name__)
+    kinds = {f"{cls.__module__}.{cls.__name__}" for link in chain for cls in type(link).__mro__}
+    if any(map(_NEVER_SENT.fullmatch, kinds)):
+        message = f"Cannot connect to {endpoint.host}: {reason}"
+        return BackendError("connection", message, tokens=Tokens())
     if any("Timeout" in type(link).__name__ for link in chain):
         return BackendError("timeout", f"{endpoint.host} went silent.")
-    reason = _one_line(endpoint, str(chain[-1]) or type(chain[-1]).__name__)
     return BackendError("connection", f"The connection to {endpoint.host} broke: {reason}")
 
 
@@ -162,7 +172,8 @@ def foreign_reply(endpoint: Endpoint) -> BackendError:
 
 def _one_line(endpoint: Endpoint, text: str) -> str:
     """A server's words, fit for a log or a terminal."""
-    text = " ".join(endpoint.redact(text).split())[:500]
+    text = re.sub(r"://[^/\s]*@", "://", endpoint.redact(text))  # A proxy's password, say.
+    text = " ".join(text.split())[:500]
     return "".join(character for character in text if character.isprintable())
 
 

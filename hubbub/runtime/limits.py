@@ -146,7 +146,7 @@ class Ledger:
     def settle(
         self, ticket: Ticket, tokens: Tokens | None, *, answered: bool = False
     ) -> float | None:
-        """Returns the cost, or None for an answer from a model with no price.
+        """Returns the cost, or None for what a model with no price has billed.
 
         Without `tokens` the attempt may have been billed, and its worst case stays charged.
         """
@@ -162,10 +162,11 @@ class Ledger:
             return 0.0
         usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
         self.cost_usd += usd
-        known = None if answered and not self.prices.known(ticket.model) else usd
+        is_billed = answered or tokens != Tokens()
+        known = None if is_billed and not self.prices.known(ticket.model) else usd
+        self.unpriced_calls += known is None
         if answered:
             self.calls += 1
-            self.unpriced_calls += known is None
             self._learn(ticket, usd)
         counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
         self._journal.write(

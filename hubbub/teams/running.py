@@ -28,7 +28,7 @@ class Client(Arbiter):
     def __init__(self, tasks: list[Any], single: bool, team: str = "team") -> None:
         self._tasks, self._single, self._team = tasks, single, team
         self._answers: dict[Any, dict[str, Any] | None] = {}
-        self._unanswered = len(tasks)
+        self._hubbub_unanswered = len(tasks)
 
     def open(self, tick: Tick[Any, Any]) -> None:
         tasks, self._tasks = self._tasks, []
@@ -46,8 +46,8 @@ class Client(Arbiter):
                 field = "result" if message.kind is Kind.RESULT else "error"
                 answer = {"result": None, "error": None} | {field: message.payload}
                 self._answers[message.task_id] = answer
-        self._unanswered = sum(answer is None for answer in self._answers.values())
-        if not self._unanswered:
+        self._hubbub_unanswered = sum(answer is None for answer in self._answers.values())
+        if not self._hubbub_unanswered:
             failed = sum(it["error"] is not None for it in self._answers.values() if it)
             tick.stop(f"{failed} of {len(self._answers)} tasks failed" if failed else "done")
 

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
+from support.cli import here
 from support.model_server import DROP, STALL, Call, ModelServer, Status
 from support.worlds_that_ask import API, Story, asking
 
 import hubbub
 from hubbub import BadInput
-from hubbub.cli.main import main
 from hubbub.journal.reader import RunFolder
 from hubbub.models import Reply, Tokens
 from hubbub.runtime import batching, breaker, rates
@@ -134,7 +134,7 @@ def test_a_cap_on_an_unpriced_model_is_refused_until_it_has_a_price(where):
     assert result.usage.cost_usd == pytest.approx(billed(server))
 
 
-def test_an_unpriced_model_is_not_shown_as_free_and_can_be_priced_later(capsys, monkeypatch):
+def test_an_unpriced_model_is_not_shown_as_free_and_can_be_priced_later():
     answer, events = Reply("Fine", tokens=Tokens(1000, 100)), []
     story = Story(asking(), ticks=3)
     model = ScriptedModel([answer, answer, BackendError("auth", "No."), answer])
@@ -144,10 +144,7 @@ def test_an_unpriced_model_is_not_shown_as_free_and_can_be_priced_later(capsys, 
     assert paused.usage.unpriced_calls == 2
     assert [it["cost_usd"] for it in events if it.get("kind") == "model"] == [None, None]
     for command in ("show run", "show run --tick 0 --agent ada", "insights run"):
-        with pytest.raises(SystemExit), monkeypatch.context() as patch:
-            patch.setattr("signal.signal", lambda *_: None)  # This process keeps its handlers.
-            main(command.split())
-        shown = capsys.readouterr().out
+        shown = here(*command.split()).stdout
         assert "unpriced" in shown and "$0" not in shown
     usage = story.resume(model=model, prices={"model": [1, 10]}, budget_usd=1).usage
     assert usage.cost_usd == 0.006 and "unpriced_calls" not in usage

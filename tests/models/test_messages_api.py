@@ -15,7 +15,7 @@ import pytest
 from pydantic import AnyUrl, BaseModel, Field
 from support.model_server import ModelServer
 
-from hubbub.models import BackendError, Entry, Request
+from hubbub.models import BackendError, Entry, Request, Tokens
 from hubbub.models.messages_api import MessagesApi, to_body
 from hubbub.models.registry import Access
 from hubbub.models.strict_schema import strict_schema
@@ -111,6 +111,15 @@ def test_the_environments_proxy_is_used_unless_the_host_is_exempt(monkeypatch):
         assert asyncio.run(say(server.url)) == "Direct"
 
 
+def test_a_proxy_that_refuses_costs_nothing_and_its_password_is_in_no_error(monkeypatch):
+    with ModelServer() as proxy, pytest.raises(BackendError, match="Cannot connect") as caught:
+        monkeypatch.setenv("https_proxy", proxy.url.replace("//", "//user:secret@"))
+        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+        asyncio.run(say("https://127.0.0.1:9"))
+
+    assert caught.value.tokens == Tokens() and "secret" not in str(caught.value)
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="This needs openssl.")
 def test_the_key_goes_only_to_a_server_whose_certificate_is_trusted(monkeypatch):
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
@@ -135,8 +144,8 @@ def test_the_key_goes_only_to_a_server_whose_certificate_is_trusted(monkeypatch)
             return await say(f"https://127.0.0.1:{door.sockets[0].getsockname()[1]}")
 
     with ModelServer(["Hi"]) as server:
-        with pytest.raises(BackendError, match="certificate"):
+        with pytest.raises(BackendError, match="certificate") as caught:
             asyncio.run(say_over_tls())
-        assert not server.requests
+        assert (server.requests, caught.value.tokens) == ([], Tokens())
         monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
         assert asyncio.run(say_over_tls()) == "Hi"

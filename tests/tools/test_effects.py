@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from http.client import IncompleteRead
 from pathlib import Path
 
 import pytest
@@ -312,19 +313,22 @@ def test_a_write_whose_own_client_broke_off_is_not_passed_to_the_model_as_a_fail
     @tool(effect="write")
     def refund(order: str) -> str:
         try:
-            raise TimeoutError if order != "cut" else ConnectionResetError
-        except OSError as error:
+            raise {"cut": ConnectionResetError, "half": IncompleteRead(b"")}.get(
+                order, TimeoutError
+            )
+        except Exception as error:
             if order == "locked":
                 raise ValueError("Nothing was paid.") from None
             paid.append(order)
             raise RuntimeError("The request failed.") from error
 
-    orders = {"ada": "slow", "bo": "cut", "cy": "locked"}
+    orders = {"a0": "slow", "a1": "cut", "a2": "locked", "a3": "half"}
     calls = {name: [ToolCall("1", "refund", {"order": it}), "Done"] for name, it in orders.items()}
     model = ScriptedModel(calls)
 
-    result = Story(asking(), agents=3, tools=[refund]).run(model)
+    result = Story(asking(), agents=4, tools=[refund]).run(model)
 
     waiting = [(it["agent"], it["why"]) for it in hubbub.approve(result.path)]
-    assert waiting == [("ada", "unknown"), ("bo", "unknown")] and sorted(paid) == ["cut", "slow"]
-    assert [it.agent for it in model.requests if it.entries[-1].tool_results] == ["cy"]
+    assert waiting == [(name, "unknown") for name in ("a0", "a1", "a3")]
+    assert sorted(paid) == ["cut", "half", "slow"]
+    assert [it.agent for it in model.requests if it.entries[-1].tool_results] == ["a2"]

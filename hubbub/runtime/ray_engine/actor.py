@@ -18,12 +18,14 @@ from hubbub.journal.manifest import Code
 from hubbub.runtime import shipping
 from hubbub.runtime.channel import DriverEnd
 from hubbub.runtime.conductor import Lost
+from hubbub.runtime.desk import as_hubbub_error
 from hubbub.runtime.ray_engine import cluster
 from hubbub.runtime.ray_engine.shell import Hubbub, Printed
 from hubbub.runtime.session import Session
 from hubbub.runtime.worker import Boot
 
 _LOOK_S = 0.5
+_HUNG_UP_S = 10
 
 # Ray's own restarts would go on with empty state, so they stay off. Asking for CPUs could wait
 # for ever, so hosts are placed by hand.
@@ -131,12 +133,17 @@ class Remote:
             await loop()
         except RayError:
             self.give_up()
+        except Exception as error:
+            self._session.control.stop(as_hubbub_error(error))
 
     async def _talk(self) -> None:
         """A call through Ray takes a millisecond of CPU at each end, which a socket saves."""
         path = await self._actor.listen.remote()
         with suppress(OSError):
             await self._line.talk(*await asyncio.open_unix_connection(path))
+        # A death is for Ray to report. If all of Ray is going, a recovery must not begin before
+        # that is known, since a call to a dead head never returns.
+        await asyncio.sleep(_HUNG_UP_S)
         self.give_up()
 
     async def _pull(self) -> None:

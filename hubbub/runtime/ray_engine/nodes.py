@@ -49,7 +49,7 @@ async def usable_nodes() -> list[dict[str, Any]]:
 async def _listed() -> list[dict[str, Any]]:
     while True:
         await cluster.revive()
-        asking = asyncio.ensure_future(cluster.aside(ray.nodes))
+        asking = asyncio.ensure_future(cluster.aside(_ask_head))
         try:
             while not (asking.done() or cluster.is_gone()):
                 await asyncio.wait([asking], timeout=0.2)
@@ -60,6 +60,12 @@ async def _listed() -> list[dict[str, Any]]:
         finally:
             asking.cancel()
         await asyncio.sleep(0.2)
+
+
+def _ask_head() -> Any:
+    # A call to a dead head waits for a minute, and then Ray ends the whole process.
+    cluster.answers(ray.get_runtime_context().gcs_address)
+    return ray.nodes()
 
 
 def cpus(nodes: list[dict[str, Any]]) -> int:
