@@ -17,7 +17,8 @@ from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
 
 # Agents step, and their mail is encoded, a block at a time, while it is still in the CPU's cache.
-BLOCK = 2048
+BLOCK = 512
+_FROZEN_TOGETHER = 16_384
 
 # From a first place in the roster: named agents, or a crowd and the indices within it.
 Cast = list[tuple[int, dict[str, Agent] | tuple[Crowd, range]]]
@@ -122,7 +123,7 @@ class Host:
     async def snapshot(self) -> list[Frozen]:
         boxes, frozen = self.scene.mail.boxes, []
         seats = iter(self._seats.values())
-        while block := list(islice(seats, BLOCK * 8)):
+        while block := list(islice(seats, _FROZEN_TOGETHER)):
             state = [(seat, boxes.get(seat.index)) for seat in block]
             frozen.append((block[0].index, block[-1].index, freeze(state)))
         return frozen
@@ -212,7 +213,8 @@ class Host:
     def _blocks(self, seats: Iterable[Seat]) -> Iterator[list[Seat]]:
         """Runs of seats that no other host's agent stands between."""
         placement, remaining = self.scene.placement, iter(seats)
-        while block := list(islice(remaining, BLOCK)):
+        size = BLOCK * (1 + placement.hosts // 8)  # Its mail is split among the hosts.
+        while block := list(islice(remaining, size)):
             if placement.hosts == 1 or block[-1].index < placement.base:
                 yield block
                 continue

@@ -8,6 +8,8 @@ from hubbub.bus.roster import Roster
 from hubbub.bus.topics import Privacy, Subscriptions
 from hubbub.errors import HubbubError
 
+# More agents' mail would leave the CPU's cache, and is quicker to decode than to fetch back.
+_HELD_UP_TO = 10_000
 _to = attrgetter("to")
 
 
@@ -34,8 +36,8 @@ class Mailboxes:
     ) -> None:
         """Add `letters`, which `whole` encodes, to each host's bucket. The arbiter's is the last.
 
-        A published letter goes once to every host, which knows its own subscribers. Those for the
-        bucket `home` are held here, and an empty packet keeps their place among the others.
+        A published letter goes once to every host, which knows its own subscribers. In a small world
+        those for `home` are held here, and an empty packet keeps their place among the others.
         """
         first, hosts = whole[0], len(into) - 1
         buckets: list[list[Letter]] = [[] for _ in into]
@@ -53,7 +55,7 @@ class Mailboxes:
                 else:
                     buckets[-1 if to == TO_ARBITER else to % hosts].append(letter)
         for number, bucket in enumerate(buckets):
-            if bucket and number == home:
+            if bucket and number == home and self._roster.base <= _HELD_UP_TO:
                 self._held[first] = bucket
                 into[number].append((first, len(bucket), b""))
             elif bucket:
