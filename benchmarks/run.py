@@ -171,7 +171,7 @@ def long(rounds):
 def start(rounds):
     """from the command to the first tick of town"""
     commands = {name: [HERE / "start.py", name] for name in ("ray-alone", "ray", "inline")}
-    names = ["Ray's own import and start", "Hubbub on Ray, nine actors", "Hubbub inline"]
+    names = ["the private Ray alone", "Hubbub on Ray, nine actors", "Hubbub inline"]
     for name, row in zip(names, measure(rounds, **commands), strict=True):
         say(name, f"{row['start_s']:.2f} s")
 
