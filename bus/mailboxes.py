@@ -36,8 +36,8 @@ class Mailboxes:
     ) -> None:
         """Add `letters`, which `whole` encodes, to each host's bucket. The arbiter's is the last.
 
-        A published letter goes once to every host, which knows its own subscribers. In a small world
-        those for `home` are held here, and an empty packet keeps their place among the others.
+        A published letter goes once to every host, which knows its own subscribers. In a small
+        world those for `home` are held here, and an empty packet keeps their place in the order.
         """
         first, hosts = whole[0], len(into) - 1
         buckets: list[list[Letter]] = [[] for _ in into]
