@@ -97,8 +97,8 @@ class Chair:
         agents = self._read(outcomes)
 
         async def as_json() -> Any:
-            outcome = self._seat.agent.outcome(agents)
-            return self.scene.codec.to_json(await outcome if isawaitable(outcome) else outcome)
+            outcome = await self.scene.outcome_of(ARBITER, self._seat.agent.outcome, agents)
+            return self.scene.codec.to_json(outcome)
 
         return await self._run("The arbiter's outcome", as_json)
 

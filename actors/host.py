@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -107,9 +107,7 @@ class Host:
             found = {}
             for seat in seats:
                 try:
-                    outcome = seat.agent.outcome()
-                    if isinstance(outcome, Awaitable):
-                        outcome = await outcome
+                    outcome = await self.scene.outcome_of(seat.name, seat.agent.outcome)
                     found[seat.name] = self.stepper.packed(outcome)
                 except BaseException as error:
                     if not is_failure(error):

@@ -4,8 +4,10 @@ import asyncio
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Awaitable, Callable, Generator
 from dataclasses import replace
 from random import Random
+from types import coroutine
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -65,6 +67,8 @@ class Scene:
         self.notes = Notes()
         self.counts: Counter[str] = Counter()
         self.running: set[asyncio.Task[Any]] = set()
+        self.reporting: str | None = None
+        """Whose `outcome` is running at this instant. The watchdog reads it from its thread."""
         self._failed: set[int] = set()
         self._classes: set[type] = set()
         self._module_name = re.compile(
@@ -117,6 +121,17 @@ class Scene:
             self.notes.failures.append(row)
         return failure
 
+    async def outcome_of(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
+        def mark(running: str) -> None:
+            self.reporting = running or None
+
+        self.reporting = name
+        try:
+            outcome = hook(*arguments)
+        finally:
+            self.reporting = None
+        return await marked(outcome, name, mark) if isinstance(outcome, Awaitable) else outcome
+
     def wrap(self, thing: object) -> Any:
         """A user's object on its way to another host. The driver never opens it."""
         if not self.setup.remote:
@@ -157,3 +172,25 @@ class Scene:
             task.cancel()
         if self.running:
             await asyncio.wait(self.running, timeout=2)
+
+
+@coroutine
+def marked(
+    work: Awaitable[Any], name: str, mark: Callable[[str], None]
+) -> Generator[Any, Any, Any]:
+    """Await `work`, marking the name whenever its code starts to run, and "" when it stops."""
+    steps = work.__await__()
+    resume: Callable[[Any], Any] = steps.send
+    value: Any = None
+    while True:
+        mark(name)
+        try:
+            waiting_for = resume(value)
+        except StopIteration as done:
+            return done.value
+        finally:
+            mark("")
+        try:
+            resume, value = steps.send, (yield waiting_for)
+        except BaseException as error:
+            resume, value = steps.throw, error

@@ -2,17 +2,17 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
 from time import time
-from types import CoroutineType, coroutine
+from types import CoroutineType
 from typing import Any
 
 from msgspec import Raw, Struct
 
 from hubbub.actors.accepting import is_accepted
 from hubbub.actors.failure import is_failure
-from hubbub.actors.scene import Scene, Seat
+from hubbub.actors.scene import Scene, Seat, marked
 from hubbub.actors.turn import Turn
 from hubbub.actors.wire import Order
 from hubbub.bus.message import Letter
@@ -137,7 +137,9 @@ class Stepper:
             packed, failed = None, False
             try:
                 work = step.work
-                decision = await (work if self.trail is None else _trailed(work, seat, self.trail))
+                decision = await (
+                    work if self.trail is None else marked(work, seat.name, self.trail)
+                )
                 if decision is not None:
                     packed = self._decided(decision)
             except BaseException as error:
@@ -182,25 +184,3 @@ def _splice(block: Block) -> None:
         merged += step.letters
     block.letters = merged + block.letters[taken:]
     block.steps.clear()
-
-
-@coroutine
-def _trailed(
-    work: Awaitable[Any], seat: Seat, trail: Callable[[str], None]
-) -> Generator[Any, Any, Any]:
-    """Await `work`, leaving the agent's name on the trail whenever its code is running."""
-    steps = work.__await__()
-    resume: Callable[[Any], Any] = steps.send
-    value: Any = None
-    while True:
-        trail(seat.name)
-        try:
-            waiting_for = resume(value)
-        except StopIteration as done:
-            return done.value
-        finally:
-            trail("")
-        try:
-            resume, value = steps.send, (yield waiting_for)
-        except BaseException as error:
-            resume, value = steps.throw, error

@@ -11,11 +11,11 @@ from types import FrameType
 
 from msgspec import Struct
 
+import hubbub.actors as actors
 from hubbub.actors.chair import Chair
 from hubbub.actors.door import Door
 from hubbub.actors.host import Host
 from hubbub.actors.wire import Key
-from hubbub.bus.message import ARBITER
 from hubbub.errors import Pause
 
 BEAT_S = 0.1
@@ -92,6 +92,9 @@ class Watch:
 
     def _acting(self) -> Acting | None:
         """Whose hook is running on the loop's thread."""
+        for watched in list(self.watched):
+            if (name := watched.scene.reporting) is not None:
+                return watched.scene.setup.episode, name, -1
         for frame in self._stack():
             # A hook may have started a coroutine as a task of its own.
             if not (_is_hosts(frame) or frame.f_code.co_flags & CO_COROUTINE):
@@ -102,10 +105,6 @@ class Watch:
                     return *_named(value), value._tick
                 if type(value) is Key and _is_hosts(frame):  # In a check or an async tool.
                     return value.episode, value.agent, value.tick
-            if frame.f_code is Host.outcomes.__code__ and "seat" in values:
-                return values["self"].scene.setup.episode, values["seat"].name, -1
-            if frame.f_code is Chair.outcome.__code__:
-                return values["self"].scene.setup.episode, ARBITER, -1
         return None
 
     def _stack(self) -> Iterator[FrameType]:
@@ -120,7 +119,7 @@ class Watch:
 
 
 def _is_hosts(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("hubbub.actors.")
+    return str(frame.f_globals.get("__name__")).startswith(f"{actors.__name__}.")
 
 
 def _named(door: Door) -> tuple[int, str]:
