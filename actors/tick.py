@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 from msgspec import field
 
-from hubbub.actors.door import Door
 from hubbub.actors.failure import Failure, clean
 from hubbub.actors.turn import Decision, View
+from hubbub.actors.turn_base import Door
 from hubbub.bus.message import ARBITER, Kind
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
@@ -15,7 +15,7 @@ from hubbub.errors import BadInput, Unsendable
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent
-    from hubbub.actors.chair import Chair
+    from hubbub.actors.hosting.arbiter_host import Chair
 
 
 class Names(list[str]):

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
-from hubbub.actors.door import Door
 from hubbub.actors.failure import Failure
+from hubbub.actors.turn_base import Door
 from hubbub.bus.message import Message
 from hubbub.bus.topics import check_topic
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import hubbub
-from hubbub.runtime.recovery import Player
+from hubbub.runtime.commands.world_runner import Player
 
 
 def measure(agents, ticks, engine):

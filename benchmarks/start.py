@@ -14,7 +14,7 @@ from contextlib import closing
 # Ray with the same switches, and nothing on it.
 RAY_ALONE = (
     "import asyncio, time\n"
-    "from hubbub.runtime.ray_engine.cluster import connect\n"
+    "from hubbub.runtime.ray.cluster import connect\n"
     "asyncio.run(connect(None)); print(time.time())"
 )
 

@@ -29,14 +29,14 @@ if TYPE_CHECKING:
     from hubbub.experiments.counterfactuals import counterfactual
     from hubbub.experiments.results import SweepResult
     from hubbub.experiments.sweeps import sweep
-    from hubbub.journal.insights import insights
-    from hubbub.journal.opened import Run, open_run
-    from hubbub.runtime.effects import approve
-    from hubbub.runtime.estimate import estimate
-    from hubbub.runtime.many import run_many
+    from hubbub.journal.reports.insights import insights
+    from hubbub.journal.reports.opened import Run, open_run
+    from hubbub.runtime.checks.estimate import estimate
+    from hubbub.runtime.checks.verify import verify
+    from hubbub.runtime.commands.many import run_many
+    from hubbub.runtime.commands.runs import arun, fork, replay, resume, run
+    from hubbub.runtime.driver.tools import approve
     from hubbub.runtime.result import Result
-    from hubbub.runtime.runs import arun, fork, replay, resume, run
-    from hubbub.runtime.verify import verify
 
 # fmt: off
 __all__ = [  # In the order of docs/api.md.
@@ -64,14 +64,14 @@ _HOMES = {
     "experiments.counterfactuals": "counterfactual",
     "experiments.results": "SweepResult",
     "experiments.sweeps": "sweep",
-    "journal.insights": "insights",
-    "journal.opened": "Run open_run",
-    "runtime.effects": "approve",
-    "runtime.estimate": "estimate",
-    "runtime.many": "run_many",
+    "journal.reports.insights": "insights",
+    "journal.reports.opened": "Run open_run",
+    "runtime.driver.tools": "approve",
+    "runtime.checks.estimate": "estimate",
+    "runtime.commands.many": "run_many",
     "runtime.result": "Result",
-    "runtime.runs": "arun fork replay resume run",
-    "runtime.verify": "verify",
+    "runtime.commands.runs": "arun fork replay resume run",
+    "runtime.checks.verify": "verify",
 }
 
 

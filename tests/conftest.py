@@ -14,32 +14,32 @@ _SCRUBBED += ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR", "TTY_")
 _MEMORY = "/dev/shm"
 # Longest first, and the rest after them, so that parallel workers end together.
 _LONG = [
-    "recovery/test_cluster.py",
-    "recovery/test_on_ray.py",
-    "core/test_placement.py",
-    "recovery/test_chaos.py",
+    "runtime/recovery/test_cluster.py",
+    "runtime/recovery/test_on_ray.py",
+    "actors/hosting/test_placement.py",
+    "runtime/recovery/test_chaos.py",
     "scenarios/test_town.py",
     "viewer/test_page.py",
-    "core/test_episodes.py",
+    "runtime/commands/test_episodes.py",
     "experiments/test_sweep_command.py",
-    "tools/test_effects.py",
-    "limits/test_budget.py",
-    "core/test_isolation.py",
+    "runtime/driver/test_tools.py",
+    "runtime/driver/test_budget.py",
+    "actors/hosting/test_isolation.py",
     "teams/test_team_runs.py",
-    "observing/test_telemetry.py",
+    "runtime/telemetry/test_telemetry.py",
     "documents/test_batch.py",
-    "runtime/test_verify.py",
+    "runtime/checks/test_verify.py",
     "experiments/test_tutorial.py",
-    "observing/test_commands.py",
+    "cli/test_reading_commands.py",
     "cli/test_commands.py",
-    "recovery/test_checkpoints.py",
-    "recovery/test_resume.py",
-    "recovery/test_deadlines.py",
+    "runtime/recovery/test_checkpoints.py",
+    "runtime/recovery/test_resume.py",
+    "runtime/recovery/test_deadlines.py",
     "test_docs.py",
     "test_packaging.py",
-    "observing/test_inboxes.py",
+    "journal/test_inboxes.py",
     "scenarios/test_werewolf.py",
-    "limits/test_failures.py",
+    "runtime/driver/test_failures.py",
     "documents/test_reader.py",
 ]
 
@@ -99,3 +99,14 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     for name in set(sys.modules) - known:
         if str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__")).startswith(own):
             del sys.modules[name]
+
+
+@pytest.fixture(scope="session")
+def traded(tmp_path_factory):
+    """One finished run of the market, which no test may change."""
+    from support.market import PRICES, market, traders
+
+    from hubbub import run
+
+    out = tmp_path_factory.mktemp("observing") / "traded"
+    return run(market, model=traders(), prices=PRICES, engine="inline", out=out)

@@ -44,8 +44,8 @@ from typing import Annotated, Any
 import typer
 
 from hubbub.cli.flags import FLAGS, PANELS, options_from, pairs, seconds
-from hubbub.cli.output import Output, counted, exit_code, money, safe
-from hubbub.cli.progress import Progress
+from hubbub.cli.rendering.output import Output, counted, exit_code, money, safe
+from hubbub.cli.rendering.progress import Progress
 from hubbub.errors import BadInput
 
 __all__ = [

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from hubbub.cli.output import INTERRUPTED, Output
+from hubbub.cli.rendering.output import INTERRUPTED, Output
 from hubbub.errors import BadInput, HubbubError
 
 if TYPE_CHECKING:
     from typer import Typer
 
-# Each command's function under hubbub.cli, in the order and the groups of --help.
+# Each command's function under hubbub.cli.commands, in the order and the groups of --help.
 COMMANDS = {
     "Start": {"new": "new:command", "list": "listing:command"},
     "Run": {"run": "running:run", "sweep": "sweep:command", "docs": "docs:command"},
@@ -44,8 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def run_cluster() -> NoReturn:
     def app() -> "Typer":
-        from hubbub.cli.helping import Command
-        from hubbub.cli.running import run_on_ray
+        from hubbub.cli.commands.running import run_on_ray
+        from hubbub.cli.rendering.helping import Command
 
         alone = _typer()
         alone.command(cls=Command)(run_on_ray)
@@ -58,7 +58,7 @@ def _typer() -> "Typer":
     from typer import Typer
 
     from hubbub.cli.flags import respell
-    from hubbub.cli.helping import Group
+    from hubbub.cli.rendering.helping import Group
 
     settings: dict[str, object] = {
         "help_option_names": ["--help", "-h"],
@@ -73,13 +73,13 @@ def _app(first_word: str) -> "Typer":
     from importlib import import_module
 
     from hubbub.cli.common import front_page
-    from hubbub.cli.helping import Command
+    from hubbub.cli.rendering.helping import Command
 
     app = _typer()
     app.callback(invoke_without_command=True)(front_page)
     listed = [(panel, *item) for panel, group in COMMANDS.items() for item in group.items()]
     for panel, name, home in [item for item in listed if item[1] == first_word] or listed:
-        module, function = f"hubbub.cli.{home}".split(":")
+        module, function = f"hubbub.cli.commands.{home}".split(":")
         register = app.command(name, cls=Command, rich_help_panel=panel)
         register(getattr(import_module(module), function))
     return app

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hubbub.documents.batch import DocumentBatch, process_documents
-    from hubbub.documents.estimate import estimate_documents
+    from hubbub.documents.batch.estimate import estimate_documents
+    from hubbub.documents.batch.running import DocumentBatch, process_documents
 
 __all__ = ["DocumentBatch", "estimate_documents", "process_documents"]
 
@@ -15,5 +15,5 @@ if not TYPE_CHECKING:
         # A reader's process imports this package too, and has no use for the runtime.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = "estimate" if name == "estimate_documents" else "batch"
-        return getattr(import_module(f"{__name__}.{home}"), name)
+        home = "estimate" if name == "estimate_documents" else "running"
+        return getattr(import_module(f"{__name__}.batch.{home}"), name)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hubbub.documents.quotes import Source
-from hubbub.documents.schemas import Schema
+from hubbub.documents.schemas.loading import Schema
 
 __all__ = ["Finding", "Findings", "Merged", "amend", "check", "findings_in", "merge", "unverified"]
 

@@ -15,15 +15,16 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 from hubbub import Agent, Arbiter, Kind, Message, ModelError, Tick, Turn, World, scenario, tool
-from hubbub.actors.using import MAX_RECORDED_BYTES, episode_input
-from hubbub.documents import prompts, reader
-from hubbub.documents.answers import answer_model
+from hubbub.actors.asking.tool_calls import MAX_RECORDED_BYTES, episode_input
+from hubbub.documents import prompts
+from hubbub.documents.batch.rows import Row, extracted, row_of
 from hubbub.documents.chunks import CHUNK_CHARACTERS, Chunk, pages_of, split
-from hubbub.documents.document import Document
+from hubbub.documents.extraction import reader
+from hubbub.documents.extraction.document import Document
 from hubbub.documents.findings import Findings, amend, check, findings_in, unverified
 from hubbub.documents.quotes import Source
-from hubbub.documents.rows import Row, extracted, row_of
-from hubbub.documents.schemas import Schema
+from hubbub.documents.schemas.answers import answer_model
+from hubbub.documents.schemas.loading import Schema
 from hubbub.documents.summary import extractive_summary
 
 SummaryKind = Literal["model", "extractive"]

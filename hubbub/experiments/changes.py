@@ -14,13 +14,13 @@ from hubbub.experiments.rows import last_attempts
 from hubbub.journal.manifest import Code, Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.code import is_findable
-from hubbub.runtime.data_files import hashes_of, watching
-from hubbub.runtime.folders import with_sources
-from hubbub.runtime.pool import Job
-from hubbub.runtime.production import Production
-from hubbub.runtime.recovery import Player
-from hubbub.runtime.session import Session
+from hubbub.runtime.commands.folders import with_sources
+from hubbub.runtime.commands.pool import Job
+from hubbub.runtime.commands.world_runner import Player
+from hubbub.runtime.loading.code import is_findable
+from hubbub.runtime.loading.data_files import hashes_of, watching
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.session.session import Session
 from hubbub.runtime.settings import Config
 
 _ALONE = {"engine": "inline", "alerts": {}} | dict.fromkeys(

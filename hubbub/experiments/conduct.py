@@ -14,11 +14,11 @@ from hubbub.experiments.summary import counts_of, summarise, validity_of
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.folders import copy_sources, with_sources
-from hubbub.runtime.pool import Ending, open_batch, run_jobs
-from hubbub.runtime.production import Production
+from hubbub.runtime.commands.folders import copy_sources, with_sources
+from hubbub.runtime.commands.pool import Ending, open_batch, run_jobs
+from hubbub.runtime.commands.reviving import remember
+from hubbub.runtime.loop.episode_spec import Production
 from hubbub.runtime.result import Figures
-from hubbub.runtime.reviving import remember
 from hubbub.runtime.settings import Config
 
 

@@ -10,13 +10,13 @@ from hubbub.experiments.conduct import conduct
 from hubbub.experiments.design import Condition, Design, seeds_of
 from hubbub.experiments.results import SweepResult
 from hubbub.journal.reader import RunFolder
-from hubbub.runtime.audit import audit
-from hubbub.runtime.code import Function
-from hubbub.runtime.folders import place_for
-from hubbub.runtime.reviving import InterventionLike
-from hubbub.runtime.runs import fork_config, forked
-from hubbub.runtime.scenarios import ScenarioLike, find_function
-from hubbub.runtime.session import complete
+from hubbub.runtime.commands.audit import audit
+from hubbub.runtime.commands.folders import place_for
+from hubbub.runtime.commands.reviving import InterventionLike
+from hubbub.runtime.commands.runs import fork_config, forked
+from hubbub.runtime.loading.code import Function
+from hubbub.runtime.loading.scenarios import ScenarioLike, find_function
+from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config, Options, PathName
 
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
-from hubbub.actors.chair import Intervention
+from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Asking, Plan
 from hubbub.journal.reader import RunFolder
 from hubbub.models.protocol import Backend
-from hubbub.runtime.code import Function
-from hubbub.runtime.data_files import named_in_code, named_in_params
-from hubbub.runtime.folders import cell_of
-from hubbub.runtime.many import list_seeds
-from hubbub.runtime.pool import Job
-from hubbub.runtime.runs import plan_for
-from hubbub.runtime.scenarios import Scenario
+from hubbub.runtime.commands.folders import cell_of
+from hubbub.runtime.commands.many import list_seeds
+from hubbub.runtime.commands.pool import Job
+from hubbub.runtime.commands.runs import plan_for
+from hubbub.runtime.loading.code import Function
+from hubbub.runtime.loading.data_files import named_in_code, named_in_params
+from hubbub.runtime.loading.scenarios import Scenario
 from hubbub.runtime.settings import CUSTOM, Config, configure
 
 MAX_CONDITIONS = 10_000

@@ -13,10 +13,10 @@ from hubbub.experiments.experiment_file import is_experiment, read_experiment
 from hubbub.experiments.results import SweepResult
 from hubbub.journal.manifest import Plan
 from hubbub.journal.reader import RunFolder
-from hubbub.runtime.folders import place_for
-from hubbub.runtime.reviving import functions_of
-from hubbub.runtime.scenarios import Scenario, ScenarioLike, find_scenario
-from hubbub.runtime.session import complete
+from hubbub.runtime.commands.folders import place_for
+from hubbub.runtime.commands.reviving import functions_of
+from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_scenario
+from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config, Options, PathName, configure
 
 

@@ -54,20 +54,20 @@ def open_backend(spec: str, access: Access) -> OpenBackend:
     """Import the SDK and build the backend, in any thread. A missing key fails each call."""
     check_spec(spec)
     if spec.startswith("claude-"):
-        from hubbub.models.agent_sdk import AgentSdk
+        from hubbub.models.claude.agent_sdk import AgentSdk
 
         return AgentSdk(spec, access)
     vendor, _, name = spec.partition(":")
     if vendor == "anthropic":
-        from hubbub.models.messages_api import MessagesApi
+        from hubbub.models.claude.messages_api import MessagesApi
 
         return MessagesApi(name, access)
     if vendor == "openai":
-        from hubbub.models.chat_api import ChatApi
+        from hubbub.models.providers.chat_api import ChatApi
 
         return ChatApi(name, access)
     if spec == "random":
-        from hubbub.models.noise import RandomModel
+        from hubbub.models.builtin.random_model import RandomModel
 
         return RandomModel()
     raise BadInput(f"{spec!r} has no backend to open.", "The runtime answers for it.")

@@ -20,6 +20,7 @@ from hubbub.journal.events import Listener
 from hubbub.journal.manifest import TIERS, Asking, Code, Segment
 from hubbub.models.protocol import Backend
 from hubbub.models.registry import ACCESS_VARIABLES, Access, check_spec
+from hubbub.runtime.thresholds import check_alerts
 
 CUSTOM = "custom:"
 MAX_HOSTS = 1000
@@ -207,10 +208,7 @@ def _check(settings: Settings) -> None:
     for spec in specs_of(settings):
         if not spec.startswith(CUSTOM):
             check_spec(spec)
-    if settings.alerts:
-        from hubbub.runtime.telemetry_alerts import check_alerts
-
-        check_alerts(settings.alerts)
+    check_alerts(settings.alerts)
     if settings.address and settings.engine == "inline":
         raise BadInput("The inline engine cannot use a cluster.", "Drop --address or --engine.")
     if settings.base_url is not None:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from hubbub.actors.asking.schemas import to_text
 from hubbub.actors.failure import describe, is_failure
-from hubbub.actors.forms import to_text
 from hubbub.actors.signatures import complaints
 from hubbub.errors import BadInput, HubbubError
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from hubbub.actors.forms import to_text
+from hubbub.actors.asking.schemas import to_text
 from hubbub.actors.turn import Turn
 from hubbub.errors import BadInput
 from hubbub.teams.checks import TaskFailed, as_prompt, called, conform, count

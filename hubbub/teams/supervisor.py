@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 
-from hubbub.actors.forms import form_of, to_text
+from hubbub.actors.asking.schemas import form_of, to_text
 from hubbub.actors.turn import Turn
 from hubbub.teams.checks import TaskFailed, adapter_of, conform, count
 from hubbub.teams.members import Members

@@ -121,7 +121,7 @@ class Team(Answerer):
         **options: "Unpack[Options]",
     ) -> "Result":
         """Run `world(task)` or `world(tasks=...)`, with the options of `hubbub.run`."""
-        from hubbub.runtime.runs import run
+        from hubbub.runtime.commands.runs import run
 
         params = running.parameters(*running.listed(task, tasks), self._home)
         return run(self.scenario, params, seed=seed, ticks=ticks, out=out, **options)

@@ -10,8 +10,8 @@ from typing import Annotated, Any, get_origin, get_type_hints
 from pydantic import Field
 
 from hubbub.actors.agent import Agent
-from hubbub.actors.asking import NO_ANSWER
-from hubbub.actors.forms import form_of, to_text
+from hubbub.actors.asking.ask import NO_ANSWER
+from hubbub.actors.asking.schemas import form_of, to_text
 from hubbub.actors.tool import KEY, tool, tool_of
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import Kind, Message

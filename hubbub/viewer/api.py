@@ -13,7 +13,7 @@ from typing import Any
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import VALIDITY, RunFolder
-from hubbub.journal.status import live_status
+from hubbub.journal.reports.status import live_status
 from hubbub.viewer.batches import BatchAnswers
 from hubbub.viewer.episode import EpisodeAnswers
 from hubbub.viewer.paging import MAX_PAGE, Row

@@ -15,7 +15,7 @@ from typing import Any
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import VALIDITY, Episode, RunFolder, whole_cost
-from hubbub.journal.status import Pulse
+from hubbub.journal.reports.status import Pulse
 from hubbub.viewer.episode import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 

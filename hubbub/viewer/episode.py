@@ -7,7 +7,7 @@ from itertools import islice
 from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput
 from hubbub.journal.reader import Episode, RunFolder
-from hubbub.journal.turns import Turns
+from hubbub.journal.reports.turns import Turns
 from hubbub.viewer import graph
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 from hubbub.viewer.series import Series

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from hubbub import tool
 from hubbub.documents.chunks import split
-from hubbub.documents.document import MAX_FILE_BYTES
-from hubbub.documents.reader import read
+from hubbub.documents.extraction.document import MAX_FILE_BYTES
+from hubbub.documents.extraction.reader import read
 from hubbub.scenarios.research.sources import Refused, Source, Unavailable
 
 # Hiding a shorter secret in a source's text would garble ordinary words and figures.

@@ -11,7 +11,7 @@ from support.cli import here, here_json, hubbub
 
 from hubbub.cli.flags import FLAGS, options_from, respell, seconds
 from hubbub.cli.main import COMMANDS, _app
-from hubbub.cli.output import safe
+from hubbub.cli.rendering.output import safe
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import read_manifest
 from hubbub.runtime.settings import Settings, configure

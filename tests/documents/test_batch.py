@@ -11,9 +11,10 @@ from support.document_model import answer, is_summary
 from support.model_server import STALL, ModelServer
 
 from hubbub import BadInput, resume
-from hubbub.documents import estimate_documents, inputs, process_documents
-from hubbub.documents.document import MAX_FILE_BYTES
-from hubbub.documents.outputs import FILES, read_rows
+from hubbub.documents import estimate_documents, process_documents
+from hubbub.documents.batch import inputs
+from hubbub.documents.batch.outputs import FILES, read_rows
+from hubbub.documents.extraction.document import MAX_FILE_BYTES
 from hubbub.journal.reader import RunFolder
 from hubbub.testing import BackendError, Reply, ScriptedModel
 

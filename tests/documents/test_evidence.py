@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hubbub.documents.chunks import split
 from hubbub.documents.findings import Finding, check, merge
 from hubbub.documents.quotes import Source
-from hubbub.documents.schemas import load_schema
+from hubbub.documents.schemas.loading import load_schema
 from hubbub.documents.summary import extractive_summary
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import sample_documents as make
 from support.sample_documents import Scan, paragraph, run
 
-from hubbub.documents.extract import extract
+from hubbub.documents.extraction.extract import extract
 
 
 @pytest.mark.parametrize("number", range(8))

@@ -9,7 +9,7 @@ import pytest
 from support import sample_documents as make
 from support.sample_documents import paragraph, run
 
-from hubbub.documents.extract import extract
+from hubbub.documents.extraction.extract import extract
 
 NOTED = "<w:r><w:lastRenderedPageBreak/></w:r>"
 TYPED = '<w:p><w:r><w:br w:type="page"/></w:r></w:p>'

@@ -10,8 +10,8 @@ from pypdf.generic import DictionaryObject, NameObject, RectangleObject, TextStr
 from support import sample_documents as make
 from support.sample_documents import paragraph, run
 
-from hubbub.documents.extract import extract
-from hubbub.documents.formats import office
+from hubbub.documents.extraction.extract import extract
+from hubbub.documents.extraction.formats import office
 
 
 def word(*runs):

@@ -9,8 +9,8 @@ import pytest
 from support import sample_documents as make
 from support.processes import children, is_running, until
 
-from hubbub.documents.document import MAX_EXPANDED_BYTES, MAX_FILE_BYTES
-from hubbub.documents.reader import read
+from hubbub.documents.extraction.document import MAX_EXPANDED_BYTES, MAX_FILE_BYTES
+from hubbub.documents.extraction.reader import read
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process limits")
 
@@ -23,7 +23,7 @@ def read_all(files, **options):
 
 
 def workers(parent=None):
-    return children(lambda child: "hubbub.documents.worker" in child.cmdline(), parent)
+    return children(lambda child: "hubbub.documents.extraction.process" in child.cmdline(), parent)
 
 
 # An HTML parser's time grows with the square of the depth, so this one never ends in time.
@@ -91,7 +91,7 @@ def test_files_past_the_limits_are_too_large():
 @linux_only
 def test_a_busy_worker_dies_with_its_killed_parent(tmp_path):
     (tmp_path / "json.py").write_text("raise SystemExit")  # a user's file, not to be imported
-    script = "import asyncio; from hubbub.documents.reader import read\n"
+    script = "import asyncio; from hubbub.documents.extraction.reader import read\n"
     script += "asyncio.run(read('a.html', b'<div>' * 3_000_000))"
     command, env = [sys.executable, "-P", "-c", script], {"PATH": os.environ["PATH"]}
     with subprocess.Popen(command, cwd=tmp_path, env=env) as parent:

@@ -3,9 +3,9 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from hubbub.documents.answers import answer_model, violations
 from hubbub.documents.findings import Finding, findings_in
-from hubbub.documents.schemas import load_schema
+from hubbub.documents.schemas.answers import answer_model, violations
+from hubbub.documents.schemas.loading import load_schema
 from hubbub.errors import BadInput
 
 INVOICE = """

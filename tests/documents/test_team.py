@@ -10,11 +10,11 @@ from support.document_model import answer, cite, is_summary
 
 import hubbub
 from hubbub.documents import process_documents
-from hubbub.documents.answers import answer_model
 from hubbub.documents.findings import Finding, amend
-from hubbub.documents.schemas import load_schema
+from hubbub.documents.schemas.answers import answer_model
+from hubbub.documents.schemas.loading import load_schema
 from hubbub.journal.reader import RunFolder
-from hubbub.models.strict_schema import strict_schema
+from hubbub.models.claude.strict_schema import strict_schema
 from hubbub.testing import BackendError, Reply, ScriptedModel
 
 TOTAL = {"total": {"type": "number", "description": "The amount due."}}

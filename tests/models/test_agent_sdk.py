@@ -14,7 +14,7 @@ from support.model_server import STALL, Call, ModelServer, Status
 from support.processes import children, clis, is_running, until
 
 from hubbub.models import BackendError, Entry, Request, Tokens, ToolResult, ToolSpec
-from hubbub.models.agent_sdk import AgentSdk
+from hubbub.models.claude.agent_sdk import AgentSdk
 from hubbub.models.registry import Access, worst_case
 
 MODEL = "claude-haiku-5-5"

@@ -6,7 +6,7 @@ import pytest
 from support.model_server import DROP, TOO_LONG, ModelServer, Status
 
 from hubbub.models import BackendError, Entry, Request, Tokens
-from hubbub.models.batches import Batches
+from hubbub.models.claude.batches import Batches
 from hubbub.models.registry import Access
 
 SPEC = "anthropic:claude-haiku-5-5"

@@ -11,9 +11,9 @@ from hubbub import ToolError, tool
 from hubbub.actors.tool import tool_of
 from hubbub.models import Entry, Request, Tokens, ToolResult
 from hubbub.models.access import Access, Endpoint
-from hubbub.models.chat_api import _reply as chat_reply
-from hubbub.models.messages_api import to_body
-from hubbub.models.messages_format import MessageStream, to_reply
+from hubbub.models.claude.messages_api import to_body
+from hubbub.models.claude.messages_format import MessageStream, to_reply
+from hubbub.models.providers.chat_api import _reply as chat_reply
 from hubbub.models.wire import status_error
 
 HELLO = Entry("user", "Hello")

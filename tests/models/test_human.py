@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from hubbub.models import BackendError, Entry, Request, ToolSpec
-from hubbub.models.human import Human
+from hubbub.models.builtin.human import Human
 
 
 class Buy(BaseModel):

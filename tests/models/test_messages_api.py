@@ -16,9 +16,9 @@ from pydantic import AnyUrl, BaseModel, Field
 from support.model_server import ModelServer
 
 from hubbub.models import BackendError, Entry, Request, Tokens
-from hubbub.models.messages_api import MessagesApi, to_body
+from hubbub.models.claude.messages_api import MessagesApi, to_body
+from hubbub.models.claude.strict_schema import strict_schema
 from hubbub.models.registry import Access
-from hubbub.models.strict_schema import strict_schema
 
 KEY = "dummy-key-0123456789"
 HELLO = Request((Entry("user", "Hello"),), system="You fish.", max_tokens=200)
@@ -97,7 +97,7 @@ def test_a_schema_is_enforced_as_the_sdk_would_have_it_and_the_rest_is_described
 
 
 def test_a_host_does_not_import_the_sdk():
-    script = "import sys, hubbub.models.messages_api; sys.exit('anthropic' in sys.modules)"
+    script = "import sys, hubbub.models.claude.messages_api; sys.exit('anthropic' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

@@ -18,7 +18,10 @@ MILLION = 1_000_000
 def test_checking_bounding_and_scripting_import_no_heavy_library():
     program = """
 import sys
-from hubbub.models import Entry, Request, human, noise, prices, registry, scripted
+from hubbub.models.builtin import human
+from hubbub.models.builtin import random_model
+from hubbub.models.builtin import scripted
+from hubbub.models import Entry, Request, prices, registry
 for spec in ("claude-haiku-5-5", "anthropic:x", "openai:llama3:8b", "human", "offline", "random"):
     registry.check_spec(spec)
     registry.worst_case(spec, Request((Entry("user", "Hi"),)))

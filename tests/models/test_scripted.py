@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from hubbub.errors import BadInput
 from hubbub.models import Backend, BackendError, Entry, Reply, Request, ToolCall
-from hubbub.models.scripted import ScriptedModel
+from hubbub.models.builtin.scripted import ScriptedModel
 
 WRAPPED = {"type": "object", "properties": {"answer": {}}}
 

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from hubbub.models.noise import sample
+from hubbub.models.builtin.random_model import sample
 
 ANSWER_TOOL = "StructuredOutput"
 SDK_SENTENCE = "You are a Claude agent, built on Anthropic's Claude Agent SDK."

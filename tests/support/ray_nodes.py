@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support.processes import until
 
-from hubbub.runtime.ray_engine.keeper import clear
+from hubbub.runtime.ray.local_ray import clear
 
 # `ray start --address` refuses with the switch that keeps Ray from looking up its own address by
 # way of a public one. So that is lifted for the command alone, and stays for all that it starts.

@@ -1,0 +1,1 @@
+"""One ask: its conversation, context, schema, place in the order, and tool calls."""

@@ -1,0 +1,167 @@
+"""One ask: the choice of model, and the answers that need none."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from inspect import isawaitable
+from random import Random
+from typing import Any, Final
+
+from hubbub.actors.asking.context import Memory, Recall, tokens_in
+from hubbub.actors.asking.conversation import Conversation
+from hubbub.actors.asking.question import Question
+from hubbub.actors.asking.schemas import Complaint, Form
+from hubbub.actors.asking.tool_calls import Keys
+from hubbub.actors.failure import clean
+from hubbub.actors.hosting.state import Scene, Seat, seed_of
+from hubbub.actors.protocol import Key
+from hubbub.actors.tool import tools_of
+from hubbub.errors import BadInput, InvalidAnswer
+from hubbub.journal.ticks import FreeAsk
+from hubbub.models.builtin.random_model import sample
+
+NO_ANSWER: Final = object()
+
+_DRAWS = 50
+# No model reads the context of an offline ask, so it is measured only this often.
+_MEASURE_EVERY = 32
+
+
+class Ask:
+    """It takes its view of the agent and the context when it is made."""
+
+    _memory: Memory | None = None
+    _recall: Recall | None = None
+    _talk: Conversation | None = None
+
+    def __init__(
+        self,
+        scene: Scene,
+        seat: Seat,
+        tick: int,
+        *,
+        prompt: str,
+        form: Form,
+        check: Callable[[Any], Any] | None,
+        offline: Any,
+        context: str | None,
+        memories: list[Memory] | None,
+        model: str | None,
+        max_tokens: int | None,
+        timeout_s: float | None,
+        temperature: float | None,
+        effort: str | None,
+    ) -> None:
+        agent, rules = seat.agent, scene.segment.asking
+        self._scene, self._seat, self._tick = scene, seat, tick
+        self._offline, self._memories = offline, memories
+        self._question = Question(
+            prompt,
+            form,
+            check,
+            context,
+            agent.context_tokens or rules.context_tokens,
+            rules.max_tokens if max_tokens is None else max_tokens,
+            timeout_s,
+            rules.temperature if temperature is None else temperature,
+            effort or rules.effort,
+        )
+        wanted = model or agent.model
+        if wanted is not None and not isinstance(wanted, str):
+            raise BadInput(
+                f"{seat.name} names its model with a {type(wanted).__name__}.",
+                "Pass the backend as run(models={'mine': backend}), and name it 'mine'.",
+            )
+        model = self._wanted = scene.segment.model_for(seat.name, wanted)
+        if scene.setup.estimating:
+            model = "random" if offline is NO_ANSWER else "offline"
+        self._model = model or "offline"
+        self.is_free = model == "random" or (self._model == "offline" and offline is not NO_ANSWER)
+        """Whether the answer is derived, and so needs neither the driver nor the record."""
+        if not self.is_free:
+            self._recall = Recall(memories)
+            self._talk = Conversation(
+                scene, agent, self._question, self._model, self._recall, self._ask_helper
+            )
+        elif scene.setup.estimating or (memories and not len(memories) % _MEASURE_EVERY):
+            self._recall = Recall(memories)
+
+    def remember(self) -> None:
+        if self._recall is not None:
+            self._recall.commit()
+        memory = self._memory if self._talk is None else self._talk.memory
+        if memory is not None and self._memories is not None:
+            self._memories.append(memory)
+
+    async def run(self, number: int, span: str) -> Any:
+        key = Key(self._scene.setup.episode, self._tick, self._seat.name, number, 0)
+        return await self._converse(Keys(key, span))
+
+    async def answer_freely(self, ordinal: int) -> Any:
+        scene, question, name = self._scene, self._question, self._seat.name
+        try:
+            if self._model == "random":
+                seed = seed_of(scene.segment.seed, self._tick, name, ordinal)
+                value = await self._draw(Random(seed))
+            else:
+                value = self._offline
+                if callable(value) and isawaitable(value := value()):
+                    value = await value
+                value = question.form.admit(value)
+                if question.check is not None:
+                    await question.apply_check(value)
+        except Complaint as complaint:
+            raise InvalidAnswer(f"The {self._model} answer is not valid: {complaint}") from None
+        prompt, text = question.prompt, clean(question.form.write(value))
+        self._memory = Memory(prompt, text, tokens_in(prompt) + tokens_in(text))
+        noted = FreeAsk(name, self._model, prompt, text)
+        if scene.setup.estimating:
+            self._estimate(noted)
+        elif self._recall is not None:
+            self._recall.make_room(question.context_tokens, 0)
+        scene.counts["offline"] += 1
+        scene.notes.asks.append(noted)
+        return value
+
+    def _estimate(self, noted: FreeAsk) -> None:
+        """Note what a model would have been sent."""
+        agent, question, recall = self._seat.agent, self._question, self._recall
+        assert recall is not None
+        system, tools = clean(str(agent.system or "")), tools_of(agent.tools)
+        fixed = question.fixed_tokens(system, tools)
+        recall.make_room(question.context_tokens, fixed)
+        schemas = [question.form.schema, *(tool.spec.parameters for tool in tools.values())]
+        sent = fixed + recall.tokens + tokens_in(json.dumps(schemas))
+        sizes = sent, tokens_in(noted.answer), question.max_tokens
+        noted.estimate, noted.context = (self._wanted, *sizes), question.context
+        rest = [system, question.form.schema, [t.spec for t in tools.values()], recall.entries()]
+        noted.background = hashlib.sha256(repr(rest).encode()).hexdigest()[:16]
+
+    async def _converse(self, keys: Keys) -> Any:
+        assert self._talk is not None
+        if self._model == "offline":
+            await self._scene.desk.call("no_model", keys.next())
+        return await self._talk.hold(keys)
+
+    async def _ask_helper(self, helper: Any, task: str, keys: Keys) -> str:
+        """A tool that stands for a helper agent is an ask within this one, under its keys."""
+        seat = Seat(self._seat.index, self._seat.name, helper)
+        unset = dict.fromkeys(("context", "memories", "model", "temperature", "effort"))
+        inner = Ask(self._scene, seat, self._tick, **unset | helper._ask_for(task))
+        if inner.is_free:
+            value = await inner.answer_freely(-1 - keys.next().step)
+        else:
+            value = await inner._converse(keys)
+        return clean(inner._question.form.write(value))
+
+    async def _draw(self, rng: Random) -> Any:
+        form, last = self._question.form, Complaint()
+        for _ in range(_DRAWS):
+            noise = sample(form.schema or {"type": "string", "minLength": 1}, rng)
+            try:
+                value = form.read(json.dumps(noise) if form.schema else noise)
+                await self._question.apply_check(value)
+                return value
+            except Complaint as complaint:
+                last = complaint
+        raise last

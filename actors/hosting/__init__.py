@@ -1,0 +1,1 @@
+"""The agents' host and the arbiter's: their state, stepping and copying."""

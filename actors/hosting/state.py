@@ -1,0 +1,196 @@
+"""What the doors of one host share: the roster, the codec, the desk and the current tick."""
+
+import asyncio
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Generator
+from dataclasses import replace
+from random import Random
+from types import coroutine
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from hubbub.actors.asking.context import Memory
+from hubbub.actors.failure import Failure, describe
+from hubbub.actors.hosting import copying
+from hubbub.actors.protocol import Announced, Desk, Report, Setup
+from hubbub.actors.typo_warnings import slips
+from hubbub.bus.codec import Codec
+from hubbub.bus.mailboxes import Mailboxes
+from hubbub.bus.roster import Placement, Roster
+from hubbub.bus.topics import Privacy, patterns
+from hubbub.errors import BadInput, Unsendable
+from hubbub.journal.manifest import segment_at
+from hubbub.journal.ticks import Notes, Profile
+
+if TYPE_CHECKING:
+    from hubbub.actors.hosting.backends import Backends
+
+# A crowd that fails as one does not need a million tracebacks.
+_TRACEBACKS = 20
+
+
+def seed_of(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
+
+
+def generator(seed: int, name: str, tick: int) -> Random:
+    return Random(seed_of(seed, name, tick))
+
+
+class Seat(Struct, eq=False):
+    """An agent or the arbiter, with what the runtime keeps for it."""
+
+    index: int
+    name: str
+    agent: Any
+    reactive: bool = False
+    topics: tuple[str, ...] = ()
+    keep_last: int | None = None
+    contexts: dict[str, list[Memory]] | None = None
+
+
+class Scene:
+    def __init__(self, setup: Setup, desk: Desk, backends: "Backends", codec: Codec) -> None:
+        self.setup, self.desk, self.backends, self.codec = setup, desk, backends, codec
+        self.roster = Roster(setup.groups)
+        self.place_of = self.roster.quick_look_up()
+        self.placement = Placement(self.roster.base, setup.hosts)
+        self.privacy = Privacy(setup.private)
+        self.mail = Mailboxes(self.roster, self.privacy, setup.max_mailbox)
+        self.encode, self.decode = codec.encode, codec.decode
+        self.segment = setup.segments[0]
+        self.view: bytes | None = None
+        self.views: dict[int, bytes] = {}
+        self.notes = Notes()
+        self.counts: Counter[str] = Counter()
+        self.running: set[asyncio.Task[Any]] = set()
+        self.reporting: str | None = None
+        """Whose `outcome` is running at this instant. The watchdog reads it from its thread."""
+        self._failed: set[int] = set()
+        self._classes: set[type] = set()
+        self._module_name = re.compile(
+            rf"(<|<class '|<enum '|\[)(__main__|{re.escape(setup.home)})\."
+        )
+
+    def begin(self, tick: int) -> None:
+        if len(self.setup.segments) > 1:
+            self.segment = segment_at(self.setup.segments, tick)
+
+    def seat(self, index: int, name: str, agent: Any, reactive: bool) -> Seat:
+        """Give a newcomer its place, and note for the journal what it is."""
+        topics, keep_last = agent.topics, getattr(agent, "keep_last", None)
+        if keep_last is not None and (not isinstance(keep_last, int) or keep_last < 1):
+            raise BadInput(f"{name} has keep_last = {keep_last!r}.", "Give 1 or more, or None.")
+        seat = Seat(index, name, agent, reactive, patterns(topics) if topics else (), keep_last)
+        if topics or keep_last:
+            self.connect(seat)
+        profiles = self.notes.profiles
+        kind = type(agent).__name__, reactive, seat.topics, keep_last
+        last = profiles[-1] if profiles else None
+        if (
+            last is not None
+            and last.first + last.count == index
+            and (last.role, last.reactive, last.topics, last.keep_last) == kind
+        ):
+            last.count += 1
+        else:
+            profiles.append(Profile(index, 1, *kind))
+            if type(agent) not in self._classes:
+                self._classes.add(type(agent))
+                for warning in slips(agent):
+                    self.desk.tell("warning", warning)
+        return seat
+
+    def connect(self, seat: Seat) -> None:
+        for pattern in seat.topics:
+            self.mail.subscriptions.change(seat.index, pattern, True)
+        if seat.keep_last is not None:
+            self.mail.keep_last(seat.index, seat.keep_last)
+
+    def fail(self, seat: Seat, error: BaseException) -> Failure:
+        """An agent has one failure a tick: its first."""
+        failure = describe(error, trace=len(self._failed) < _TRACEBACKS)
+        # Its text may be sent in reply, and the module's name must stay out of the digest.
+        failure = replace(failure, message=self._module_name.sub(r"\1", failure.message))
+        if seat.index not in self._failed:
+            self._failed.add(seat.index)
+            row = (seat.index, seat.name, failure.type, failure.message, failure.traceback)
+            self.notes.failures.append(row)
+        return failure
+
+    async def outcome_of(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
+        def mark(running: str) -> None:
+            self.reporting = running or None
+
+        self.reporting = name
+        try:
+            outcome = hook(*arguments)
+        finally:
+            self.reporting = None
+        return await marked(outcome, name, mark) if isinstance(outcome, Awaitable) else outcome
+
+    def wrap(self, thing: object) -> Any:
+        """A user's object on its way to another host. The driver never opens it."""
+        if not self.setup.remote:
+            return thing
+        try:
+            return copying.parcel(thing)
+        except Exception as error:
+            raise Unsendable(
+                f"{getattr(thing, '__name__', type(thing).__name__)} cannot be pickled: {error}.",
+                "Open locks, files and connections in the first step, not before.",
+            ) from None
+
+    def unwrap(self, parcel: Any) -> Any:
+        return copying.thaw(parcel, self.setup.home) if self.setup.remote else parcel
+
+    def learn(self, classes: list[Announced]) -> None:
+        for announced in classes:
+            if announced.described.tag not in self.codec.shapes:
+                self.codec.learn(self.unwrap(announced.parcel))
+
+    def report(self) -> Report:
+        """Hand over all that has been noted since the last report."""
+        classes = []
+        if self.codec.fresh:
+            classes = [Announced(s.described, self.wrap(s.cls)) for s in self.codec.fresh]
+            self.codec.fresh.clear()
+        if self.mail.dropped:
+            self.counts["dropped"] += self.mail.dropped
+            self.mail.dropped = 0
+        report = Report(self.notes, classes, dict(self.counts) if self.counts else {})
+        self.notes = Notes()
+        self.counts.clear()
+        self._failed.clear()
+        return report
+
+    async def close(self) -> None:
+        for task in self.running:
+            task.cancel()
+        if self.running:
+            await asyncio.wait(self.running, timeout=2)
+
+
+@coroutine
+def marked(
+    work: Awaitable[Any], name: str, mark: Callable[[str], None]
+) -> Generator[Any, Any, Any]:
+    """Await `work`, marking the name whenever its code starts to run, and "" when it stops."""
+    steps = work.__await__()
+    resume: Callable[[Any], Any] = steps.send
+    value: Any = None
+    while True:
+        mark(name)
+        try:
+            waiting_for = resume(value)
+        except StopIteration as done:
+            return done.value
+        finally:
+            mark("")
+        try:
+            resume, value = steps.send, (yield waiting_for)
+        except BaseException as error:
+            resume, value = steps.throw, error

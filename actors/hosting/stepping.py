@@ -1,0 +1,186 @@
+"""Runs a tick's steps all at once, and collects what they did in roster order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from inspect import isawaitable
+from time import time
+from types import CoroutineType
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from hubbub.actors.failure import is_failure
+from hubbub.actors.hosting.decision_types import is_accepted
+from hubbub.actors.hosting.state import Scene, Seat, marked
+from hubbub.actors.protocol import Order
+from hubbub.actors.turn import Turn
+from hubbub.bus.message import Letter
+
+_INT64 = range(-(2**63), 2**63)
+
+
+class Step(Struct, eq=False):
+    """An async step. `mark` is where its letters belong among its block's."""
+
+    turn: Turn[Any, Any]
+    work: Awaitable[Any]
+    block: "Block"
+    mark: int
+    letters: list[Letter]
+    began: float = 0.0
+
+
+class Block(Struct, eq=False):
+    first: int
+    letters: list[Letter] = []
+    decisions: dict[str, Any] = {}
+    steps: list[Step] = []
+    unfinished: int = 0
+
+
+class Stepper:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.accepts: Any = None
+        self.trail: Callable[[str], None] | None = None
+        """After a crash, told whose code is about to run, or "" for nobody's."""
+        self.underway: set[Step] = set()
+        self._queue: deque[Step] = deque()
+
+    async def run(
+        self, blocks: Iterable[list[Seat]], order: Order, seal: Callable[[Block], None]
+    ) -> int:
+        """`seal` gets each block when all its steps have ended, in any order."""
+        workers: set[asyncio.Task[None]] = set()
+        steps = 0
+        try:
+            for seats in blocks:
+                steps += len(seats)
+                block = self._begin(seats, order.tick, order.phase)
+                if not block.unfinished:
+                    seal(block)
+                # A worker goes from step to step until one really waits. So every step runs in a
+                # true task, and only those that wait pay for one of their own.
+                wanted = 1
+                while self._queue:
+                    for _ in range(min(wanted, len(self._queue))):
+                        workers.add(asyncio.create_task(self._work(seal)))
+                    wanted *= 4
+                    await asyncio.sleep(0)
+            # Not by awaiting each: a step's bare `except` would swallow this task's cancellation.
+            if waiting := [worker for worker in workers if not worker.done() or worker.exception()]:
+                ended, _ = await asyncio.wait(waiting, return_when=asyncio.FIRST_EXCEPTION)
+                for worker in ended:
+                    worker.result()
+        finally:
+            for worker in workers:
+                worker.cancel()
+            while self._queue:
+                if isinstance(work := self._queue.pop().work, CoroutineType):
+                    work.close()
+        return steps
+
+    def packed(self, value: object) -> object:
+        """A snapshot of a value, for the bulk encoder."""
+        if value is None or (type(value) is int and value in _INT64):
+            return value
+        return Raw(self.scene.encode(value))
+
+    def _begin(self, seats: list[Seat], tick: int, phase: str | None) -> Block:
+        scene, block, trail = self.scene, Block(seats[0].index), self.trail
+        letters, decisions, take_mail = block.letters, block.decisions, scene.mail.boxes.pop
+        read = scene.codec.read
+        any_int = self.accepts is None or self.accepts is int
+        for seat in seats:
+            mail = take_mail(seat.index, None)
+            inbox = [] if mail is None else read(mail, seat.name)
+            turn: Turn[Any, Any] = Turn(scene, seat, tick, phase, inbox, letters)
+            mark = len(letters)
+            if trail is not None:
+                trail(seat.name)
+            try:
+                decision = seat.agent.step(turn)
+                if type(decision) is int and any_int and -0x3FFFFFFF < decision < 0x3FFFFFFF:
+                    decisions[seat.name] = decision
+                elif decision is None:
+                    pass
+                elif type(decision) is CoroutineType or isawaitable(decision):
+                    turn._out = letters[mark:]
+                    del letters[mark:]
+                    block.steps.append(Step(turn, decision, block, mark, turn._out))
+                    self._queue.append(block.steps[-1])
+                    decisions[seat.name] = None  # Keeps its place in the order.
+                    continue
+                else:
+                    decisions[seat.name] = self._decided(decision)
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
+                del letters[mark:]
+                scene.fail(seat, error)
+            turn._out = None
+            if turn._calls is not None:
+                turn._end_span(failed=False)
+        if trail is not None:
+            trail("")
+        block.unfinished = len(block.steps)
+        return block
+
+    async def _work(self, seal: Callable[[Block], None]) -> None:
+        queue, underway = self._queue, self.underway
+        while queue:
+            step = queue.popleft()
+            turn, block, seat = step.turn, step.block, step.turn._seat
+            step.began = time()
+            underway.add(step)
+            packed, failed = None, False
+            try:
+                work = step.work
+                decision = await (
+                    work if self.trail is None else marked(work, seat.name, self.trail)
+                )
+                if decision is not None:
+                    packed = self._decided(decision)
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
+                step.letters, failed = [], True
+                self.scene.fail(seat, error)
+            turn._out = None
+            if turn._calls is not None:
+                await turn._calls.finish()
+                turn._end_span(failed)
+            underway.discard(step)
+            if packed is None:
+                del block.decisions[seat.name]
+            else:
+                block.decisions[seat.name] = packed
+            block.unfinished -= 1
+            if not block.unfinished:
+                _splice(block)
+                seal(block)
+
+    def _decided(self, decision: object) -> object:
+        packed, accepts = self.packed(decision), self.accepts
+        if accepts is not None and type(decision) is not accepts:
+            arrives = self.scene.decode(self.scene.encode(decision))
+            if not is_accepted(arrives, accepts):
+                wanted = accepts.__name__ if isinstance(accepts, type) else "another"
+                raise TypeError(
+                    f"The decision is of type {type(decision).__name__}, "
+                    f"and the arbiter accepts {wanted}."
+                )
+        return packed
+
+
+def _splice(block: Block) -> None:
+    merged: list[Letter] = []
+    taken = 0
+    for step in block.steps:
+        if step.mark > taken:
+            merged += block.letters[taken : step.mark]
+            taken = step.mark
+        merged += step.letters
+    block.letters = merged + block.letters[taken:]
+    block.steps.clear()

@@ -1,0 +1,296 @@
+"""What `Turn` and `Tick` have in common: sending, asking and calling."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from random import Random
+from time import time
+from typing import Any, TypeVar, overload
+
+from msgspec import Struct
+
+from hubbub.actors.asking.ask import NO_ANSWER, Ask
+from hubbub.actors.asking.context import Memory
+from hubbub.actors.asking.ordering import Calls
+from hubbub.actors.asking.schemas import form_of, to_text
+from hubbub.actors.asking.tool_calls import call_tool
+from hubbub.actors.failure import clean
+from hubbub.actors.hosting.state import Scene, Seat, generator
+from hubbub.actors.protocol import Key
+from hubbub.actors.tool import tool_of
+from hubbub.bus.message import ARBITER, KIND_CODES, TO_TOPIC, Kind, Letter, Message
+from hubbub.bus.topics import check_topic
+from hubbub.errors import BadInput, HubbubError, PrivateTopic, Unsendable
+from hubbub.journal.events import span_id
+from hubbub.models.protocol import Entry
+
+T = TypeVar("T")
+Check = Callable[[Any], str | bool | None | Awaitable[str | bool | None]]
+Metadata = Mapping[str, Any] | None
+TaskId = str | int | None
+
+_code_of = KIND_CODES.get
+_span: ContextVar[tuple["Door", str] | None] = ContextVar("span", default=None)
+# JSON leaves these as they are, and many readers take them for line ends.
+_LINE_ENDS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+
+
+class Door(Struct, eq=False):
+    # A Struct, because one is made for every step and its constructor is in C.
+    _scene: Scene
+    _seat: Seat
+    _tick: int
+    phase: str | None
+    inbox: list[Message]
+    """Unread mail, ordered by tick, then sender, then order of sending."""
+    _out: list[Letter] | None
+    _sent: int = 0
+    _task_id: TaskId = None
+    _rng: Random | None = None
+    _calls: Calls | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._seat.name} at tick {self._tick}>"
+
+    @property
+    def rng(self) -> Random:
+        """A generator that depends only on the seed, the name and the tick."""
+        if self._rng is None:
+            self._rng = generator(self._scene.segment.seed, self._seat.name, self._tick)
+        return self._rng
+
+    def transcript(self) -> str:
+        """The inbox, a line for each message, quoted so that no sender can forge another's."""
+        lines = []
+        for message in self.inbox:
+            where = "to you" if message.topic is None else f"on {to_text(message.topic)}"
+            line = f"{message.sender} ({message.kind} {where}): {to_text(message.payload)}"
+            lines.append(line.translate(_LINE_ENDS))
+        return "\n".join(lines)
+
+    def send(
+        self,
+        to: str,
+        payload: object,
+        kind: str = "task",
+        *,
+        task_id: TaskId = None,
+        metadata: Metadata = None,
+    ) -> None:
+        """Queue a copy of `payload` for one agent, or for "arbiter"."""
+        scene, out = self._scene, self._out
+        index = scene.place_of(to) if type(to) is str else None
+        if index is None:
+            index = scene.roster.find(to)
+        code = _code_of(kind)
+        if task_id is not None or metadata is not None or out is None or code is None:
+            return self._post(index, payload, kind, task_id, metadata)
+        body, number = scene.codec.encode(payload), self._sent
+        out.append(Letter(index, self._seat.name, self._tick, number, body, code, self._task_id))
+        self._sent = number + 1
+
+    def publish(
+        self,
+        topic: str,
+        payload: object,
+        kind: str = "result",
+        *,
+        task_id: TaskId = None,
+        metadata: Metadata = None,
+    ) -> None:
+        """Queue a copy of `payload` for every subscriber but the sender."""
+        name, members = self._seat.name, self._scene.privacy.members
+        allowed = members(topic := check_topic(topic, pattern=False))
+        if allowed is not None and name not in allowed and name != ARBITER:
+            raise PrivateTopic(
+                f"{name} may not publish on the private topic {topic!r}.",
+                "List the name in the world's `private`.",
+            )
+        self._post(TO_TOPIC, payload, kind, task_id, metadata, topic=topic)
+
+    def reply(
+        self,
+        message: Message,
+        payload: object,
+        kind: str = "result",
+        *,
+        task_id: TaskId = None,
+        metadata: Metadata = None,
+    ) -> None:
+        """Send to the sender of `message`, under its `task_id`."""
+        index = self._scene.roster.find(message.sender)
+        task_id = message.task_id if task_id is None else task_id
+        self._post(index, payload, kind, task_id, metadata, reply_to=message.id)
+
+    def note(self, text: str, *, context: str = "main") -> None:
+        """Add to a context without asking anything."""
+        self._context(context).append(Memory.of(Entry("user", clean(str(text)))))
+
+    def forget(self, context: str = "main") -> None:
+        """Empty a context."""
+        self._open()
+        (self._seat.contexts or {}).pop(context, None)
+
+    @overload
+    async def ask(self, prompt: str, schema: type[T], **options: Any) -> T: ...
+    @overload
+    async def ask(self, prompt: str, *, choices: Iterable[T], **options: Any) -> T: ...
+    @overload
+    async def ask(self, prompt: str, schema: None = None, **options: Any) -> str: ...
+    @overload
+    async def ask(self, prompt: str, schema: object, **options: Any) -> Any: ...
+    async def ask(  # type: ignore[misc]
+        self,
+        prompt: str,
+        schema: object = None,
+        *,
+        choices: Iterable[Any] | None = None,
+        check: Check | None = None,
+        offline: Any = NO_ANSWER,
+        context: str | None = "main",
+        model: str | None = None,
+        max_tokens: int | None = None,
+        timeout_s: float | None = None,
+        temperature: float | None = None,
+        effort: str | None = None,
+    ) -> Any:
+        """Ask the model, which is sent `system`, the named context and the prompt.
+
+        Returns text, a valid `schema`, or one of `choices`. `check` gets the answer and returns a
+        complaint, which goes back to the model, or None. `offline` is the answer, or a function
+        that gives it, when there is no model. With `context=None` the ask is a one-off.
+
+        Raises `InvalidAnswer` when repairs run out, `ModelTimeout` when an exchange passes
+        `timeout_s`, and `ModelError` when the server refuses this one request.
+        """
+        self._open()
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise BadInput(f"An ask's prompt is {prompt!r:.60}.", "Pass text that is not empty.")
+        ask = Ask(
+            self._scene,
+            self._seat,
+            self._tick,
+            prompt=clean(prompt),
+            form=form_of(schema, choices),
+            check=check,
+            offline=offline,
+            context=context,
+            memories=None if context is None else self._context(context),
+            model=model,
+            max_tokens=max_tokens,
+            timeout_s=timeout_s,
+            temperature=temperature,
+            effort=effort,
+        )
+        if ask.is_free and (self._calls is None or not self._calls.open):
+            try:
+                return await ask.answer_freely(self._asked())
+            finally:
+                ask.remember()
+        if ask.is_free:
+            asked = self._asked()
+            return await self._ordered().make(lambda _: ask.answer_freely(asked), ask.remember)
+        span = self._parent_span()
+        return await self._ordered().make(lambda number: ask.run(number, span), ask.remember)
+
+    async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
+        """Run a tool, or answer from the record. Any failure is raised as a `ToolError`."""
+        self._open()
+        scene, span, ready = self._scene, self._parent_span(), tool_of(tool)
+        valid = ready.validate(arguments).model_copy(deep=True)
+        key = Key(scene.setup.episode, self._tick, self._seat.name, 0, 0)
+        return await self._ordered().make(
+            lambda number: call_tool(scene, key._replace(number=number), ready, valid, span)
+        )
+
+    @contextmanager
+    def span(self, name: str, **attributes: object) -> Iterator[None]:
+        """Time a block as a span of the trace. Asks and calls inside it nest under it."""
+        calls, parent, began = self._ordered(), self._parent_span(), time()
+        calls.spans += 1
+        own = f"{self._turn_span()}/s{calls.spans}"
+        fields = {"attributes": self._scene.codec.to_json(attributes), "status": "error"}
+        token = _span.set((self, own))
+        try:
+            yield
+            fields["status"] = "ok"
+        finally:
+            _span.reset(token)
+            self._tell_span("user", clean(str(name)), own, parent, began, fields)
+
+    def _post(
+        self,
+        to: int,
+        payload: object,
+        kind: str,
+        task_id: TaskId,
+        metadata: Metadata,
+        topic: str | None = None,
+        reply_to: str | None = None,
+    ) -> None:
+        out, encode = self._open(), self._scene.encode
+        if kind not in KIND_CODES:
+            raise BadInput(f"A message's kind cannot be {kind!r}.", f"Use {', '.join(Kind)}.")
+        if task_id is None:
+            task_id = self._task_id
+        elif isinstance(task_id, str):
+            task_id = clean(str.__str__(task_id))
+        elif type(task_id) is not int or not -(2**63) <= task_id < 2**63:
+            raise Unsendable(f"A task_id cannot be {task_id!r:.60}.", "Use a string.")
+        if metadata is not None and not isinstance(metadata, Mapping):
+            raise Unsendable("A message's metadata is not a mapping.", "Pass a dict.")
+        name, body, extra = self._seat.name, encode(payload), encode(metadata) if metadata else None
+        code = KIND_CODES[kind]
+        out.append(
+            Letter(to, name, self._tick, self._sent, body, code, task_id, topic, reply_to, extra)
+        )
+        self._sent += 1
+
+    def _open(self) -> list[Letter]:
+        if self._out is None:
+            raise HubbubError(
+                f"The turn of {self._seat.name} at tick {self._tick} is over.",
+                "Use the turn that the hook was given, and await what you start.",
+                "turn_over",
+            )
+        return self._out
+
+    def _context(self, name: str) -> list[Memory]:
+        self._open()
+        if self._seat.contexts is None:
+            self._seat.contexts = {}
+        return self._seat.contexts.setdefault(name, [])
+
+    def _ordered(self) -> Calls:
+        if self._calls is None:
+            self._calls = Calls(self._scene.running)
+        return self._calls
+
+    def _asked(self) -> int:
+        """Counts the turn's asks that need no model, to seed each differently."""
+        calls = self._ordered()
+        calls.free += 1
+        return calls.free
+
+    def _turn_span(self) -> str:
+        return span_id(self._scene.setup.episode, self._tick, self._seat.name)
+
+    def _parent_span(self) -> str:
+        current = _span.get()
+        return current[1] if current is not None and current[0] is self else self._turn_span()
+
+    def _tell_span(
+        self, kind: str, name: str, own: str, parent: str, began: float, fields: dict[str, Any]
+    ) -> None:
+        where = {"episode": self._scene.setup.episode, "tick": self._tick, "agent": self._seat.name}
+        timing = {"start": began, "seconds": time() - began}
+        span = {"kind": kind, "name": name, "id": own, "parent": parent}
+        self._scene.desk.tell("span", span | where | timing | fields)
+
+    def _end_span(self, failed: bool) -> None:
+        """A turn has a span only if it has something under it."""
+        calls = self._calls
+        if calls is not None and (calls.issued or calls.spans):
+            tick = span_id(self._scene.setup.episode, self._tick)
+            fields = {"status": "error" if failed else "ok"}
+            self._tell_span("turn", self._seat.name, self._turn_span(), tick, calls.began, fields)

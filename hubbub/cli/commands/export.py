@@ -1,0 +1,36 @@
+"""`hubbub export`: a run as flat files."""
+
+from typing import Annotated, Any
+
+import typer
+
+from hubbub.cli import common
+from hubbub.cli.rendering.layout import Layout
+
+_TABLES = "episodes, messages, decisions, failures, calls, asks, metrics or schemas"
+
+
+@common.command
+def command(
+    folder: common.Folder,
+    format: Annotated[str, typer.Option(metavar="jsonl|csv", help="The files' format.")] = "jsonl",
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where to write, by default NAME-export.")
+    ] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", metavar="NAME", help=f"Only {_TABLES}.")
+    ] = None,
+    episode: common.Episode = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    *,
+    output: common.Output,
+) -> None:
+    """Write a run's messages, decisions, calls, metrics and schemas as JSONL or CSV."""
+    from hubbub.journal.reports.opened import open_run
+
+    wanted = [name.strip() for listed in tables or () for name in listed.split(",")]
+    chosen: Any = format.lower()
+    with open_run(folder, episode=episode) as run:
+        written = run.export(out, format=chosen, tables=wanted, force=force)
+    rows = [(f"{file['rows']:,}", file["path"]) for file in written["files"]]
+    output.result(written, lambda: Layout(output, full=True).table((">rows", "file"), rows))

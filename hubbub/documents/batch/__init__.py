@@ -1,0 +1,1 @@
+"""Many documents in one run folder: inputs, planning, rows and outputs."""

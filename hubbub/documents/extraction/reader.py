@@ -1,0 +1,160 @@
+"""Read documents in worker processes, so that a bad file costs only its own result."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from hubbub.documents.extraction.document import MAX_MEMORY_BYTES, TIMEOUT_S, Document, refuse_size
+from hubbub.errors import HubbubError
+
+__all__ = ["read"]
+
+_LARGE_BYTES = 5_000_000
+
+
+async def read(
+    name: str, data: bytes, *, ocr: bool = False, timeout_s: float = TIMEOUT_S
+) -> Document:
+    """Give a file's text, or a status and reason. Nothing that is in the file makes this raise.
+
+    Any number of tasks, threads and event loops may call at once. They share two to four worker
+    processes, which start when first needed and end with this process. `timeout_s` counts from
+    when a worker takes the file, and anew for each scanned page. Cancelling stops the work.
+    """
+    if refused := refuse_size(len(data)):
+        return refused
+    job = _Job(name, data, ocr, timeout_s)
+    try:
+        return await asyncio.wrap_future(_pool.threads.submit(_pool.run, job))
+    except asyncio.CancelledError:
+        job.stop()
+        raise
+
+
+class _Worker:
+    """One process, used only by the thread that started it."""
+
+    def __init__(self) -> None:
+        quiet = {"OMP_THREAD_LIMIT": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+        self.process = subprocess.Popen(
+            # -P: a `json.py` among the user's documents must not be imported.
+            [sys.executable, "-P", "-m", "hubbub.documents.extraction.process", str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, **quiet, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
+        assert self.process.stdin and self.process.stdout
+        self.requests, self.answers = self.process.stdin, self.process.stdout
+        if not self.answers.readline():
+            self.close()
+            fix = "Run `python -m hubbub.documents.extraction.process 0` to see why."
+            raise HubbubError("The process that reads documents did not start.", fix)
+
+    def ask(self, job: "_Job") -> Document | None:
+        """The answer, or None if the process died or was stopped."""
+        request = json.dumps([job.name, len(job.data), job.ocr]).encode() + b"\n"
+        line = b"\n"
+        while line == b"\n":
+            timer = threading.Timer(job.timeout_s, job.stop)
+            timer.daemon = True
+            timer.start()
+            try:
+                if request:
+                    self.requests.writelines([request, job.data])
+                    self.requests.flush()
+                request, line = b"", self.answers.readline()
+            except OSError:
+                return None
+            finally:
+                timer.cancel()
+        return Document(**json.loads(line)) if line.endswith(b"\n") else None
+
+    def kill(self) -> None:
+        if self.process.poll() is not None:
+            return
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)  # Tesseract too
+
+    def close(self) -> None:
+        self.kill()
+        self.process.wait()
+        self.answers.close()
+        with contextlib.suppress(OSError):
+            self.requests.close()
+
+
+@dataclass
+class _Job:
+    name: str
+    data: bytes
+    ocr: bool
+    timeout_s: float
+    worker: _Worker | None = None
+    stopped: bool = False
+
+    def __post_init__(self) -> None:
+        self.lock = threading.Lock()
+
+    def stop(self) -> None:
+        with self.lock:
+            self.stopped = True
+            if self.worker:
+                self.worker.kill()
+
+    def hand_to(self, worker: _Worker | None) -> bool:
+        """Name the worker that `stop` kills, and say whether the job is still wanted."""
+        with self.lock:
+            self.worker = worker
+            return not self.stopped
+
+
+class _Pool:
+    """Threads that each keep a worker. They last as long as the process, and so must they:
+    Linux ends a worker when the thread that started it ends."""
+
+    def __init__(self) -> None:
+        size = max(2, min(4, os.cpu_count() or 1))
+        self.threads = ThreadPoolExecutor(size, thread_name_prefix="hubbub-reader")
+        self.own = threading.local()
+
+    def run(self, job: _Job) -> Document:
+        while True:
+            kept = vars(self.own).pop("worker", None)
+            worker = kept or _Worker()
+            found = worker.ask(job) if job.hand_to(worker) else None
+            wanted = job.hand_to(None)
+            # A parser may not give memory back, so a worker that has had a hard job retires.
+            if wanted and found and not _was_hard(job, found):
+                self.own.worker = worker
+            else:
+                worker.close()
+            if found:
+                return found
+            if not wanted:
+                return Document("error", f"Reading it took more than {job.timeout_s:g} seconds.")
+            # Only a fresh worker's death is surely this file's doing.
+            if not kept:
+                memory = f"{MAX_MEMORY_BYTES:,} bytes of memory"
+                return Document("error", f"The parser crashed, or needed more than {memory}.")
+
+
+def _was_hard(job: _Job, found: Document) -> bool:
+    size = len(job.data) + sum(map(len, found.pages))
+    return found.status == "too_large" or size > _LARGE_BYTES
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))

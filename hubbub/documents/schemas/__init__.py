@@ -1,0 +1,1 @@
+"""What to take from each document, and the answer that a model fills in."""

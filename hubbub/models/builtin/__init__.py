@@ -1,0 +1,1 @@
+"""Models that need no server: a person, seeded noise and a script."""

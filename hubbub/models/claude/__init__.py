@@ -1,0 +1,1 @@
+"""Claude, through the Agent SDK, the Messages API or Message Batches."""

@@ -1,0 +1,167 @@
+"""The loopback door between the Agent SDK's CLI and the Messages API.
+
+The CLI makes requests of its own accord (after a refusal, a cut-off or a text answer), drops their
+usage and `Retry-After`, and waits for ever on a stalled stream. No option changes that. So its only
+way out is this gate, which holds the key, lets through what an ask has reserved, and counts it.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field
+
+import httpx2
+from aiohttp import web
+
+from hubbub.models import wire
+from hubbub.models.access import Endpoint
+from hubbub.models.bounds import OUT_OF_INPUT
+from hubbub.models.claude.messages_format import (
+    MALFORMED,
+    Json,
+    MessageStream,
+    to_events,
+    to_tokens,
+    with_usage,
+)
+from hubbub.models.protocol import BackendError, Tokens
+
+_FORWARDED = ("anthropic-", "user-agent", "x-app", "accept", "content-type")
+_LINGER_S = 1.0
+
+
+@dataclass
+class Permit:
+    """One ask's right to the API, and what came of it."""
+
+    prepare: Callable[[Json], Json]  # finishes the CLI's request, or raises `BackendError`
+    is_last: Callable[[Json], bool]  # whether this reply ends the ask
+    requests_left: int
+    worst: Tokens  # the most that one request can be billed
+    input_left: int | None = None  # None when `prepare` alone bounds the request
+    replies: list[Json] = field(default_factory=list)
+    unsettled: list[int] = field(default_factory=list)  # sizes of requests of unknown usage
+    error: BackendError | None = None
+
+    @property
+    def tokens(self) -> Tokens:
+        """What was used, with the worst case of each request that broke off."""
+        counts = [astuple(to_tokens(reply["usage"])) for reply in self.replies]
+        counts += [astuple(Tokens(size, self.worst.output)) for size in self.unsettled]
+        return Tokens(*map(sum, zip(*counts, strict=True)))
+
+    def count(self, reply: Json, reserved: int) -> None:
+        reply = with_usage(reply, Tokens(min(reserved, self.worst.input), self.worst.output))
+        used = to_tokens(reply["usage"])
+        self.replies.append(reply)
+        self.unsettled.remove(reserved)
+        if self.input_left is not None:
+            self.input_left += reserved - used.input
+        if self.is_last(reply):
+            self.requests_left = 0
+
+
+class Gate:
+    """A CLI shows a ticket in place of a key, and `permits` says what that ticket may do now."""
+
+    def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
+        self.permits: dict[str, Permit] = {}
+        self._endpoint = endpoint
+        self._client = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
+            limits=httpx2.Limits(max_connections=None),
+        )
+        self._runner: web.ServerRunner | None = None
+        self._opening = asyncio.Lock()
+        self._url = ""
+
+    async def open(self) -> str:
+        """Start listening, once, and return the address."""
+        async with self._opening:
+            if not self._url:
+                server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+                self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+                await self._runner.setup()
+                listener = socket.create_server(("127.0.0.1", 0))
+                await web.SockSite(self._runner, listener).start()
+                self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return self._url
+
+    async def aclose(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+            self._runner = None
+        await self._client.aclose()
+
+    async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        permit = self.permits.get(http.headers.get("x-api-key", ""))
+        if permit is None or http.path != "/v1/messages":
+            return _turned_away()
+        asked = wire.decode(await http.content.read())
+        if permit.error or not permit.requests_left:
+            return _turned_away()
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        size = 0
+        try:
+            content = wire.encode(permit.prepare(asked))
+            if permit.input_left is not None and len(content) > permit.input_left:
+                raise BackendError("bad_request", OUT_OF_INPUT)
+            size = len(content)
+            await self._relay(http, content, permit, response)
+            return response
+        except BackendError as error:
+            permit.error = error
+        except httpx2.HTTPError as error:
+            permit.error = wire.transport_error(self._endpoint, error)
+        except MALFORMED:
+            permit.error = wire.foreign_reply(self._endpoint)
+        except ConnectionError:
+            return response  # The CLI has died, which its own pipes report.
+        if permit.error.tokens == Tokens() and size in permit.unsettled:
+            permit.unsettled.remove(size)
+        return response if response.prepared else _turned_away()
+
+    async def _relay(
+        self, http: web.BaseRequest, content: bytes, permit: Permit, response: web.StreamResponse
+    ) -> None:
+        endpoint = self._endpoint
+        headers = {k.lower(): v for k, v in http.headers.items()}
+        headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
+        headers |= {"x-api-key": endpoint.key, "accept-encoding": "gzip"}
+        permit.requests_left -= 1
+        permit.unsettled.append(len(content))
+        if permit.input_left is not None:
+            permit.input_left -= len(content)
+        url = endpoint.url + http.path_qs
+        async with self._client.stream("POST", url, content=content, headers=headers) as source:
+            if not source.is_success:
+                body = wire.decode(await source.aread()) or source.text
+                raise wire.status_error(endpoint, source.status_code, source.headers, body)
+            await response.prepare(http)
+            stream = MessageStream(endpoint)
+            arriving = wire.chunks(endpoint, source.aiter_bytes())
+            async for chunk in arriving:
+                stream.feed(chunk)
+                if stream.done:
+                    permit.count(stream.message, len(content))
+                if stream.streamed:
+                    await response.write(chunk)
+                if stream.done:
+                    break
+            message = stream.whole()
+            if not stream.streamed:
+                permit.count(message, len(content))
+                await response.write(to_events(permit.replies[-1]))
+            # The reply is whole whatever follows, but reading to the end keeps the connection.
+            with suppress(TimeoutError, BackendError, httpx2.HTTPError):
+                async with asyncio.timeout(_LINGER_S):
+                    async for chunk in arriving:
+                        await response.write(chunk)
+
+
+def _turned_away() -> web.Response:
+    # After a 400 the CLI would try again with features switched off; a 500 it accepts.
+    error = {"type": "api_error", "message": "Hubbub allows no further request for this ask."}
+    body = {"type": "error", "error": error}
+    return web.json_response(body, status=500, headers={"x-should-retry": "false"})

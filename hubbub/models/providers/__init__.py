@@ -1,0 +1,1 @@
+"""Every provider but Claude."""

@@ -1,0 +1,1 @@
+"""Checks to make before paying: estimate and verify."""

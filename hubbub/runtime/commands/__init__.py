@@ -1,0 +1,1 @@
+"""Run, resume, replay and fork, for one world or for many."""

@@ -1,0 +1,249 @@
+"""Many episodes under one journal, budget and rate limit, with no barrier between them."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, Protocol
+
+from hubbub.actors.hosting.arbiter_host import Intervention
+from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.journal.manifest import Code, Plan, read_manifest
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.writer import Journal
+from hubbub.runtime.commands.folders import (
+    cell_of,
+    new_manifest,
+    place_for,
+    unless_stillborn,
+    with_sources,
+)
+from hubbub.runtime.driver.recorder import EpisodeDiverged
+from hubbub.runtime.driver.salvage import Salvage
+from hubbub.runtime.loading.code import Function
+from hubbub.runtime.loop.episode import play_episode
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.inline import together
+from hubbub.runtime.result import Figures, usage_of
+from hubbub.runtime.session.session import Session, status_of
+from hubbub.runtime.settings import Config, PathName
+
+# With Message Batches nothing is in flight for long, and many episodes must wait together.
+_BATCHED_AT_ONCE = 2000
+
+
+@dataclass
+class Job:
+    """An episode to run, unless the folder already has it.
+
+    `label` is kept with it. `input` gives the bytes that `episode_input` fetches, and is called on
+    the driver. A fork names its `parent` folder and episode number. A finished episode for which
+    `redo` is true is run again as a new attempt, as a failed one is. What the folder's `earlier`
+    episodes asked with success is not asked again.
+    """
+
+    plan: Plan
+    function: Function
+    label: dict[str, Any] = field(default_factory=dict)
+    interventions: dict[int, list[Intervention]] = field(default_factory=dict)
+    input: Callable[[], bytes] | None = None
+    parent: tuple[RunFolder, int] | None = None
+    redo: Callable[[Episode], bool] | None = None
+    earlier: Sequence[int] = ()
+
+    def is_done_by(self, episode: Episode) -> bool:
+        return episode.status == "finished" and not (self.redo and self.redo(episode))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a batch stands. It is `finished` when every episode has ended, even in failure."""
+
+    status: str
+    error: Figures | None
+    usage: Figures
+    timing: Figures
+    reuse: Figures | None
+    ran: int
+    skipped: int
+
+
+class Venue(Protocol):
+    async def play(self, production: Production) -> None:
+        """Returns when the episode has ended and is recorded."""
+        ...
+
+    async def close(self, *, calmly: bool) -> None: ...
+
+
+def open_batch(
+    out: PathName | None, kind: str, name: str, config: Config, job: Mapping[str, Any]
+) -> AbstractContextManager[Journal]:
+    """Make a batch's folder, or extend one of its kind. `job` is what a resume will need."""
+    path = place_for(out, name)
+    if not (path / "manifest.json").exists():
+        manifest = new_manifest(kind, name, config, job=job)
+        return unless_stillborn(Journal.create(path, manifest, None, ""))
+    manifest = read_manifest(path)
+    if (manifest.kind, manifest.scenario) != (kind, name):
+        what = f"{path} already holds a {manifest.kind} folder of {manifest.scenario}."
+        raise BadInput(what, "Choose another --out.", "out_exists")
+    journal = Journal(path)
+    try:
+        journal.revise(settings=config.kept(), job=dict(job))
+    except HubbubError:
+        journal.close()
+        raise
+    return journal
+
+
+def latest(folder: RunFolder, plan: Plan) -> Episode | None:
+    """The last attempt at a plan."""
+    return [None, *folder.episodes("cell = ?", [cell_of(plan)])][-1]
+
+
+async def run_jobs(
+    journal: Journal,
+    config: Config,
+    jobs: Iterable[Job],
+    total: int,
+    done: Callable[[Job, Episode], object] = lambda job, episode: None,
+) -> Ending:
+    """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
+    async with Session(journal, config) as session:
+        pool = _Pool(session, journal, total, done)
+        ended = await session.supervise(pool.run(jobs))
+        error = ended if isinstance(ended, HubbubError) else None
+        if isinstance(error, EpisodeDiverged):  # So that the next command starts it afresh.
+            with suppress(Pause):
+                journal.close_episode(error.episode, "failed", error.to_dict())
+        journal.commit()
+        status, said = ("finished", None) if error is None else (status_of(error), error.to_dict())
+        session.finish(status, said)
+        if isinstance(error, BadInput):
+            raise error
+        exchanges, first = session.desk.exchanges, pool.first_played or monotonic()
+        return Ending(
+            status,
+            None if said is None else Figures(said),
+            usage_of(journal, None, exchanges.replayed),
+            Figures(setup_s=round(first - session.began, 6), run_s=round(monotonic() - first, 6)),
+            Figures(exchanges.earlier.figures()) if exchanges.earlier else None,
+            pool.ran,
+            pool.skipped,
+        )
+
+
+class _Pool:
+    def __init__(
+        self, session: Session, journal: Journal, total: int, done: Callable[[Job, Episode], object]
+    ) -> None:
+        self._session, self._journal, self._done, self._total = session, journal, done, total
+        self.ran = self.skipped = 0
+        self.first_played: float | None = None
+        self._venue: Venue | None = None
+        self._opening = asyncio.Lock()
+        self._copied: dict[str, Plan] = {}
+        self._playing: dict[str, asyncio.Event] = {}
+        session.figures |= {"episodes": total, "episodes_done": 0, "episodes_failed": 0}
+
+    async def run(self, jobs: Iterable[Job]) -> None:
+        settings, remaining, calmly = self._session.settings, iter(jobs), False
+        # More than can call at once, so that the limit stays filled while others parse or commit.
+        width = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.concurrency + 8
+
+        async def lane() -> None:
+            for job in remaining:
+                await self._session.control.clear_to_fly()
+                episode = await self._take(job)
+                self._session.figures["episodes_done"] += 1
+                self._session.figures["episodes_failed"] += not job.is_done_by(episode)
+                self._done(job, episode)
+
+        try:
+            await together([lane() for _ in range(max(1, min(width, self._total)))])
+            calmly = True
+        finally:
+            if self._venue is not None:
+                await self._venue.close(calmly=calmly)
+
+    async def _take(self, job: Job) -> Episode:
+        journal, cell = self._journal, cell_of(job.plan)
+        if twin := self._playing.get(cell):
+            await twin.wait()
+        episode = latest(journal, job.plan)
+        if episode and (twin or job.is_done_by(episode)):
+            self.skipped += 1
+            if self.skipped % 200 == 0:
+                await asyncio.sleep(0)
+            return episode
+        self._playing[cell] = asyncio.Event()
+        venue = await self._open()
+        if episode is not None and episode.status == "paused":
+            number = episode.number
+        else:
+            attempt = 0 if episode is None else episode.attempt + 1
+            number = journal.add_episode(cell, attempt, self._with_sources(job.plan), job.label)
+            if job.parent is not None and job.plan.parent is not None:
+                journal.inherit(*job.parent, number, job.plan.parent["tick"])
+        if job.input is not None:
+            self._session.desk.inputs[number] = job.input
+        if job.earlier:
+            self._session.desk.exchanges.salvage[number] = Salvage(journal, job.earlier)
+        settings = self._session.settings
+        await venue.play(Production(number, job.plan, job.function, job.interventions, settings))
+        self._session.desk.inputs.pop(number, None)
+        self._session.desk.exchanges.salvage.pop(number, None)
+        self._playing.pop(cell).set()
+        self.ran += 1
+        return journal.episode(number)
+
+    async def _open(self) -> Venue:
+        """Ray is started only if there is something to run."""
+        session = self._session
+        async with self._opening:
+            if self._venue is None and session.settings.engine == "inline":
+                self._venue = _InlineVenue(session)
+            elif self._venue is None:
+                from hubbub.runtime.ray import cluster
+
+                session.log("Starting Ray.")
+                await together([cluster.connect(session.settings.address), session.load_prices()])
+
+                from hubbub.runtime.ray.episode_pool import RayVenue
+
+                self._venue = venue = RayVenue(session)
+                await venue.open(self._total)
+            self.first_played = self.first_played or monotonic()
+            return self._venue
+
+    def _with_sources(self, plan: Plan) -> Plan:
+        """The same code is copied once."""
+        key = repr(_codes(plan))
+        if key not in self._copied:
+            self._copied[key] = with_sources(plan, self._journal)
+        copied = self._copied[key]
+        hooks = iter(segment.intervention for segment in copied.segments if segment.intervention)
+        segments = [
+            s.model_copy(update={"intervention": next(hooks)}) if s.intervention else s
+            for s in plan.segments
+        ]
+        return plan.model_copy(update={"code": copied.code, "segments": segments})
+
+
+def _codes(plan: Plan) -> list[Code]:
+    return [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
+
+
+class _InlineVenue:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        session.backends.warm(session.remote_models)
+
+    async def play(self, production: Production) -> None:
+        session = self._session
+        await play_episode(production, session.desk, session.backends, session.watch)
+
+    async def close(self, *, calmly: bool) -> None:
+        pass

@@ -1,0 +1,390 @@
+"""Run, resume, replay and fork: one mechanism, entered four ways."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Unpack
+
+from hubbub.actors.world import plain_int
+from hubbub.errors import BadInput, Divergence, HubbubError, Pause
+from hubbub.journal import checkpoints
+from hubbub.journal.events import Events
+from hubbub.journal.lock import check_free
+from hubbub.journal.manifest import Plan, Segment, segment_at
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.records import Difference
+from hubbub.journal.writer import Journal
+from hubbub.runtime.commands.audit import audit
+from hubbub.runtime.commands.folders import (
+    cell_of,
+    copy_sources,
+    mirrored,
+    new_manifest,
+    place_for,
+    unless_stillborn,
+    with_sources,
+)
+from hubbub.runtime.commands.reviving import (
+    InterventionLike,
+    functions_of,
+    remember,
+    resegmented,
+    revive,
+)
+from hubbub.runtime.commands.world_runner import Player
+from hubbub.runtime.driver.recorder import Tally, diverged
+from hubbub.runtime.loading.code import Function, locate
+from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_function, find_scenario
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.result import Figures, Result, result_of
+from hubbub.runtime.session.session import Session, complete, status_of
+from hubbub.runtime.settings import Config, Options, PathName, configure
+
+# A batch is taken up again by the module that began it.
+_RESUMERS = {
+    "many": "hubbub.runtime.commands.many",
+    "sweep": "hubbub.experiments.sweeps",
+    "docs": "hubbub.documents.batch.running",
+}
+# What a parent was allowed or limited to says nothing of its fork.
+_NOT_INHERITED = ("allow_destructive", "allow_fork_effects", "reuse")
+_EXTENT = "SELECT (SELECT count(*) FROM ticks), (SELECT count(*) FROM calls)"
+
+
+def run(
+    scenario: ScenarioLike,
+    params: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a scenario into a new folder, by default under `runs/`.
+
+    Raises `BadInput` for what the CLI exits with 2. A pause or a failure is in the result.
+    """
+    return complete(arun(scenario, params, seed=seed, ticks=ticks, out=out, **options))
+
+
+async def arun(
+    scenario: ScenarioLike,
+    params: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """`run`, on the caller's event loop."""
+    config, found = configure(options), find_scenario(scenario)
+    plan = plan_for(found, params, config.segment(0, seed), ticks)
+    return await begin(Production(1, plan, found.function, {}, config.settings), config, out)
+
+
+def plan_for(
+    scenario: Scenario, params: Mapping[str, Any] | None, segment: Segment, ticks: int | None
+) -> Plan:
+    checked = scenario.check(params)
+    shape = {"params": checked, "ticks": _ticks(ticks), "segments": [segment]}
+    return Plan.model_validate({"scenario": scenario.name, "code": scenario.code} | shape)
+
+
+async def begin(
+    production: Production,
+    config: Config,
+    out: PathName | None,
+    inherit: Callable[[Journal], None] | None = None,
+) -> Result:
+    """Give a production a new folder, and play it."""
+    plan = production.plan
+    _check_players(production)
+    # Building the world may have imported more of the user's modules.
+    plan = plan.model_copy(update={"code": locate(production.function)})
+    manifest = new_manifest("run", plan.scenario, config, **mirrored(plan))
+    journal = Journal.create(place_for(out, plan.scenario), manifest, plan, cell_of(plan))
+    with unless_stillborn(journal):
+        try:
+            if inherit is not None:
+                inherit(journal)
+            production.plan = with_sources(plan, journal)
+            journal.replan(production.episode, production.plan)
+            journal.commit()
+            await journal.durable()
+        except Pause as error:
+            raise BadInput(error.message, "Make room on the disk.", "unwritable") from None
+        remember(journal, production)
+        return await _perform(journal, config, production)
+
+
+def resume(
+    folder: PathName,
+    *,
+    ticks: int | None = None,
+    scenario: ScenarioLike | None = None,
+    intervention: InterventionLike | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Go on with a run, a sweep or a document batch, and return what its first command would.
+
+    It keeps its settings unless others are given. `scenario` and `intervention` are needed only
+    for functions that were not defined at the top of a file. A finished run is left as it is.
+    """
+    with RunFolder(folder) as opened:
+        if opened.manifest.kind != "run":
+            if ticks is not None:
+                fix = "Leave --ticks out, or give the first command again with it."
+                raise BadInput("With another tick limit, every episode would be a new one.", fix)
+            module = importlib.import_module(_RESUMERS[opened.manifest.kind])
+            opened.close()
+            return module.resume(opened.path, scenario=scenario, **options)
+        config, episode = configure(options, opened.manifest.settings), opened.episode()
+        if episode.status != "finished":
+            check_free(opened.path)
+        # All that can refuse comes before anything is written.
+        audit(opened, episode)
+        ticks = _ticks(ticks)
+        if episode.status == "finished":
+            if ticks not in (None, episode.ticks):
+                fork = f"hubbub fork {opened.path} --at {min(ticks or 0, episode.ticks)}"
+                message = f"A finished run stays as it is. Use: {fork} --ticks {ticks}"
+                Events(None, config.listeners).emit("log", level="warning", message=message)
+            return result_of(opened, episode)
+        if ticks is not None and ticks < episode.ticks:
+            raise BadInput(
+                f"The run already has {episode.ticks} ticks.",
+                f"For a shorter one: hubbub fork {opened.path} --at {ticks} --ticks {ticks}",
+            )
+        production = revive(opened, episode, config, scenario, intervention)
+        if ticks is not None:
+            production.plan = production.plan.model_copy(update={"ticks": ticks})
+        _check_players(production)
+    return complete(_resume(opened.path, production, config))
+
+
+async def _resume(path: Path, production: Production, config: Config) -> Result:
+    with Journal(path) as journal:
+        episode, manifest = journal.episode(), journal.manifest
+        if episode.status == "finished":  # Another writer has only just let go.
+            return result_of(journal, episode)
+
+        def take_back() -> None:
+            """What could not go on from the record is not the run's code, or its settings."""
+            if journal.query(_EXTENT) == extent:
+                with suppress(Pause):
+                    journal.replan(episode.number, episode.plan)
+                    journal.revise(settings=manifest.settings, **mirrored(episode.plan))
+
+        try:
+            _adopt(journal, episode, production, config)
+            await journal.durable()
+        except Pause as error:
+            return result_of(journal, episode, status="paused", error=error.to_dict())
+        extent = journal.query(_EXTENT)
+        try:
+            result = await _perform(journal, config, production)
+        except BadInput:
+            take_back()
+            raise
+        if result.error is not None and result.error["code"] == Divergence.code:
+            take_back()
+        return result
+
+
+def _adopt(journal: Journal, episode: Episode, production: Production, config: Config) -> None:
+    """Keep the code, models and settings with which a run goes on."""
+    plan = production.plan.model_copy(update={"segments": resegmented(journal, episode, config)})
+    code = locate(production.function)
+    if code.files != plan.code.files or not plan.code.copied_to:
+        plan = with_sources(plan.model_copy(update={"code": code}), journal)
+    production.plan = plan
+    journal.replan(episode.number, plan)
+    journal.close_episode(episode.number, "paused", None)
+    journal.commit()
+    journal.revise(settings=config.kept(), **mirrored(plan))
+
+
+def replay(
+    folder: PathName,
+    *,
+    episode: str | None = None,
+    scenario: ScenarioLike | None = None,
+    intervention: InterventionLike | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Run again from the record, with no model or tool, and confirm the digest.
+
+    The folder is not changed. At the first difference the result is `failed`, with the error
+    `divergence`. A run that had not finished is replayed as far as it got.
+    """
+    with RunFolder(folder) as opened:
+        # The cluster that it ran on may be far away.
+        kept = opened.manifest.settings | {"address": None, "reuse": None}
+        if opened.manifest.kind != "run":
+            kept |= {"engine": "inline", "hosts": None}
+        config, found = configure(options, kept), opened.episode(episode)
+        audit(opened, found)
+        production = revive(opened, found, config, scenario, intervention)
+        return complete(_replay(opened, found, production, config))
+
+
+async def _replay(
+    folder: RunFolder, episode: Episode, production: Production, config: Config
+) -> Result:
+    async with Session(folder, config) as session:
+        tally = await session.supervise(Player(session, production, episode.ticks).play())
+        error = tally if isinstance(tally, HubbubError) else _disagreement(episode, tally)
+        if isinstance(error, BadInput):
+            raise error
+        changes: dict[str, Any] = {"timing": _timing(tally)}
+        if error is not None:
+            changes |= {"status": status_of(error), "error": error.to_dict()}
+            changes |= {"ticks": session.desk.recorder.latest.ticks, "digest": None}
+            changes |= {"outcome": None, "reason": None}
+        result = result_of(folder, episode, session.desk.exchanges.replayed, **changes)
+        session.finish(result.status, result.error)
+        return result
+
+
+def _disagreement(kept: Episode, now: Tally) -> HubbubError | None:
+    if now.ticks < kept.ticks and now.error is not None:
+        sides = "goes on", f"fails: {now.error['message']}"
+        return diverged(kept.number, Difference(now.ticks, "the world", "course", *sides))
+    if kept.status != "finished" or now.digest == kept.digest:
+        return None
+    outcomes = (kept.outcome, now.error["message"] if now.error else now.outcome)
+    if now.status == "paused":
+        return diverged(
+            kept.number, Difference(now.ticks, "the world", "course", "has ended", "goes on")
+        )
+    return diverged(kept.number, Difference(now.ticks, "the arbiter", "outcome", *outcomes))
+
+
+def fork(
+    folder: PathName,
+    at: int,
+    *,
+    seed: int | None = None,
+    intervention: InterventionLike | None = None,
+    ticks: int | None = None,
+    out: PathName | None = None,
+    episode: str | None = None,
+    scenario: ScenarioLike | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Make a new run that shares the first `at` ticks, at no cost, and then goes its own way.
+
+    `intervention(arbiter, tick)` runs before that tick's `open`. The parent is not changed. A
+    fork's write tools wait for approval, unless `allow_fork_effects` is set.
+    """
+    at = plain_int(at)
+    with RunFolder(folder) as parent:
+        source = parent.episode(episode)
+        audit(parent, source)
+        config = fork_config(parent, source, options)
+        production = forked(parent, source, at, config, seed, intervention, ticks, scenario)
+
+        def inherit(journal: Journal) -> None:
+            journal.inherit(parent, source.number, production.episode, at)
+            copy_sources(parent.path, journal)
+            checkpoints.copy(parent.path, journal.path, at)
+
+        return complete(begin(production, config, out, inherit))
+
+
+def fork_config(parent: RunFolder, source: Episode, options: Mapping[str, Any]) -> Config:
+    """The parent's settings and latest models, unless the options say otherwise."""
+    kept = {k: v for k, v in parent.manifest.settings.items() if k not in _NOT_INHERITED}
+    return configure(options, kept | settings_of(source.plan.segments[-1]))
+
+
+def forked(
+    parent: RunFolder,
+    source: Episode,
+    at: int,
+    config: Config,
+    seed: int | None,
+    intervention: InterventionLike | None,
+    ticks: int | None,
+    scenario: ScenarioLike | None = None,
+) -> Production:
+    """A fork of one episode, not yet in any folder."""
+    if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at <= source.ticks:
+        message = f"{parent.path} cannot be forked at tick {at!r}."
+        raise BadInput(message, f"Give a tick from 0 to {source.ticks}.", "unknown_tick")
+    if (ticks := _ticks(ticks)) is not None and ticks < at:
+        raise BadInput(f"A fork at tick {at} cannot have {ticks} ticks.", "Raise --ticks.")
+    plan = source.plan
+    # Set-up uses the first segment's seed, so that one is always shared.
+    shared = [plan.segments[0], *(s for s in plan.segments[1:] if s.first_tick < at)]
+    function, hooks = functions_of(parent, plan.model_copy(update={"segments": shared}), scenario)
+    hook: Function | None = None if intervention is None else find_function(intervention)
+    if hook is not None:
+        hooks.setdefault(at, []).append(hook)
+    seed = segment_at(plan.segments, at).seed if seed is None else seed
+    digest = parent.query(
+        "SELECT digest FROM ticks WHERE episode = ? AND tick = ?", [source.number, at - 1]
+    )
+    origin = {"run": parent.manifest.id, "episode": source.id, "tick": at}
+    plan = plan.model_copy(
+        update={
+            "code": locate(function),
+            "segments": [*shared, config.segment(at, seed, hook and locate(hook))],
+            "ticks": plan.ticks if ticks is None else ticks,
+            "data_files": None,
+            "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
+        }
+    )
+    return Production(1, plan, function, hooks, config.settings)
+
+
+def settings_of(segment: Segment) -> dict[str, Any]:
+    return segment.model_dump(include={"model", "models", "play"}) | segment.asking.model_dump()
+
+
+async def _perform(journal: Journal, config: Config, production: Production) -> Result:
+    async with Session(journal, config) as session:
+        session.figures["limit"] = production.limit
+        ended = await session.supervise(Player(session, production).play())
+        changes: dict[str, Any] = {}
+        if isinstance(ended, HubbubError):
+            changes = {"status": status_of(ended), "error": ended.to_dict()}
+            with suppress(Pause):  # The disk may be full.
+                journal.close_episode(production.episode, **changes)
+                journal.commit()
+        if (earlier := session.desk.exchanges.earlier) is not None:
+            changes["reuse"] = Figures(earlier.figures())
+        episode, replayed = journal.episode(production.episode), session.desk.exchanges.replayed
+        result = result_of(journal, episode, replayed, **changes)
+        if (
+            result.status == "finished"
+            and max(production.interventions, default=-1) >= result.ticks
+        ):
+            why = "The world stopped there." if result.reason else "Give it more with --ticks."
+            session.log(f"The run ended before its intervention. {why}", "warning")
+        session.finish(result.status, result.error)
+        if isinstance(ended, BadInput):
+            raise ended
+        return result
+
+
+def _check_players(production: Production) -> None:
+    roster = production.roster
+    for name in production.settings.play:
+        try:
+            roster.find(name)
+        except HubbubError as error:
+            raise BadInput(f"--play: {error.message}", error.fix, error.code) from None
+
+
+def _timing(tally: Tally | HubbubError) -> Figures:
+    known = tally if isinstance(tally, Tally) else Tally(0)
+    return Figures(setup_s=round(known.setup_s, 6), run_s=round(known.run_s, 6))
+
+
+def _ticks(ticks: int | None) -> int | None:
+    ticks = plain_int(ticks)
+    if ticks is not None and (isinstance(ticks, bool) or not isinstance(ticks, int) or ticks < 0):
+        raise BadInput(f"A run cannot last {ticks!r} ticks.", "Give a whole number, 0 or more.")
+    return ticks

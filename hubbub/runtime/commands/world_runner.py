@@ -1,0 +1,205 @@
+"""Plays one world to its end: from a checkpoint if there is one, and again when a host dies."""
+
+import secrets
+import sys
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from hubbub.bus.roster import Roster
+from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.journal import checkpoints
+from hubbub.journal.checkpoints import Checkpoint
+from hubbub.journal.writer import Journal
+from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.loading.code import source_hash
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.inline import InlineStage, together
+from hubbub.runtime.loop.tick_loop import Conductor, Lost
+from hubbub.runtime.loop.watchdog import too_slow
+from hubbub.runtime.session.session import Session
+from hubbub.runtime.settings import MAX_HOSTS
+
+if TYPE_CHECKING:
+    from hubbub.runtime.ray.host_group import RayStage
+
+ONE_ACTOR_EACH = 16
+# Checkpoints are at least this far apart, and take at most one part in this many of a run.
+CHECKPOINT_S = 2.0
+_CHECKPOINT_SHARE = 15
+_CRASHES = 6
+# After this many new commits and records, a crash is taken to be behind the run.
+_CLEAR_AFTER = 20
+
+
+class _Stale(Exception):
+    """A checkpoint did not load."""
+
+
+class Player:
+    def __init__(self, session: Session, production: Production, until: int | None = None) -> None:
+        self._session, self._production, self._until = session, production, until
+        folder = session.folder
+        self._checkpointing = isinstance(folder, Journal) and folder.manifest.kind == "run"
+        self._restoring = self._checkpointing
+        self._stamps = stamps_of(production)
+        self._due = 0.0
+        self._first_open: float | None = None
+
+    async def play(self) -> Tally:
+        while True:
+            try:
+                if self._session.settings.engine == "inline":
+                    tally = await self._inline()
+                else:
+                    tally = await self._on_ray()
+            except _Stale as error:
+                self._session.log(f"The checkpoint does not load ({error}). Replaying instead.")
+                self._restoring = False
+                continue
+            tally.setup_s = (self._first_open or monotonic()) - self._session.began
+            await self._session.desk.call("end", tally)
+            return tally
+
+    async def _inline(self) -> Tally:
+        session, production = self._session, self._production
+        session.backends.warm(session.remote_models)
+        await session.load_prices()
+        hosts = self._hosts(default=1)
+        async with InlineStage(
+            production, hosts, session.desk, session.backends, session.watch
+        ) as it:
+            return await self._conduct(Conductor(it, session.desk, it.setup, production.limit))
+
+    async def _on_ray(self) -> Tally:
+        from hubbub.runtime.ray import cluster
+
+        session, production = self._session, self._production
+        self._hosts(default=1)
+        address = session.settings.address
+        session.log(f"Joining the cluster at {address}." if address else "Starting Ray.")
+        await together([cluster.connect(address), session.load_prices()])
+
+        from hubbub.runtime.ray.actor import boot_for
+        from hubbub.runtime.ray.host_group import RayStage
+        from hubbub.runtime.ray.nodes import cpus, usable_nodes
+
+        suspects: list[str | None] = []
+        progress = -1
+        # Packed once, so that an edit during the run does not come in with a recovery.
+        boot = boot_for(session, production.codes())
+
+        async def past_the_crash() -> None:
+            # The trail costs a write for each step.
+            if session.control.progress > progress + _CLEAR_AFTER:
+                await stage.stop_trailing()
+
+        while True:
+            nodes, size = await usable_nodes(), production.size
+            hosts = self._hosts(
+                default=max(1, size) if size <= ONE_ACTOR_EACH else min(size, cpus(nodes))
+            )
+            session.log(f"Starting {hosts + 1} actors for the arbiter and {size:,} agents.")
+            stage = RayStage(session, production, boot, hosts, nodes, trailing=bool(suspects))
+            try:
+                async with stage:
+                    await stage.prepare()
+                    conductor = Conductor(stage, session.desk, stage.setup, production.limit)
+                    return await self._conduct(conductor, past_the_crash if suspects else None)
+            except Lost as error:
+                lost = stage.lost or error
+            if progress != session.control.progress:
+                suspects, progress = [], session.control.progress
+            suspects.append(await stage.culprit(lost))
+            self._judge(stage, lost, suspects)
+            what = "Ray" if cluster.is_gone() else lost
+            session.log(f"Lost {what}. Rolling the world back and going on.", "warning")
+
+    def _judge(self, stage: "RayStage", lost: Lost, suspects: list[str | None]) -> None:
+        """Pause if the crashes since the last progress are more than bad luck."""
+        roster, residents = Roster(stage.setup.groups), stage.residents(lost)
+        names = ", ".join(map(roster.name, residents[:5])) + ", ..." * (len(residents) > 5)
+        who = f"{lost} ({names})" if names else str(lost)
+        if lost.remote.silent:
+            raise too_slow(who[0].upper() + who[1:], self._session.settings.tick_deadline_s)
+        fix = f"Mend it, then: hubbub resume {self._session.folder.path}"
+        if suspects[-1] is not None and suspects.count(suspects[-1]) >= 2:
+            raise Pause(f"{suspects[-1]} kills its host every time it runs.", fix, "crash_loop")
+        if len(suspects) >= _CRASHES:
+            raise Pause(f"The process of {who} dies every time.", fix, "crash_loop")
+
+    def _hosts(self, default: int) -> int:
+        hosts, size = self._session.settings.hosts, self._production.size
+        if hosts == "each" and size > MAX_HOSTS:
+            raise BadInput(
+                f"{size:,} agents cannot each have a host: the limit is {MAX_HOSTS:,}.",
+                "Give --hosts a number, or leave it out.",
+            )
+        return max(1, size) if hosts == "each" else hosts or default
+
+    async def _conduct(
+        self, conductor: Conductor, chore: Callable[[], Awaitable[None]] | None = None
+    ) -> Tally:
+        if (checkpoint := self._latest()) is None:
+            await conductor.start()
+        else:
+            try:
+                await conductor.restore(checkpoint)
+            except (Lost, Pause):
+                raise
+            except Exception as error:
+                lines = str(getattr(error, "message", error)).splitlines()
+                raise _Stale(lines[-1] if lines else type(error).__name__) from None
+            self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
+        self._first_open = self._first_open or monotonic()
+        # Pickling takes about 10 microseconds an agent.
+        guess_s = self._production.size * 10e-6
+        self._due = monotonic() + max(CHECKPOINT_S, guess_s * _CHECKPOINT_SHARE)
+
+        def between() -> Awaitable[None] | None:
+            due = self._checkpointing and monotonic() >= self._due
+            return self._save(conductor) if due else chore() if chore else None
+
+        try:
+            return await conductor.run(self._until, between)
+        except HubbubError as error:
+            if isinstance(error, Pause | BadInput):
+                raise
+            # Other agents' calls have been paid for, and a mended run will want them.
+            await self._session.control.drain()
+            return conductor.failed(error)
+
+    def _latest(self) -> Checkpoint | None:
+        folder, episode = self._session.folder, self._production.episode
+        sql = "SELECT 1 FROM ticks WHERE episode = ? AND tick = ? AND digest = ?"
+        for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
+            if folder.query(sql, [episode, found.ticks - 1, found.digest]):
+                return found
+        return None
+
+    async def _save(self, conductor: Conductor) -> None:
+        began = monotonic()
+        try:
+            checkpoints.save(self._session.folder.path, await conductor.snapshot(self._stamps[0]))
+        except OSError:  # A full disk is the journal's to report.
+            pass
+        except HubbubError as error:
+            if error.code != "unpicklable":
+                raise
+            self._checkpointing = False
+            self._session.log(f"{error.message} A resume will replay the run instead.", "warning")
+        self._due = monotonic() + max(CHECKPOINT_S, (monotonic() - began) * _CHECKPOINT_SHARE)
+
+
+def stamps_of(production: Production) -> list[str]:
+    """The stamp to write, and then those that can also be read.
+
+    Pickles are good only for the code that wrote them. A script's hold under any module name.
+    """
+    plan = production.plan
+    codes = [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
+    # Nothing tells whether a notebook's code has changed since an earlier command.
+    source = source_hash(plan.code) if all(c.file for c in codes) else secrets.token_hex(8)
+    start = f"{version('hubbub')} {sys.version_info[:2]} {source}"
+    return [f"{start} {home}" for home in (production.function.__module__, "__main__")]

@@ -1,0 +1,1 @@
+"""What hosts call: the record, models, retries, the budget, rates and tools."""

@@ -1,0 +1,220 @@
+"""The spending cap, and the account of every attempt at a model."""
+
+import asyncio
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass, replace
+from time import time
+
+from hubbub.actors.protocol import Key
+from hubbub.errors import BadInput, Pause
+from hubbub.journal.events import Events
+from hubbub.journal.writer import Journal
+from hubbub.models.prices import Prices
+from hubbub.models.protocol import Tokens
+from hubbub.runtime.settings import CUSTOM, Settings
+
+# Until a server has been seen to bill within the worst case, its calls in flight may hold only
+# this share of what is left.
+_UNPROVEN_SHARE = 0.1
+# How long a resumed run gets to ask again for the calls that are in a submitted batch.
+_CLAIM_S = 2.0
+
+
+def dollars(usd: float) -> str:
+    """Cents, or three significant digits of less than a dollar."""
+    if usd >= 1 or usd <= 0:
+        return f"${max(0, usd):,.2f}"
+    whole, _, fraction = f"{float(f'{usd:.3g}'):.10f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+@dataclass
+class Ticket:
+    """One attempt's reservation."""
+
+    id: int
+    model: str
+    reserved_usd: float
+    batch: bool = False
+
+
+class Ledger:
+    def __init__(self, journal: Journal, settings: Settings, events: Events) -> None:
+        self._journal, self._budget_usd, self._events = journal, settings.budget_usd, events
+        self.prices = Prices(settings.prices)
+        self._price_earlier_calls()
+        usage = journal.usage()
+        self.cost_usd: float = usage["cost_usd"]
+        self.calls: int = usage["calls"]
+        self.unpriced_calls: int = usage.get("unpriced_calls", 0)
+        self._unconfirmed_usd: float = usage["unconfirmed_usd"]
+        self._open: dict[int, Ticket] = {}
+        self._open_usd = 0.0
+        self._open_for: Counter[str] = Counter()
+        self._settled = asyncio.Event()
+        self._unclaimed = journal.query("SELECT count(*) FROM ledger WHERE state = 'open'")[0][0]
+        seen = journal.query(
+            "SELECT model, max(cost_usd * (cost_usd > reserved_usd + 1e-9)) FROM ledger"
+            " WHERE state = 'answered' GROUP BY model"
+        )
+        self._surcharges: dict[str, float] = {model: usd or 0.0 for model, usd in seen}
+        """For each model that has answered, its dearest call that passed its worst case, or 0."""
+        self._priced: set[str] = set()
+        self._loading: dict[str, asyncio.Future[bool]] = {}
+
+    def check_priced(self, model: str) -> None:
+        if self._budget_usd is not None and not self.prices.known(model):
+            raise BadInput(
+                f"A spending cap cannot be held on {model}, which has no known price.",
+                "Give its USD per million tokens with "
+                f"--price {model.removeprefix(CUSTOM)}=INPUT,OUTPUT.",
+                "unpriced_model",
+            )
+
+    async def load_price(self, model: str) -> None:
+        """The table loads slowly, so in a thread. Those who wait for it keep their order."""
+        if model in self._priced:
+            return
+        if not model.startswith(CUSTOM):
+            if model not in self._loading:
+                loop = asyncio.get_running_loop()
+                self._loading[model] = loop.run_in_executor(None, self.prices.known, model)
+            await asyncio.shield(self._loading[model])
+        self.check_priced(model)
+        self._priced.add(model)
+
+    async def room_for(
+        self, model: str, worst: Tokens, *, batch: bool = False, least: Tokens | None = None
+    ) -> float:
+        """Wait until the worst case fits under the cap. `reserve` it before the next await.
+
+        A call that can be held to less, down to `least`, gets all that is left once it is alone.
+        """
+        patient = True
+        while True:
+            usd = self._worth(model, worst, batch)
+            if self._budget_usd is None or not usd:
+                return usd
+            left = room = self._budget_usd - self.cost_usd - self._unconfirmed_usd
+            if model not in self._surcharges and self._open_for[model] and not batch:
+                room *= _UNPROVEN_SHARE
+            if self._open_usd + usd <= room:
+                return usd
+            if self._open:
+                await self._settled.wait()
+            elif self._unclaimed and patient:
+                patient = False
+                await asyncio.sleep(_CLAIM_S)
+            elif least and (usd := self._worth(model, least)) <= left:
+                return left
+            else:
+                raise self._spent(model, f"could cost up to {dollars(usd)}")
+
+    def input_for(self, model: str, worst: Tokens, usd: float) -> int | None:
+        """The most input that `usd` pays for, or None if it covers the worst case."""
+        if self._worth(model, worst) <= usd:
+            return None
+        counts = range(worst.input)
+        return (
+            bisect_right(counts, usd, key=lambda n: self._worth(model, replace(worst, input=n))) - 1
+        )
+
+    def ran_out(self, model: str) -> Pause:
+        """For a call that was held to what was left, and needed more."""
+        return self._spent(model, "has sdk_options and needs more. Its loop will start again")
+
+    def _worth(self, model: str, tokens: Tokens, batch: bool = False) -> float:
+        return self.prices.ceiling(model, tokens, batch=batch) + self._surcharges.get(model, 0.0)
+
+    def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
+        sql = (
+            "INSERT INTO ledger (episode, tick, agent, number, step, model, started, reserved_usd)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        )
+        ticket = Ticket(self._journal.write(sql, [*key, model, time(), usd]), model, usd, batch)
+        self._hold(ticket)
+        return ticket
+
+    def claim(self, ticket: Ticket) -> None:
+        """Count on a reservation that an earlier command left in a batch to be settled."""
+        if ticket.id not in self._open:
+            self._unclaimed -= 1
+            self._unconfirmed_usd -= ticket.reserved_usd
+            self._hold(ticket)
+
+    def settle(
+        self, ticket: Ticket, tokens: Tokens | None, *, answered: bool = False
+    ) -> float | None:
+        """Returns the cost, or None for what a model with no price has billed.
+
+        Without `tokens` the attempt may have been billed, and its worst case stays charged.
+        """
+        del self._open[ticket.id]
+        self._open_for[ticket.model] -= 1
+        self._open_usd = self._open_usd - ticket.reserved_usd if self._open else 0.0
+        self._settled.set()
+        self._settled = asyncio.Event()
+        if tokens is None:
+            self._unconfirmed_usd += ticket.reserved_usd
+            if not self._journal.broken:
+                self._journal.write("UPDATE ledger SET state = 'unknown' WHERE id = ?", [ticket.id])
+            return 0.0
+        usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
+        self.cost_usd += usd
+        is_billed = answered or tokens != Tokens()
+        known = None if is_billed and not self.prices.known(ticket.model) else usd
+        self.unpriced_calls += known is None
+        if answered:
+            self.calls += 1
+            self._learn(ticket, usd)
+        counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
+        self._journal.write(
+            "UPDATE ledger SET state = ?, input_tokens = ?, output_tokens = ?,"
+            " cache_read_tokens = ?, cache_write_tokens = ?, cost_usd = ? WHERE id = ?",
+            ["answered" if answered else "failed", *counts, known, ticket.id],
+        )
+        return known
+
+    def _price_earlier_calls(self) -> None:
+        """A cap covers the folder's whole life, also if it and the price come with a resume."""
+        sql = (
+            "SELECT id, model, batch, input_tokens, output_tokens, cache_read_tokens,"
+            " cache_write_tokens FROM ledger WHERE cost_usd IS NULL"
+        )
+        if costs := [
+            (self.prices.cost(model, Tokens(*counts), batch=batch is not None), id_)
+            for id_, model, batch, *counts in self._journal.query(sql)
+            if self.prices.known(model)
+        ]:
+            sql = "UPDATE ledger SET cost_usd = ?, reserved_usd = ? WHERE id = ?"
+            self._journal.write_many(sql, [(usd, usd, id_) for usd, id_ in costs])
+
+    def _hold(self, ticket: Ticket) -> None:
+        self._open[ticket.id] = ticket
+        self._open_for[ticket.model] += 1
+        self._open_usd += ticket.reserved_usd
+
+    def _learn(self, ticket: Ticket, usd: float) -> None:
+        """A proxy may add to prompts, and a server may ignore `max_tokens`."""
+        before = self._surcharges.setdefault(ticket.model, 0.0)
+        if usd > ticket.reserved_usd + 1e-9:
+            self._surcharges[ticket.model] = max(before, usd)
+            if not before and self._budget_usd is not None:
+                message = (
+                    f"{ticket.model} billed {dollars(usd)} for a call whose worst case was "
+                    f"{dollars(ticket.reserved_usd)}. Later calls reserve that much more."
+                )
+                self._events.emit("log", level="warning", message=message)
+
+    def _spent(self, model: str, needs: str) -> Pause:
+        assert self._budget_usd is not None
+        unsure = self._unconfirmed_usd
+        left = self._budget_usd - self.cost_usd - unsure
+        return Pause(
+            f"The budget of {dollars(self._budget_usd)} has {dollars(left)} left, and the next "
+            f"call to {model} {needs}."
+            + (f" Calls that broke off hold {dollars(unsure)}." if unsure > 1e-9 else ""),
+            f"Go on with: hubbub resume {self._journal.path} --budget-usd MORE",
+            "budget",
+        )

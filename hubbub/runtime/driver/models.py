@@ -1,0 +1,168 @@
+"""The driver's side of a model exchange: the record first, then an earlier run, then the model."""
+
+import hashlib
+import json
+from functools import cached_property
+from time import time
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pydantic
+
+from hubbub.actors.failure import clean
+from hubbub.actors.hosting.backends import Backends
+from hubbub.actors.protocol import Answer, Exchange, Perform
+from hubbub.errors import Pause
+from hubbub.journal import requests
+from hubbub.journal.activity import tell_activity
+from hubbub.journal.events import Events, span_id
+from hubbub.journal.ticks import expand, squeeze
+from hubbub.models.protocol import Reply
+from hubbub.runtime.driver.cache import Earlier
+from hubbub.runtime.driver.recorder import Recorder
+from hubbub.runtime.driver.retry import Attempts, Call
+from hubbub.runtime.driver.salvage import Salvage
+from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.settings import Config
+
+if TYPE_CHECKING:
+    from hubbub.models.builtin.human import Human
+
+_MAX_PARTS_REMEMBERED = 200_000
+
+_decode_answer = msgspec.json.Decoder(Answer).decode
+
+
+class Exchanges:
+    def __init__(
+        self, config: Config, recorder: Recorder, events: Events, control: Control
+    ) -> None:
+        self._access, settings = config.access, config.settings
+        self._recorder, self._events, self._control = recorder, events, control
+        self._stored: set[str] = set()
+        self.replayed = 0
+        self.earlier: Earlier | None = None
+        self.salvage: dict[int, Salvage] = {}
+        if not recorder.replaying:
+            self._attempts = Attempts(config, recorder.journal, events, control)
+            self.ledger = self._attempts.ledger
+            if settings.reuse:
+                self.earlier = Earlier(settings.reuse, settings.reuse_max_age_s, recorder.journal)
+
+    async def close(self) -> None:
+        if not self._recorder.replaying:
+            await self._attempts.close()
+        if self.earlier is not None:
+            self.earlier.close()
+
+    async def answer(self, exchange: Exchange, perform: Perform) -> Answer:
+        key, started, source = exchange.key, time(), "live"
+        outline, parts = requests.outline(exchange.request)
+        digest = hashlib.sha256(outline).digest()
+        row = self._recorder.find(key, digest, lambda: requests.fill(outline, parts.get))
+        if row is not None:
+            answer = _decode_answer(expand(row["result"]))
+            self.replayed += answer.reply is not None
+            if answer.reply is not None:
+                answer.message = row["invalid"] or ""
+            return answer
+
+        async def keep(answer: Answer, usd: float | None) -> Answer:
+            result = self._access.redact(_encoded(answer))
+            # The agent gets what a replay will get.
+            answer, seconds = _decode_answer(result), time() - started
+            self._store(parts)
+            self._recorder.keep(
+                key,
+                kind="model",
+                hash=digest,
+                name=call.model,
+                source=source,
+                purpose=exchange.purpose,
+                form=exchange.form,
+                seed=exchange.seed,
+                pydantic=pydantic.VERSION,
+                attempts=call.attempts,
+                fault=answer.fault,
+                started=started,
+                seconds=seconds,
+                request=outline,
+                result=result,
+            )
+            await self._recorder.journal.durable()
+            self._tell_of(call, answer, source=source, start=started, seconds=seconds, cost_usd=usd)
+            return answer
+
+        call = Call(exchange, perform, digest, keep, exchange.model)
+        try:
+            if call.model == "human":
+                return await keep(Answer(await self._ask_person(exchange)), 0.0)
+            salvage = self.salvage.get(key.episode)
+            if reused := (salvage and salvage.find(exchange, outline)) or (
+                self.earlier and self.earlier.find(exchange, digest)
+            ):
+                source = "reused"
+                return await keep(_decode_answer(reused), 0.0)
+            return await self._attempts.answer(call)
+        finally:
+            self._control.waiting.pop(key, None)
+
+    @cached_property
+    def _person(self) -> "Human":
+        from hubbub.models.builtin.human import Human
+
+        return Human()
+
+    async def _ask_person(self, exchange: Exchange) -> Reply:
+        key, person = exchange.key, self._person
+        self._control.wait_on(key, "a person")
+        await self._control.clear_to_fly()
+        if person.available():
+            result = await Backends(self._access).attempt("human", exchange.request, None, person)
+            if isinstance(result, Reply):
+                return result
+        fix = f"At a terminal: hubbub resume {self._recorder.folder.path}"
+        await self._control.park(Pause(f"A person is to answer for {key.agent}.", fix, "person"))
+
+    def _store(self, parts: dict[str, bytes]) -> None:
+        if len(self._stored) > _MAX_PARTS_REMEMBERED:
+            self._stored.clear()
+        fresh = [
+            (name, squeeze(self._access.redact(body)))
+            for name, body in parts.items()
+            if name not in self._stored
+        ]
+        self._recorder.journal.write_many("INSERT OR IGNORE INTO parts VALUES (?, ?)", fresh)
+        self._stored.update(parts)
+
+    def _tell_of(self, call: Call, answer: Answer, **figures: Any) -> None:
+        key, reply = call.exchange.key, answer.reply or Reply()
+        where: dict[str, Any] = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
+        if reply.thinking:
+            self._events.emit("thinking", **where, text=reply.thinking)
+        tell_activity(self._events, reply.activity, where)
+        self._events.emit(
+            "trace_span",
+            kind="model",
+            name=call.model,
+            id=span_id(*key[:3], f"{key.number}.{key.step}"),
+            parent=call.exchange.span,
+            **where,
+            **figures,
+            status="ok" if answer.reply else "error",
+            purpose=call.exchange.purpose,
+            attempts=call.attempts,
+            latency_s=call.latency_s,
+            stop=answer.fault or reply.stop,
+            input_tokens=reply.tokens.input,
+            output_tokens=reply.tokens.output,
+            cache_read_tokens=reply.tokens.cache_read,
+        )
+
+
+def _encoded(answer: Answer) -> bytes:
+    try:
+        return msgspec.json.encode(answer)
+    except UnicodeEncodeError:
+        data = msgspec.to_builtins(answer)
+        return msgspec.json.encode(json.loads(clean(json.dumps(data, ensure_ascii=False))))

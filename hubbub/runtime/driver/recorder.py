@@ -1,0 +1,303 @@
+"""Keeps ticks and calls, and holds a second run of them to the first."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import time
+from typing import Any
+
+import pydantic
+import zstandard
+from msgspec import Struct, msgpack
+
+from hubbub.actors.protocol import Key
+from hubbub.bus.message import ARBITER
+from hubbub.bus.packets import encode
+from hubbub.bus.roster import Roster
+from hubbub.bus.shapes import Described
+from hubbub.errors import Divergence
+from hubbub.journal.events import Events, span_id
+from hubbub.journal.manifest import damaged
+from hubbub.journal.reader import RunFolder
+from hubbub.journal.records import Difference, TickRecord, first_difference
+from hubbub.journal.requests import as_asked
+from hubbub.journal.ticks import Cast, Notes, TickRow, expand, squeeze
+from hubbub.journal.writer import Journal
+from hubbub.runtime.driver.shutdown import Control
+
+# A long or fast run keeps its ticks' timings in the journal alone.
+_EVENTFUL_TICKS = 200
+_ERROR_EVENTS = 20
+_KEY = "episode = ? AND tick = ? AND agent = ? AND number = ? AND step = ?"
+
+
+class Tally(Struct):
+    """An episode so far, or at its end."""
+
+    episode: int
+    ticks: int = 0
+    agents: int = 0
+    digest: str | None = None
+    failures: int = 0
+    validity: dict[str, int] = {}
+    status: str = "paused"
+    reason: str | None = None
+    error: dict[str, str] | None = None
+    outcome: Any = None
+    setup_s: float = 0.0
+    run_s: float = 0.0
+
+
+@dataclass
+class _Known:
+    ticks: int
+    horizon: int
+    """The last tick that has any record."""
+    began: float = field(default_factory=time)
+    used: set[Key] = field(default_factory=set)
+    eventful: set[int] = field(default_factory=set)
+    classes: dict[bytes, list[str] | None] = field(default_factory=dict)
+    phase: str | None = None
+
+
+class EpisodeDiverged(Divergence):
+    episode = 0
+
+
+def diverged(episode: int, difference: Difference) -> Divergence:
+    error = EpisodeDiverged(
+        difference.describe(),
+        "The code or its data has changed, or it is not repeatable. Undo the change (source/ has "
+        "the old code), find the cause with `hubbub verify`, or go on from here with "
+        f"`hubbub fork DIR --at {difference.tick}`.",
+    )
+    error.episode = episode
+    return error
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, events: Events, control: Control) -> None:
+        self.folder, self._events, self._control = folder, events, control
+        self.replaying = not isinstance(folder, Journal)
+        self.latest = Tally(0)
+        """The episode that was last heard of."""
+        self.broken_out_at: float | None = None
+        """When a hook was first broken out of. If it caught that and went on, nothing counts."""
+        self._known: dict[int, _Known] = {}
+        self._stored: set[bytes] = set()
+        # No hash covers a result, so even a short one gets a frame with a checksum.
+        self._checked = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+
+    @property
+    def journal(self) -> Journal:
+        assert isinstance(self.folder, Journal)
+        return self.folder
+
+    def begin(self, episode: int, cast: Cast | None) -> tuple[int, int]:
+        """How many ticks are kept, and the last tick that has any record."""
+        sql = "SELECT coalesce(max(tick), -1) FROM {} WHERE episode = ?"
+        last, called = (
+            self.folder.query(sql.format(t), [episode])[0][0] for t in ("ticks", "calls")
+        )
+        self._known[episode] = _Known(last + 1, max(last, called))
+        if cast is not None and last >= 0:
+            before = self.folder.cast(episode).groups
+            if before != cast.groups:
+                raise diverged(episode, Difference(0, "the world", "roster", before, cast.groups))
+        elif cast is not None and not self.replaying:
+            sql = "UPDATE episodes SET roster = ?, agents = ? WHERE number = ?"
+            self.journal.write(sql, [squeeze(encode(cast)), len(Roster(cast.groups)), episode])
+        return last + 1, max(last, called)
+
+    def commit(self, rows: list[TickRow], classes: list[Described], tally: Tally) -> None:
+        episode, known = tally.episode, self._known[tally.episode]
+        if self.broken_out_at and rows and rows[-1].started + rows[-1].seconds > self.broken_out_at:
+            return
+        known.classes.update((item.tag, item.fields) for item in classes)
+        for row in rows:
+            if row.tick > known.horizon:
+                break
+            if row.tick < known.ticks:
+                self._compare(episode, row)
+            self._check_all_used(episode, row.tick)
+        self.latest = tally
+        if self.replaying:
+            return
+        if fresh := [item for item in classes if item.tag not in self._stored]:
+            self._stored.update(item.tag for item in fresh)
+            self.journal.write_many(
+                "INSERT OR IGNORE INTO classes VALUES (?, ?, ?, ?)",
+                [
+                    (c.tag, c.name, json.dumps(c.fields), json.dumps(c.schema, default=str))
+                    for c in fresh
+                ],
+            )
+        if not (new := [row for row in rows if row.tick >= known.ticks]):
+            return
+        self.journal.write_many(
+            f"INSERT INTO ticks VALUES ({', '.join('?' * 14)})",
+            [
+                (episode, r.tick, r.digest, r.phase, r.steps, r.messages, r.decisions, r.failures)
+                + (r.changed, r.metrics, r.started, r.seconds, squeeze(r.covered), squeeze(r.notes))
+                for r in new
+            ],
+        )
+        self._update(tally)
+        self._control.progress += 1
+        self._tell_of(episode, known, new)
+
+    def end(self, tally: Tally) -> None:
+        """Keep how an episode ended, after checking that the record does not go on."""
+        if self.broken_out_at:
+            return
+        episode, known = tally.episode, self._known.pop(tally.episode, None)
+        self.latest = tally
+        if known is not None and tally.status == "finished" and tally.ticks <= known.horizon:
+            difference = Difference(tally.ticks, "the world", "course", "goes on", "has ended")
+            raise diverged(episode, difference)
+        if self.replaying:
+            return
+        if known is not None and tally.ticks >= known.ticks:
+            self._update(tally)
+        ending = tally.reason, tally.outcome, tally.setup_s, tally.run_s
+        self.journal.close_episode(episode, tally.status, tally.error, *ending)
+        self._control.progress += 1
+        if known is not None:
+            self._events.emit(
+                "trace_span",
+                kind="episode",
+                name=f"episode {episode}",
+                id=span_id(episode),
+                parent=span_id(),
+                episode=episode,
+                start=known.began,
+                seconds=time() - known.began,
+                status="ok" if tally.status == "finished" else "error",
+            )
+
+    def find(self, key: Key, digest: bytes, shown: Callable[[], Any]) -> sqlite3.Row | None:
+        """The record under a key. None means that the call may be made."""
+        known = self._known[key.episode]
+        known.eventful.add(key.tick)
+        if key.tick > known.horizon:
+            return None
+        known.used.add(key)
+        rows = self.folder.query(f"SELECT * FROM calls WHERE {_KEY}", key)
+        if rows and rows[0]["hash"] == digest:
+            return rows[0]
+        if rows or key.tick < known.ticks or self.replaying:
+            before, now = self.folder.call(rows[0])["request"] if rows else None, shown()
+            if before and "entries" in before and "entries" in now:
+                same = rows[0]["pydantic"] == pydantic.VERSION
+                before, now = (as_asked(it, same_pydantic=same) for it in (before, now))
+                if json.dumps(before) == json.dumps(now):
+                    return rows[0]
+            raise diverged(key.episode, _requests_differ(key, before, now))
+        return None
+
+    def keep(self, key: Key, **columns: Any) -> None:
+        columns["request"] = squeeze(columns["request"])
+        columns["result"] = columns["result"] and self._checked(columns["result"])
+        names, marks = ", ".join([*Key._fields, *columns]), ", ".join("?" * (5 + len(columns)))
+        sql = f"INSERT OR REPLACE INTO calls ({names}) VALUES ({marks})"
+        self.journal.write(sql, [*key, *columns.values()])
+        self._control.progress += columns["result"] is not None
+
+    def mark_invalid(self, key: Key, why: str) -> None:
+        if not self.replaying:
+            self.journal.write(f"UPDATE calls SET invalid = ? WHERE {_KEY}", [why, *key])
+
+    def _update(self, tally: Tally) -> None:
+        self.journal.write(
+            "UPDATE episodes SET ticks = ?, agents = ?, digest = ?, failures = ?, validity = ?"
+            " WHERE number = ?",
+            [tally.ticks, tally.agents, tally.digest, tally.failures]
+            + [json.dumps(tally.validity), tally.episode],
+        )
+
+    def _compare(self, episode: int, row: TickRow) -> None:
+        folder = self.folder
+        sql = "SELECT digest FROM ticks WHERE episode = ? AND tick = ?"
+        kept = folder.query(sql, [episode, row.tick])
+        if not kept:
+            raise damaged(folder.path, f"tick {row.tick} is missing")
+        if kept[0][0] == row.digest and not self.replaying:
+            return
+        # A replay also vouches for what `show` will say.
+        if folder.covered(episode, row.tick) == row.covered:
+            if kept[0][0] == row.digest:
+                return
+            raise damaged(folder.path, f"the digest of tick {row.tick} is not that of its record")
+        if kept[0][0] == row.digest:
+            raise damaged(folder.path, f"tick {row.tick} is not what its digest says")
+        before = folder.tick(episode, row.tick)
+        roster = Roster(before.roster.groups)
+        now = TickRecord(row.tick, row.covered, row.notes, roster, self._known[episode].classes)
+        now.fields = {**before.fields, **now.fields}
+        earlier = before.roster.spawned
+        for name in dict.fromkeys(
+            [*earlier, *now.covered.opening.spawned, *now.covered.closing.spawned]
+        ):
+            roster.add(name)
+        difference = first_difference(before, now)
+        raise diverged(episode, difference or Difference(row.tick, ARBITER, "tick", "", ""))
+
+    def _check_all_used(self, episode: int, tick: int) -> None:
+        used = self._known[episode].used
+        sql = "SELECT episode, tick, agent, number, step FROM calls WHERE episode = ? AND tick = ?"
+        for row in self.folder.query(sql, [episode, tick]):
+            if (key := Key(*row)) not in used:
+                before = next(self.folder.calls(_KEY, key))["request"]
+                raise diverged(episode, _requests_differ(key, before, None))
+        used.clear()
+
+    def _tell_of(self, episode: int, known: _Known, rows: list[TickRow]) -> None:
+        emit, alone = self._events.emit, self.folder.manifest.kind == "run"
+        for row in rows:
+            eventful = row.tick in known.eventful or row.seconds > 1
+            if eventful or (alone and row.tick < _EVENTFUL_TICKS):
+                known.eventful.discard(row.tick)
+                where = {"episode": episode, "tick": row.tick}
+                if row.phase != known.phase:
+                    emit("phase_boundary", **where, phase=row.phase, previous=known.phase)
+                emit(
+                    "trace_span",
+                    kind="tick",
+                    name=f"tick {row.tick}",
+                    id=span_id(episode, row.tick),
+                    parent=span_id(episode),
+                    start=row.started,
+                    seconds=row.seconds,
+                    **where,
+                    status="ok",
+                )
+            known.phase = row.phase
+            if row.failures:
+                failures = msgpack.decode(expand(row.notes), type=Notes).failures
+                for _, name, kind, message, trace in failures[:_ERROR_EVENTS]:
+                    fields = {"code": "step_failed", "message": f"{kind}: {message}"}
+                    emit(
+                        "error",
+                        episode=episode,
+                        tick=row.tick,
+                        agent=name,
+                        **fields,
+                        traceback=trace,
+                    )
+
+    def mark_eventful(self, episode: int, tick: int) -> None:
+        """Have a tick's span told, since there is one under it."""
+        if episode in self._known:
+            self._known[episode].eventful.add(tick)
+
+
+def _requests_differ(key: Key, before: Any, now: Any) -> Difference:
+    """Show only the part that differs."""
+    what = "request"
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in dict.fromkeys([*before, *now]):
+            if json.dumps(before.get(name)) != json.dumps(now.get(name)):
+                what, before, now = f"request ({name})", before.get(name), now.get(name)
+                break
+    return Difference(key.tick, key.agent, what, before, now)

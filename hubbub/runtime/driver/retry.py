@@ -1,0 +1,236 @@
+"""Gets a model's answer to one exchange: within the limits, and through whatever fails."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from math import inf
+from time import monotonic
+
+import anyio
+
+from hubbub.actors.failure import clean
+from hubbub.actors.hosting.backends import Backends
+from hubbub.actors.protocol import Answer, Exchange, Perform
+from hubbub.errors import BadInput, Pause
+from hubbub.journal.events import Events
+from hubbub.journal.writer import Journal
+from hubbub.models.bounds import OUT_OF_INPUT, api_bound, max_turns
+from hubbub.models.protocol import BackendError, Reply, Tokens
+from hubbub.models.registry import check_spec, worst_case
+from hubbub.runtime.driver.batches import Batcher
+from hubbub.runtime.driver.breaker import Breaker, backoff_s
+from hubbub.runtime.driver.budget import Ledger, Ticket
+from hubbub.runtime.driver.rates import Load, Rates
+from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.settings import CUSTOM, Config
+
+_BUSY = ("rate_limit", "overloaded")
+_PASSING = (*_BUSY, "server", "connection", "timeout")
+_FIXES = {
+    "auth": "Set the key (ANTHROPIC_API_KEY or OPENAI_API_KEY), then: hubbub resume {}",
+    "credit": "Add credit, then: hubbub resume {}",
+    "unknown_model": "Check the name and the base URL, then: hubbub resume {} --model NAME",
+}
+# A request is to blame only if the model has answered others between this many of its failures.
+_ALIBIS = 3
+
+
+@dataclass
+class Call:
+    """`keep` records an answer, with what it cost, and returns it as the agent is to get it."""
+
+    exchange: Exchange
+    perform: Perform
+    digest: bytes
+    keep: Callable[[Answer, float | None], Awaitable[Answer]]
+    model: str
+    attempts: int = 0
+    deadline: float = inf
+    """When the ask's own `timeout_s` runs out, counted from the first attempt."""
+    latency_s: float = 0.0
+    """How long the last attempt took."""
+    max_input: int | None = None
+    """What the budget holds the Agent SDK's loop to, if that is less than it may want."""
+    not_before: float = 0.0
+    first_failure: float = inf
+    last_failure: float = inf
+    alibis: int = 0
+
+
+class Attempts:
+    def __init__(self, config: Config, journal: Journal, events: Events, control: Control) -> None:
+        self._config, self._journal, self._events, self._control = config, journal, events, control
+        settings = self._settings = config.settings
+        if settings.fallback_model in ("offline", "human"):
+            message = f"The fallback model cannot be {settings.fallback_model}."
+            raise BadInput(message, "Name another model, or random.", "bad_setting")
+        self.ledger = Ledger(journal, settings, events)
+        self._rates = Rates(journal, settings)
+        self._slots = anyio.Semaphore(settings.concurrency, fast_acquire=True)
+        self._batcher = Batcher(journal, self.ledger, config, control, events)
+        self._local = Backends(config.access)
+        self._breakers: defaultdict[str, Breaker] = defaultdict(
+            lambda: Breaker(settings.retry_deadline_s)
+        )
+
+    async def close(self) -> None:
+        await self._batcher.close()
+
+    async def answer(self, call: Call) -> Answer:
+        """A reply, or the error that the agent is to see. Raises to stop the run."""
+        key = call.exchange.key
+        while (now := monotonic()) < call.deadline:
+            breaker, answer = self._breakers[call.model], None
+            if self._batcher.has(key):
+                answer = await self._in_batch(call)
+            elif breaker.is_open and not breaker.is_ready and self._degrade(call):
+                pass
+            elif now < call.not_before:
+                self._control.wait_on(key, f"{call.model} to recover")
+                await anyio.sleep(min(call.not_before, call.deadline) - now)
+            elif not breaker.is_ready:
+                self._control.wait_on(key, f"{call.model} to recover")
+                await breaker.change(call.deadline)
+            else:
+                self._check(call.model)
+                await self.ledger.load_price(call.model)
+                batched = self._batcher.takes(call.model, call.exchange.request)
+                answer = await (self._in_batch(call) if batched else self._directly(call))
+            if answer is not None:
+                return answer
+        return await call.keep(_timed_out(call), 0.0)
+
+    async def _in_batch(self, call: Call) -> Answer | None:
+        exchange, began = call.exchange, monotonic()
+        sent = await self._batcher.send(exchange.key, call.model, exchange.request, call.digest)
+        if sent is None:
+            return None
+        result, ticket = sent
+        call.attempts, call.model = call.attempts + 1, ticket.model
+        return await self._conclude(call, result, ticket, began)
+
+    async def _directly(self, call: Call) -> Answer | None:
+        """One try, unless the breaker holds it back while it waits for room."""
+        exchange, breaker = call.exchange, self._breakers[call.model]
+        self._control.wait_on(exchange.key, "a free slot under the limits")
+        worst = worst_case(call.model, exchange.request)
+        # The worst case has a token for every byte; a rate can do with half of that.
+        load = Load(max_turns(exchange.request), worst.input // 2 + worst.output)
+        least = None
+        if exchange.request.sdk_options and call.model.startswith("claude-"):
+            least = replace(worst, input=min(worst.input, api_bound(exchange.request).input))
+        # The slot is held until the reply is durable, so a crash repeats no more than that.
+        async with self._slots, self._rates.hold(load):
+            usd = await self.ledger.room_for(call.model, worst, least=least)
+            await self._control.clear_to_fly()
+            if not breaker.is_ready or monotonic() >= call.deadline:
+                load.requests = load.tokens = 0
+                return None
+            ticket = self.ledger.reserve(exchange.key, call.model, usd)
+            call.max_input = self.ledger.input_for(call.model, worst, usd) if least else None
+            probing, began = breaker.begin(), monotonic()
+            with self._control.flight():
+                try:
+                    result = await self._send(call, ticket)
+                finally:
+                    if probing:
+                        breaker.end_probe()
+                if result.tokens is not None:
+                    load.tokens = result.tokens.input + result.tokens.output
+                return await self._conclude(call, result, ticket, began)
+
+    async def _send(self, call: Call, ticket: Ticket) -> Reply | BackendError:
+        exchange = call.exchange
+        used: Tokens | None = Tokens()
+        try:
+            await self._journal.durable()
+            if not call.attempts and exchange.timeout_s is not None:
+                call.deadline = monotonic() + exchange.timeout_s
+            call.attempts, used = call.attempts + 1, None
+            timeout_s = min(self._settings.request_timeout_s, call.deadline - monotonic())
+            self._control.wait_on(exchange.key, call.model)
+            if (backend := self._config.backends.get(call.model)) is not None:
+                return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
+            result: Reply | BackendError = await call.perform(
+                (call.model, timeout_s, call.max_input)
+            )
+            return result
+        except BaseException:
+            self.ledger.settle(ticket, used)
+            raise
+
+    async def _conclude(
+        self, call: Call, result: Reply | BackendError, ticket: Ticket, began: float
+    ) -> Answer | None:
+        call.latency_s = monotonic() - began
+        usd = self.ledger.settle(ticket, result.tokens, answered=isinstance(result, Reply))
+        if isinstance(result, BackendError):
+            verdict = self._judge(call, result, began)
+            return None if verdict is None else await call.keep(verdict, usd)
+        self._breakers[call.model].succeeded(began)
+        degraded = call.exchange.model != call.model == self._settings.fallback_model
+        return await call.keep(Answer(result, degraded=degraded), usd)
+
+    def _judge(self, call: Call, error: BackendError, began: float) -> Answer | None:
+        """The error that the agent is to see, or None to try again. Raises to stop the run."""
+        key, fault, folder = call.exchange.key, error.fault, self._journal.path
+        if call.max_input is not None and error.message == OUT_OF_INPUT:
+            raise self.ledger.ran_out(call.model)
+        message = self._config.access.redact(clean(error.message).encode()).decode()
+        where = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
+        self._events.emit("error", **where, code=fault, message=message, model=call.model)
+        if fault in ("overflow", "bad_request"):
+            self._breakers[call.model].succeeded(0)
+            return Answer(fault=fault, message=message)
+        if fault == "unsupported":
+            raise BadInput(message, f"Change that, then: hubbub resume {folder}", fault)
+        if fault not in _PASSING:
+            if fault == "credit" and self._degrade(call):
+                return None
+            raise Pause(f"{call.model}: {message}", _FIXES[fault].format(folder), fault)
+        now, breaker = monotonic(), self._breakers[call.model]
+        if fault == "timeout" and now >= call.deadline - 0.005:
+            return _timed_out(call)  # The ask's haste is no failure of the model.
+        was_open, is_down = breaker.is_open, breaker.failed(error, began)
+        if breaker.is_open and not was_open:
+            warning = f"{call.model} keeps failing, and its calls are held back: {message}"
+            self._events.emit("log", level="warning", message=warning)
+        if is_down:
+            if self._degrade(call):
+                return None
+            if (error.retry_after_s or 0) > self._settings.retry_deadline_s:
+                message += f" It asks for a wait of {error.retry_after_s:,.0f} s."
+            fix = (
+                f"When it is back: hubbub resume {folder}. To wait longer, raise --retry-deadline."
+            )
+            raise Pause(f"{call.model} keeps failing: {message}", fix, "model_unavailable")
+        call.alibis += fault not in _BUSY and breaker.last_success_began > call.last_failure
+        call.first_failure, call.last_failure = min(call.first_failure, now), now
+        if call.alibis >= _ALIBIS and now - call.first_failure > self._settings.retry_deadline_s:
+            return None if self._degrade(call) else Answer(fault="failed", message=message)
+        if not error.retry_after_s:
+            call.not_before = now + min(backoff_s(call.attempts), self._settings.retry_deadline_s)
+        return None
+
+    def _degrade(self, call: Call) -> bool:
+        """Turn to the fallback model, if there is one to turn to."""
+        fallback = self._settings.fallback_model
+        if fallback is None or call.model == fallback:
+            return False
+        call.model, call.not_before, call.alibis = fallback, 0.0, 0
+        call.first_failure = call.last_failure = inf
+        return True
+
+    def _check(self, model: str) -> None:
+        if not model.startswith(CUSTOM):
+            check_spec(model)
+        elif model not in self._config.backends:
+            raise BadInput(
+                f"This run used a backend of your own as {model.removeprefix(CUSTOM)!r}.",
+                "Pass it to hubbub.resume again, or name another with --model.",
+                "no_model",
+            )
+
+
+def _timed_out(call: Call) -> Answer:
+    return Answer(fault="timeout", message=f"No answer in {call.exchange.timeout_s:g} s.")

@@ -1,0 +1,292 @@
+"""Finding a user's function, noting where it came from, and finding it again."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hubbub.errors import BadInput
+from hubbub.journal.manifest import Code, write_whole
+from hubbub.models.access import Access
+from hubbub.runtime.loading.imports import add_root, reachable
+
+Function = Callable[..., Any]
+
+MAX_SOURCE_BYTES = 20 << 20
+
+_LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+# Functions that no import can find again, such as a notebook's, while this process lives.
+_seen: dict[tuple[str, str, str], Function] = {}
+# The modules that were loaded by path, each with the hashes of its own and its neighbours' files.
+_loaded: dict[Path, tuple[ModuleType, dict[str, str]]] = {}
+_loading = threading.local()
+
+
+class _RunsOnImport(BaseException):
+    """The file being loaded has come to the line where it starts a run of its own."""
+
+
+def not_while_loading() -> None:
+    """A script without a `__main__` guard must not pay for a new run each time it is loaded."""
+    if getattr(_loading, "depth", 0):
+        raise _RunsOnImport
+
+
+def is_findable(code: Code) -> bool:
+    """Whether another process can find the function again."""
+    return code.file is not None and "<" not in code.function
+
+
+def locate(function: Function) -> Code:
+    """Note a function's file, and the modules beside it that it has imported or may import."""
+    module, name = function.__module__, getattr(function, "__qualname__", "")
+    if not name:
+        raise BadInput(f"{function!r:.80} is not a function.", "Pass one that is made with def.")
+    file = getattr(sys.modules.get(module), "__file__", None)
+    code = Code(module=module, function=name)
+    if file is not None and os.path.isfile(file):
+        path = Path(file).absolute()
+        if is_library(module, file):
+            code = Code(
+                module=module, function=name, file=path.name, files=_hashes(path.parent, [path])
+            )
+        else:
+            depth = module.count(".") + (path.name == "__init__.py")
+            root = path.parents[min(depth, len(path.parents) - 1)]
+            files = _hashes(root, _family(root, path))
+            within = path.relative_to(root).as_posix()
+            code = Code(module=module, function=name, root=str(root), file=within, files=files)
+    _seen[_identity(code)] = function
+    return code
+
+
+def sources(code: Code) -> dict[str, bytes]:
+    """The files of code that has just been located."""
+    if code.file is None:
+        return {}
+    root = Path(code.root or Path(str(sys.modules[code.module].__file__)).parent)
+    return {name: (root / name).read_bytes() for name in code.files}
+
+
+def source_hash(code: Code) -> str:
+    return hashlib.sha256(repr(sorted(code.files.items())).encode()).hexdigest()
+
+
+def keep_copy(code: Code, folder: Path) -> Code:
+    """Copy the sources into a run folder: into `source/`, unless other versions are there."""
+    # A script may have set its key in the environment itself, and folders get passed around.
+    redact = Access(None, os.environ).redact
+    files = {name: redact(data) for name, data in sources(code).items()}
+    if not files:
+        return code
+    place = "source"
+    kept = {name: folder / place / name for name in files}
+    if any(path.exists() and path.read_bytes() != files[name] for name, path in kept.items()):
+        place = f"source/{source_hash(code)[:12]}"
+    for name, data in files.items():
+        path = folder / place / name
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, data)
+    return code.model_copy(update={"copied_to": place})
+
+
+def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
+    """The user's file as it is now; if it is gone, the folder's copy.
+
+    An intervention is `joining` a scenario, and uses the modules that are loaded for that.
+    """
+    if code.file is None or not is_findable(code):
+        # A notebook's cell may have been mended and run again.
+        now = getattr(sys.modules.get(code.module), code.function, None)
+        if (seen := _seen.get(_identity(code))) is not None:
+            return now if callable(now) else seen
+        raise BadInput(
+            f"The function {code.function} was not defined at the top of a file.",
+            "From Python, pass it again: scenario=... or intervention=...",
+            "code_missing",
+        )
+    copy = folder / (code.copied_to or "source") / code.file
+    if code.root is None:
+        module = import_module(code.module)
+        changed = (
+            _hashes(Path(str(module.__file__)).parent, [Path(str(module.__file__))]) != code.files
+        )
+        # A bundled scenario may differ between releases, and the run was of the one it kept.
+        if changed and code.module.startswith("hubbub.scenarios.") and copy.is_file():
+            module = load_file(copy)
+    elif (path := Path(code.root, code.file)).is_file():
+        module = load_file(path, code.module, joining=joining)
+    elif copy.is_file():
+        module = load_file(copy, code.module, joining=joining)
+    else:
+        raise BadInput(f"Neither {path} nor {copy} exists.", "Restore one.", "code_missing")
+    return attribute(module, code.function)
+
+
+def attribute(module: ModuleType, name: str) -> Function:
+    try:
+        found: Any = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        found = None
+    if not callable(found):
+        where = module.__file__ or module.__name__
+        raise BadInput(f"{where} has no function {name!r}.", "Check the name.", "unknown_function")
+    return found  # type: ignore[no-any-return]
+
+
+def import_module(name: str) -> ModuleType:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise user_error(f"Importing {name}", error) from None
+
+
+def load_file(path: Path, name: str = "", *, joining: bool = False) -> ModuleType:
+    """Import a file, again only if it or a neighbour has changed."""
+    path = path.absolute()
+    if not path.is_file():
+        raise BadInput(f"There is no file {path}.", "Check the path.", "unknown_scenario")
+    in_package = "." in name
+    root = path.parents[min(name.count(".") + (path.name == "__init__.py"), len(path.parents) - 1)]
+    if path in _loaded:
+        module, hashes = _loaded[path]
+        current = _hashes(root, [root / file for file in hashes])
+        if current == hashes and sys.modules.get(module.__name__) is module:
+            return module
+    else:
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get("__file__") in (
+                str(path),
+                os.path.relpath(path),
+            ):
+                return module
+    _unload(path, {} if joining else _hashes(root, [*reachable(root, path)]))
+    if not in_package:
+        name = _free_name(path)
+    add_root(root)
+    module = load_as(name, path)
+    _loaded[path] = module, _hashes(root, _family(root, path))
+    return module
+
+
+def load_as(name: str, path: Path) -> ModuleType:
+    importlib.invalidate_caches()
+    module = ModuleType(name)
+    module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
+    sys.modules[name] = module
+    # Without cached bytecode, an edit within the same second is seen, and run folders stay clean.
+    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    _loading.depth = getattr(_loading, "depth", 0) + 1
+    try:
+        exec(compile(_source(path), str(path), "exec", dont_inherit=True), vars(module))
+    except _RunsOnImport:
+        pass
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise user_error(f"Loading {path.name}", error) from None
+    finally:
+        sys.dont_write_bytecode = caching
+        _loading.depth -= 1
+    return module
+
+
+def user_error(doing: str, error: BaseException) -> BadInput:
+    """An exception in a user's file, with the line and without our own frames."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = str(Path(__file__).resolve().parents[3])
+    inner = tuple(f"{ours}{os.sep}{folder}{os.sep}" for folder in ("hubbub", "actors", "bus"))
+    theirs = [f for f in frames if not f.filename.startswith(("<", *inner, *_LIBRARIES))]
+    where = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
+    what = f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError):
+        where, what = f" at {error.filename}, line {error.lineno}", f"SyntaxError: {error.msg}"
+    if isinstance(error, BadInput):
+        return BadInput(f"{doing} failed{where}: {error.message}", error.fix, error.code)
+    missing = isinstance(error, FileNotFoundError)
+    fix = "Put the file there, or mend the path." if missing else "Mend that line."
+    return BadInput(f"{doing} failed{where}: {what}", fix, "scenario_error")
+
+
+def _source(path: Path) -> str | bytes:
+    data = path.read_bytes()
+    try:
+        if b"\0" not in data:
+            return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeError):
+        pass
+    from hubbub.files import decode
+
+    return decode(data)
+
+
+def _unload(path: Path, needed: dict[str, str]) -> None:
+    """Forget a changed file's neighbours, and another folder's that would hide those `needed`."""
+    for other, (module, hashes) in list(_loaded.items()):
+        elsewhere = other.parent != path.parent
+        in_the_way = any(
+            hashes[name] != needed[name] or name == path.name or not other.exists()
+            for name in hashes.keys() & needed.keys()
+        )
+        if other == path or (elsewhere and in_the_way):
+            old_root = other.parents[module.__name__.count(".")]
+            for name, file in _imported_from(old_root).items():
+                if name != "__main__" and file.relative_to(old_root).as_posix() in hashes:
+                    del sys.modules[name]
+            if elsewhere and str(old_root) in sys.path:
+                sys.path.remove(str(old_root))
+            del _loaded[other]
+
+
+def _free_name(path: Path) -> str:
+    """The file's own name, so that its neighbours can import it, unless that is taken."""
+    name = path.stem
+    if name.isidentifier() and name not in sys.modules:
+        spec = importlib.util.find_spec(name)
+        if spec is None or spec.origin is None or Path(spec.origin).absolute() == path:
+            return name
+    return f"scenario_{hashlib.sha256(bytes(path)).hexdigest()[:10]}"
+
+
+def is_library(module: str, file: str) -> bool:
+    installed = file.startswith(_LIBRARIES) or f"{os.sep}site-packages{os.sep}" in file
+    return installed or module.partition(".")[0] == "hubbub"
+
+
+def _family(root: Path, path: Path) -> list[Path]:
+    return [*reachable(root, path), *_imported_from(root).values()]
+
+
+def _imported_from(root: Path) -> dict[str, Path]:
+    found, start = {}, os.path.join(root, "")
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file.startswith(start) and file.endswith(".py"):
+            # Only what this folder's place on the path made importable.
+            top = file[len(start) :].split(os.sep)[0].removesuffix(".py")
+            if name.partition(".")[0] == top and not is_library(name, file):
+                found[name] = Path(file)
+    return found
+
+
+def _hashes(root: Path, paths: list[Path]) -> dict[str, str]:
+    return {
+        path.relative_to(root).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(set(paths))
+        if path.is_file()
+    }
+
+
+def _identity(code: Code) -> tuple[str, str, str]:
+    return code.module, code.function, code.root or ""

@@ -1,0 +1,1 @@
+"""The tick loop, an episode's spec, the inline engine and the watchdog."""

@@ -1,0 +1,52 @@
+"""An episode made ready to run: its world built, and its code found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from hubbub.actors.hosting.arbiter_host import Intervention
+from hubbub.actors.protocol import Setup
+from hubbub.actors.world import World, groups_of
+from hubbub.bus.roster import Roster
+from hubbub.journal.manifest import Code, Plan
+from hubbub.runtime.loading.code import Function, locate
+from hubbub.runtime.loading.scenarios import Scenario
+from hubbub.runtime.settings import Settings
+
+
+@dataclass
+class Production:
+    """It travels to a pool's worker before its world is built."""
+
+    episode: int
+    plan: Plan
+    function: Function
+    interventions: dict[int, list[Intervention]]
+    settings: Settings
+    estimating: bool = False
+
+    @cached_property
+    def world(self) -> World:
+        return Scenario(self.function).build(self.plan.params, self.plan.segments[0].seed)
+
+    @cached_property
+    def roster(self) -> Roster:
+        return Roster(groups_of(self.world))
+
+    @property
+    def size(self) -> int:
+        return self.roster.base
+
+    @property
+    def limit(self) -> int | None:
+        return self.world.ticks if self.plan.ticks is None else self.plan.ticks
+
+    def setup(self, hosts: int, *, remote: bool) -> Setup:
+        world, settings = self.world, self.settings
+        shape = self.function.__module__, groups_of(world), world.private, self.plan.segments
+        limits = settings.max_mailbox, settings.max_message_bytes
+        return Setup(self.episode, *shape, hosts, *limits, remote, self.estimating)
+
+    def codes(self) -> list[Code]:
+        """Where its functions are now."""
+        hooks = [hook for hooks in self.interventions.values() for hook in hooks]
+        return [locate(function) for function in (self.function, *hooks)]

@@ -1,0 +1,355 @@
+"""The tick loop. It is the same on every engine, and for a first run, a resume and a replay."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from time import monotonic, time
+from typing import Any, Protocol
+
+from msgspec import Raw
+
+from hubbub.actors.protocol import Acts, Announced, Delivery, Desk, Order, Report, Setup
+from hubbub.bus.packets import Packet, count, encode, in_order, join
+from hubbub.bus.roster import Placement, Roster
+from hubbub.bus.shapes import Described
+from hubbub.errors import HubbubError
+from hubbub.journal.checkpoints import Checkpoint
+from hubbub.journal.ticks import Cast, Covered, Hook, Notes, TickRow, chain, first_digest
+from hubbub.runtime.driver.recorder import Tally
+
+# Ticks are committed in groups: they can be derived again, so a crash loses none of them.
+_FLUSH_S = 0.05
+_POOLED_FLUSH_S = 2.0
+# With this much mail, hosts sort it while the arbiter resolves, instead of standing idle.
+_SORT_EARLY = 10_000
+_NO_LETTERS = Raw(join([]))
+
+
+class Lost(Exception):
+    """An actor or its node has died, or has stopped answering."""
+
+    def __init__(self, remote: Any) -> None:
+        super().__init__(remote.title)
+        self.remote = remote
+
+
+class Stage(Protocol):
+    """An arbiter's host and the agents' hosts, somewhere."""
+
+    async def start(self) -> list[Report]:
+        """Put the world's arbiter and agents in place."""
+        ...
+
+    def chair(self, method: str, *arguments: Any) -> Awaitable[Any]: ...
+
+    async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        """Call every host at once, each with its own arguments."""
+        ...
+
+
+class Conductor:
+    """A `pooled` episode shares its loop and its driver with many, and so troubles it less."""
+
+    def __init__(
+        self, stage: Stage, desk: Desk, setup: Setup, limit: int | None, *, pooled: bool = False
+    ) -> None:
+        self._pooled = pooled
+        self._stage, self._desk, self._setup, self._limit = stage, desk, setup, limit
+        self._founders = Roster(setup.groups).base
+        self._placement = Placement(self._founders, setup.hosts)
+        self.ticks = self._failures = 0
+        self._digest = first_digest(setup.groups)
+        self._validity: Counter[str] = Counter()
+        self._spawned: list[str] = []
+        self._gone: list[int] = []
+        self._stop: str | None = None
+        self._late: list[list[Delivery]] = [[] for _ in range(setup.hosts)]
+        self._notes = Notes()
+        self._for_hosts: list[Announced] = []
+        self._for_chair: list[Announced] = []
+        self._described: list[Described] = []
+        self._rows: list[TickRow] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._sorting: asyncio.Future[list[Report]] | None = None
+        self._horizon = -1
+
+    async def start(self) -> None:
+        for report in await self._stage.start():
+            self._absorb(report)
+        cast = Cast(self._setup.groups, self._setup.private, self._notes.profiles)
+        self._notes = Notes()
+        _, self._horizon = await self._desk.call("begin", (self._setup.episode, cast))
+
+    async def restore(self, checkpoint: Checkpoint) -> None:
+        spawned, gone, shares = checkpoint.spawned, checkpoint.gone, []
+        for host in range(self._setup.hosts):
+            own = self._placement.range_of(host)
+            blocks = [
+                (low, high, data)
+                for low, high, data in checkpoint.agents
+                if high >= self._founders or (low < own.stop and high >= own.start)
+            ]
+            shares.append((spawned, gone, blocks))
+        self._absorb(await self._stage.chair("restore", spawned, gone, checkpoint.arbiter))
+        await self._stage.hosts("restore", shares)
+        self.ticks, self._digest = checkpoint.ticks, checkpoint.digest
+        self._failures, self._validity = checkpoint.failures, Counter(checkpoint.validity)
+        self._spawned, self._gone, self._notes = list(spawned), list(gone), checkpoint.notes
+        _, self._horizon = await self._desk.call("begin", (self._setup.episode, None))
+
+    async def run(
+        self, until: int | None = None, between: Callable[[], Awaitable[None] | None] | None = None
+    ) -> Tally:
+        """Play to the end, or until that many ticks are done. Only an end gives `finished`."""
+        began = yielded = monotonic()
+        loop, flush_s = asyncio.get_running_loop(), _POOLED_FLUSH_S if self._pooled else _FLUSH_S
+        limit, over = self._limit, False
+        try:
+            while not (over or (limit is not None and self.ticks >= limit)):
+                if until is not None and self.ticks >= until:
+                    return self._tally()
+                busy = await self._tick()
+                over = self._stop is not None or (
+                    limit is None and not busy and await self._quiet()
+                )
+                if self.ticks <= self._horizon + 1:
+                    await self._desk.call("commit", self._take_rows())
+                if self._timer is None:
+                    self._timer = loop.call_later(flush_s, self.flush)
+                if monotonic() - yielded > _FLUSH_S:
+                    if not (self._pooled or self._setup.remote):  # A step may block the timer.
+                        self.flush()
+                    await asyncio.sleep(0)
+                    if between is not None and not over and (work := between()) is not None:
+                        await work
+                    yielded = monotonic()
+            await self._catch_up()
+        finally:
+            self.flush()
+            if self._sorting is not None and not self._sorting.cancel():
+                self._sorting.exception()
+        if not self._pooled:
+            await self._desk.call("sync", None)
+        run_s = monotonic() - began
+        outcome = await self._outcome()
+        tally = self._tally()
+        tally.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
+        tally.status, tally.reason = "finished", self._stop
+        tally.outcome, tally.run_s = outcome, run_s
+        if self._stop is None and (owed := await self._stage.chair("unanswered")):
+            tally.failures += owed
+            tally.reason = f"the tick limit left {owed:,} of the tasks unanswered"
+        return tally
+
+    def failed(self, error: HubbubError) -> Tally:
+        tally = self._tally()
+        tally.status, tally.error = "failed", error.to_dict()
+        return tally
+
+    def flush(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        if self._rows:
+            self._desk.tell("commit", self._take_rows())
+
+    async def snapshot(self, stamp: str) -> Checkpoint:
+        await self._settle()
+        self.flush()
+        await self._desk.call("sync", None)
+        arbiter = await self._stage.chair("snapshot")
+        shares = await self._stage.hosts("snapshot", [()] * self._setup.hosts)
+        blocks = [block for share in shares for block in share]
+        counts = self._failures, dict(self._validity)
+        roster = list(self._spawned), list(self._gone)
+        where = stamp, self.ticks, self._digest
+        return Checkpoint(*where, *counts, *roster, self._notes, arbiter, blocks)
+
+    async def _tick(self) -> bool:
+        """Returns True if another tick is sure to have something to do."""
+        stage, number, started = self._stage, self.ticks, time()
+        opening: Acts = await stage.chair("open", number)
+        self._absorb(opening.report)
+        if self._sorting is not None:
+            await self._catch_up()
+        reports: list[Report] = await stage.hosts("step", self._orders(number, opening))
+        steps, busy = 0, False
+        for report in reports:
+            self._absorb(report)
+            steps, busy = steps + report.steps, busy or report.busy
+        letters = in_order([report.letters for report in reports])
+        decisions = in_order([report.decisions for report in reports])
+        notes, mail = self._notes, []
+        if letters:
+            for host, late in enumerate(self._late):
+                if bucket := in_order([report.buckets[host] for report in reports]):
+                    late.append(Delivery(bucket))
+            mail = in_order([report.buckets[-1] for report in reports])
+            if self._setup.remote and count(letters) > _SORT_EARLY:
+                self._sorting = asyncio.ensure_future(self._send_late(last=False))
+        notes.failures.sort()
+        classes, self._for_chair = self._for_chair, []
+        closing: Acts = await stage.chair("resolve", mail, decisions, notes.failures, classes)
+        self._absorb(closing.report)
+        for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
+            if delivery is not None:
+                late.append(delivery)
+        self._keep(started, opening, letters, decisions, closing, steps)
+        return busy and not closing.removals
+
+    def _orders(self, number: int, opening: Acts) -> list[tuple[Any, ...]]:
+        hosts, host_of = self._setup.hosts, self._placement.host_of
+        views, woken = [opening.views], [opening.woken]
+        if hosts > 1:
+            views = [{} for _ in range(hosts)]
+            for index, body in opening.views.items():
+                views[host_of(index)][index] = body
+            shares: list[list[int]] = [[] for _ in range(hosts)]
+            for index in opening.woken or ():
+                shares[host_of(index)].append(index)
+            woken = [None if opening.woken is None else share for share in shares]
+        early = self._deliveries(opening) or [None] * hosts
+        phase, view, accepts, classes = (
+            opening.phase,
+            opening.view,
+            opening.accepts,
+            self._for_hosts,
+        )
+        orders: list[tuple[Any, ...]] = [
+            (Order(number, phase, late, early[h], view, views[h], woken[h], accepts, classes),)
+            for h, late in enumerate(self._late)
+        ]
+        self._late, self._for_hosts = [[] for _ in range(hosts)], []
+        return orders
+
+    def _deliveries(self, acts: Acts) -> list[Delivery | None]:
+        """For each host, or empty if the hook left nothing for any."""
+        buckets = acts.report.buckets
+        if not (buckets or acts.spawns or acts.removals):
+            return []
+        self._spawned += [name for _, name, _ in acts.spawns]
+        self._gone += acts.removals
+        host_of = self._placement.host_of
+        return [
+            Delivery(
+                buckets[host] if buckets else [],
+                [(name, it if host_of(index) == host else None) for index, name, it in acts.spawns],
+                acts.removals,
+            )
+            for host in range(self._setup.hosts)
+        ]
+
+    def _absorb(self, report: Report) -> None:
+        self._notes.add(report.notes)
+        if report.counts:
+            self._validity.update(report.counts)
+        if report.classes:
+            self._described += [announced.described for announced in report.classes]
+            if self._setup.remote:
+                self._for_hosts += report.classes
+                self._for_chair += report.classes
+
+    def _keep(
+        self,
+        started: float,
+        opening: Acts,
+        letters: list[Packet],
+        decisions: list[Packet],
+        closing: Acts,
+        steps: int,
+    ) -> None:
+        notes, self._notes = self._notes, Notes()
+        notes.woken = opening.woken
+        views: dict[bytes, int] = {}
+        shown = [
+            (i, views.setdefault(body, len(views))) for i, body in sorted(opening.views.items())
+        ]
+        metrics = opening.metrics | closing.metrics
+        self._stop = opening.stop if closing.stop is None else closing.stop
+        hooks = _hook(opening), _hook(closing)
+        covered = encode(
+            Covered(
+                opening.phase,
+                opening.view,
+                list(views),
+                shown,
+                hooks[0],
+                Raw(join(letters)),
+                Raw(join(decisions, as_map=True)),
+                [row[1:3] for row in notes.failures],
+                hooks[1],
+                metrics,
+                self._stop,
+            )
+        )
+        self._digest = chain(self._digest, covered)
+        sent = count(letters) + count(opening.report.letters + closing.report.letters)
+        roster_changed = opening.spawns or opening.removals or closing.spawns or closing.removals
+        self._rows.append(
+            TickRow(
+                self.ticks,
+                self._digest,
+                opening.phase,
+                steps,
+                sent,
+                count(decisions),
+                len(notes.failures),
+                bool(roster_changed or notes.profiles or notes.subscriptions),
+                json.dumps(metrics, ensure_ascii=False) if metrics else None,
+                started,
+                time() - started,
+                covered,
+                encode(notes),
+            )
+        )
+        self.ticks += 1
+        self._failures += len(notes.failures)
+
+    def _take_rows(self) -> tuple[list[TickRow], list[Described], Tally]:
+        taken = self._rows, self._described, self._tally()
+        self._rows, self._described = [], []
+        return taken
+
+    def _tally(self) -> Tally:
+        agents = self._founders + len(self._spawned)
+        counts = self._failures, dict(self._validity)
+        return Tally(self._setup.episode, self.ticks, agents, self._digest.hex(), *counts)
+
+    async def _settle(self) -> list[Report]:
+        await self._catch_up()
+        reports: list[Report] = await self._send_late(last=True)
+        for report in reports:
+            self._absorb(report)
+        return reports
+
+    def _send_late(self, *, last: bool) -> Awaitable[list[Report]]:
+        shares: list[tuple[Any, ...]] = [(late, self._for_hosts, last) for late in self._late]
+        self._late, self._for_hosts = [[] for _ in shares], []
+        return self._stage.hosts("settle", shares)
+
+    async def _catch_up(self) -> None:
+        if self._sorting is not None:
+            sorting, self._sorting = self._sorting, None
+            for report in await sorting:
+                self._absorb(report)
+
+    async def _quiet(self) -> bool:
+        """Whether everyone waits for mail and there is none."""
+        return not (
+            any(r.busy for r in await self._settle()) or await self._stage.chair("has_mail")
+        )
+
+    async def _outcome(self) -> Any:
+        await self._settle()
+        reports: list[Report] = await self._stage.hosts("outcomes", [()] * self._setup.hosts)
+        for report in reports:
+            self._absorb(report)
+        outcomes = in_order([report.decisions for report in reports])
+        return await self._stage.chair("outcome", outcomes, self._for_chair)
+
+
+def _hook(acts: Acts) -> Hook:
+    letters = acts.report.letters
+    names = [name for _, name, _ in acts.spawns]
+    return Hook(names, acts.removals, Raw(join(letters)) if letters else _NO_LETTERS)

@@ -1,0 +1,138 @@
+"""A desk across processes. Whatever is ready travels together, in either direction.
+
+The driver opens the line and hangs up, so a host that it has given up on cannot reach the journal.
+"""
+
+import asyncio
+import pickle
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import cloudpickle
+
+from hubbub.actors.protocol import Desk, Perform
+from hubbub.runtime.loop.inline import together
+
+# What it is, the call that it belongs to, and its content.
+Word = tuple[str, int, Any]
+
+# A crowd's calls travel in several lots, so that the two ends work at the same time.
+_AT_ONCE = 128
+
+
+class _End:
+    def __init__(self) -> None:
+        self._outgoing: list[Word] = []
+        self._ready = asyncio.Event()
+        self._awaited: dict[int, asyncio.Future[Any]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def take(self) -> list[Word]:
+        await self._ready.wait()
+        words, self._outgoing = self._outgoing[:_AT_ONCE], self._outgoing[_AT_ONCE:]
+        if not self._outgoing:
+            self._ready.clear()
+        return words
+
+    def hear(self, words: list[Word]) -> None:
+        raise NotImplementedError
+
+    async def talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Carry words both ways over a socket, until the other end hangs up."""
+
+        async def send() -> None:
+            while True:
+                data = cloudpickle.dumps(await self.take())
+                writer.write(len(data).to_bytes(8) + data)
+                await writer.drain()
+
+        async def receive() -> None:
+            while True:
+                size = int.from_bytes(await reader.readexactly(8))
+                self.hear(pickle.loads(await reader.readexactly(size)))
+
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                await together([send(), receive()])
+        finally:
+            writer.transport.abort()
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _say(self, word: Word) -> None:
+        self._outgoing.append(word)
+        self._ready.set()
+
+    async def _ask(self, word: Word) -> Any:
+        future = self._awaited[word[1]] = asyncio.get_running_loop().create_future()
+        self._say(word)
+        try:
+            return await future
+        finally:
+            del self._awaited[word[1]]
+
+    def _answer(self, number: int, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        async def run() -> None:
+            self._say(("answer", number, await work()))
+
+        task = asyncio.create_task(run())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _resolve(self, number: int, content: Any) -> None:
+        if (future := self._awaited.get(number)) is not None and not future.done():
+            future.set_result(content)
+
+
+class HostEnd(_End):
+    """The desk that a remote host sees."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._numbers = count()
+        self._performers: dict[int, Any] = {}
+
+    async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
+        number = next(self._numbers)
+        self._performers[number] = perform
+        try:
+            return await self._ask(("call", number, (operation, payload, perform is not None)))
+        finally:
+            del self._performers[number]
+
+    def tell(self, operation: str, payload: Any) -> None:
+        self._say(("tell", -1, (operation, payload)))
+
+    def hear(self, words: list[Word]) -> None:
+        for kind, number, content in words:
+            if kind == "answer":
+                self._resolve(number, content)
+            elif perform := self._performers.get(number):
+                self._answer(number, lambda p=perform, c=content: p(c))  # type: ignore[misc]
+
+
+class DriverEnd(_End):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+
+    def hear(self, words: list[Word]) -> None:
+        for kind, number, content in words:
+            if kind == "answer":
+                self._resolve(number, content)
+            elif kind == "tell":
+                self._desk.tell(*content)
+            else:
+                self._serve(number, *content)
+
+    def _serve(self, number: int, operation: str, payload: Any, performs: bool) -> None:
+        async def perform(order: Any) -> Any:
+            return await self._ask(("perform", number, order))
+
+        self._answer(
+            number, lambda: self._desk.call(operation, payload, perform if performs else None)
+        )

@@ -1,0 +1,125 @@
+"""A pool of Ray actors, each playing many episodes at a time."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from hubbub.errors import HubbubError, Pause
+from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.loading import shipping
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.inline import together
+from hubbub.runtime.loop.tick_loop import Lost
+from hubbub.runtime.ray.actor import Remote, boot_for, places
+from hubbub.runtime.ray.host_group import pickled
+from hubbub.runtime.ray.nodes import cpus, usable_nodes
+from hubbub.runtime.session.session import Session
+
+# An episode that was on this many dying workers gets one to itself, to see if it is the cause.
+_SUSPECT_AFTER = 2
+_GUILTY_AFTER = 4
+_FAILED_STARTS = 5
+
+
+class _Seat:
+    def __init__(self, remote: Remote) -> None:
+        self.remote, self.playing = remote, 0
+        self.shipped: dict[str, asyncio.Future[None]] = {}
+
+
+class RayVenue:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._seats: list[_Seat] = []
+        self._everyone: set[Remote] = set()
+        self._size = 1
+        self._hiring, self._alone = asyncio.Lock(), asyncio.Lock()
+        self._overdue: dict[int, Pause] = {}
+        self._deaths: Counter[int] = Counter()
+        session.on_overdue = self._on_overdue
+
+    async def open(self, episodes: int) -> None:
+        hosts, available = self._session.settings.hosts, cpus(await usable_nodes())
+        self._size = max(1, min(episodes, hosts if isinstance(hosts, int) else available))
+        self._session.log(f"Starting {self._size} workers for {episodes:,} episodes.")
+        await self._least_busy()
+
+    async def play(self, production: Production) -> None:
+        episode, parcel = production.episode, pickled(production, "The scenario")
+        while True:
+            try:
+                if self._deaths[episode] < _SUSPECT_AFTER:
+                    return await self._play_on(await self._least_busy(), production, parcel)
+                async with self._alone:
+                    (seat,) = await self._hire(1)
+                    try:
+                        return await self._play_on(seat, production, parcel)
+                    finally:
+                        seat.remote.kill()
+            except Lost as lost:
+                self._deaths[episode] += lost.remote.overdue is None
+            if self._session.desk.recorder.folder.episode(episode).status != "paused":
+                return
+            error: HubbubError | None = self._overdue.pop(episode, None)
+            if self._deaths[episode] >= _GUILTY_AFTER:
+                error = HubbubError("It kills its worker every time.", "Mend it.", "crash_loop")
+            if error is not None:
+                tally = Tally(episode, status="failed", error=error.to_dict())
+                await self._session.desk.call("end", tally)
+                return
+
+    async def close(self, *, calmly: bool) -> None:
+        try:
+            if calmly:
+                await together([seat.remote.leave() for seat in self._seats])
+        finally:
+            for remote in self._everyone:
+                remote.kill()
+
+    async def _play_on(self, seat: _Seat, production: Production, parcel: bytes) -> None:
+        seat.playing += 1
+        try:
+            hooks = [hook for hooks in production.interventions.values() for hook in hooks]
+            modules = " ".join(function.__module__ for function in (production.function, *hooks))
+            if modules not in seat.shipped:
+                shipments = shipping.pack(production.codes())
+                seat.shipped[modules] = asyncio.ensure_future(seat.remote.call("ship", shipments))
+            await asyncio.shield(seat.shipped[modules])
+            await seat.remote.call("play", parcel)
+        finally:
+            seat.playing -= 1
+
+    async def _least_busy(self) -> _Seat:
+        if len(self._seats) < self._size or any(seat.remote.is_lost for seat in self._seats):
+            async with self._hiring:
+                self._seats = [seat for seat in self._seats if not seat.remote.is_lost]
+                if len(self._seats) < self._size:
+                    self._seats += await self._hire(self._size - len(self._seats))
+        return min(self._seats, key=lambda seat: seat.playing)
+
+    async def _hire(self, count: int) -> list[_Seat]:
+        session = self._session
+        for _ in range(_FAILED_STARTS):
+            nodes, boot = places(await usable_nodes()), boot_for(session, [])
+            hired = [
+                Remote(session, boot, next(nodes), "a worker", self._on_lost) for _ in range(count)
+            ]
+            self._everyone = {remote for remote in self._everyone if not remote.is_lost} | {*hired}
+            with suppress(Lost):
+                await together([remote.call("prepare", True) for remote in hired])
+                return [_Seat(remote) for remote in hired]
+            for remote in hired:
+                remote.kill()
+        raise Pause(
+            "Workers keep dying as they start.", "Check the cluster, then resume.", "cluster"
+        )
+
+    def _on_lost(self, lost: Lost) -> None:
+        self._session.log("Lost a worker. Its episodes go on from their records.", "warning")
+
+    def _on_overdue(self, episode: int, error: Pause) -> None:
+        """Only killing its worker stops an agent that blocks. It costs its own episode alone."""
+        self._overdue[episode] = error
+        for remote in list(self._everyone):
+            if remote.overdue is not None:
+                remote.give_up()

@@ -1,0 +1,146 @@
+"""One world spread over Ray actors."""
+
+import secrets
+import sys
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from hubbub.actors.hosting.copying import parcel
+from hubbub.actors.hosting.host import cast_for
+from hubbub.actors.protocol import Report
+from hubbub.bus.roster import Placement
+from hubbub.errors import BadInput
+from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.inline import together
+from hubbub.runtime.loop.tick_loop import Lost
+from hubbub.runtime.ray.actor import Remote, places
+from hubbub.runtime.ray.nodes import read_trail
+from hubbub.runtime.ray.process import Boot
+from hubbub.runtime.session.session import Session
+
+
+class RayStage:
+    """With `trailing`, hosts note whose code is running, so that a crash can be laid at a door."""
+
+    def __init__(
+        self,
+        session: Session,
+        production: Production,
+        boot: Boot,
+        hosts: int,
+        nodes: list[dict[str, Any]],
+        trailing: bool,
+    ) -> None:
+        self._session, self._production, self._nodes = session, production, nodes
+        self._boot = boot
+        self.setup = production.setup(hosts, remote=True)
+        self._trail = f"hubbub-trail-{secrets.token_hex(8)}" if trailing else None
+        self._remotes: list[Remote] = []
+        self.lost: Lost | None = None
+
+    async def __aenter__(self) -> Self:
+        session, boot, nodes = self._session, self._boot, places(self._nodes)
+        titles = [*(f"host {n}" for n in range(self.setup.hosts)), "the arbiter"]
+        self._remotes = [Remote(session, boot, next(nodes), it, self._on_lost) for it in titles]
+        return self
+
+    async def __aexit__(self, kind: object, error: object, trace: object) -> None:
+        control = self._session.control
+        try:
+            if isinstance(error, Lost):
+                # The hosts that live have calls in flight, which need not be paid for twice.
+                control.held = True
+                await control.drain()
+            elif error is None:
+                await together([remote.leave() for remote in self._remotes])
+        finally:
+            for remote in self._remotes:
+                remote.kill()
+            control.held = False
+
+    async def prepare(self) -> None:
+        hooks = pickled(self._production.interventions, "An intervention")
+        classes = _classes_of_script() if self.setup.home == "__main__" else []
+
+        async def prepare(number: int, remote: Remote) -> None:
+            await remote.call("prepare", remote is not self._remotes[-1], classes)
+            if remote is self._remotes[-1]:
+                await remote.call("become", self.setup, None, hooks, None)
+            else:
+                trail = self._trail and f"{self._trail}-{number}"
+                await remote.call("become", self.setup, number, b"", trail)
+
+        await together([prepare(*numbered) for numbered in enumerate(self._remotes)])
+
+    async def start(self) -> list[Report]:
+        production, hosts = self._production, self.setup.hosts
+        placement = Placement(production.size, hosts)
+        casts = [cast_for(production.world, placement.range_of(n)) for n in range(hosts)]
+        parts = zip(self._remotes, [*casts, production.world.arbiter], strict=True)
+        reports = await together([remote.call("start", self._parcel(it)) for remote, it in parts])
+        return [reports[-1], *reports[:-1]]
+
+    def chair(self, method: str, *arguments: Any) -> Awaitable[Any]:
+        if self.lost is not None:
+            raise self.lost
+        return self._remotes[-1].call(method, *arguments)
+
+    async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        if self.lost is not None:
+            raise self.lost
+        pairs = zip(self._remotes, arguments, strict=False)
+        return await together([remote.call(method, *own) for remote, own in pairs])
+
+    async def culprit(self, lost: Lost) -> str | None:
+        """The agent whose code was running when its host died, if that is known."""
+        number = self._remotes.index(lost.remote)
+        if self._trail is None or number == self.setup.hosts:
+            return None
+        node = next(node for node in self._nodes if node["NodeID"] == lost.remote.node)
+        return await read_trail(node, f"{self._trail}-{number}")
+
+    async def stop_trailing(self) -> None:
+        if self._trail is not None:
+            self._trail = None
+            await self.hosts("stop_trailing", [()] * self.setup.hosts)
+
+    def residents(self, lost: Lost) -> range:
+        """The places in the first roster of the agents that a host held."""
+        number = self._remotes.index(lost.remote)
+        placement = Placement(self._production.size, self.setup.hosts)
+        return placement.range_of(number) if number < self.setup.hosts else range(0)
+
+    def _on_lost(self, lost: Lost) -> None:
+        # Whichever actor the tick is waiting for, it stops waiting.
+        self.lost = self.lost or lost
+        for remote in self._remotes:
+            remote.abandon_calls()
+
+    def _parcel(self, part: object) -> bytes:
+        try:
+            return parcel(part)
+        except Exception:  # An agent holds a lock, say. Its host will build the world itself.
+            return pickled(replace(self._production), "The scenario")
+
+
+def _classes_of_script() -> list[bytes]:
+    """A script has no name to import it by, and a checkpoint names its classes."""
+    found = []
+    for name, value in list(vars(sys.modules["__main__"]).items()):
+        if isinstance(value, type) and (value.__module__, value.__qualname__) == ("__main__", name):
+            with suppress(Exception):  # If the world needs it, sending the world will say so.
+                found.append(parcel(value))
+    return found
+
+
+def pickled(thing: object, what: str) -> bytes:
+    try:
+        return parcel(thing)
+    except Exception as error:
+        raise BadInput(
+            f"{what} cannot be sent to Ray: {error}.",
+            "Define it at the top of a file, or use the inline engine.",
+            "scenario_error",
+        ) from None

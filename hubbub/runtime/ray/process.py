@@ -1,0 +1,132 @@
+"""What runs inside a Ray actor: a host, the arbiter's host, or a share of a pool's episodes."""
+
+import gc
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hubbub.actors.agent import Arbiter
+from hubbub.actors.failure import Abort
+from hubbub.actors.hosting.arbiter_host import Chair
+from hubbub.actors.hosting.backends import Backends
+from hubbub.actors.hosting.host import Host, cast_for
+from hubbub.actors.hosting.state import Scene
+from hubbub.actors.protocol import Report, Setup
+from hubbub.bus.codec import Codec
+from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.models.registry import Access
+from hubbub.runtime.loading import shipping
+from hubbub.runtime.loop.watchdog import Watch
+from hubbub.runtime.ray.channel import HostEnd
+
+
+@dataclass(frozen=True)
+class Boot:
+    """`environment` is set only for a Ray that this process started, on this machine."""
+
+    shipments: list[shipping.Shipment]
+    access: Access
+    models: list[str]
+    tick_deadline_s: float
+    folder: str
+    paths: list[str]
+    environment: dict[str, str]
+
+
+class Worker:
+    def __init__(self, boot: Boot, scratch: Path) -> None:
+        self.desk = HostEnd()
+        self.watch = Watch(boot.tick_deadline_s)
+        self._boot, self._scratch = boot, scratch
+        self._backends = Backends(boot.access)
+        self._role: Host | Chair | None = None
+
+    async def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        """An error is returned as data."""
+        try:
+            return await getattr(self if hasattr(self, method) else self._role, method)(*arguments)
+        except Abort:
+            return Pause("The run was interrupted.", "Resume it.", "interrupted")
+        except Exception as error:
+            from hubbub.runtime.driver.service import as_hubbub_error
+
+            return as_hubbub_error(error)
+
+    async def prepare(self, warm: bool, classes: Sequence[bytes] = ()) -> None:
+        """`classes` are those of the driver's `__main__`."""
+        boot = self._boot
+        gc.set_threshold(20_000, 20, 100)
+        os.environ.update(boot.environment)
+        if os.path.isdir(boot.folder):
+            os.chdir(boot.folder)
+        sys.path[:] = dict.fromkeys([*boot.paths, *sys.path])
+        shipping.unpack(boot.shipments, self._scratch)
+        for data in classes:
+            with suppress(BadInput):
+                cls = _open(data)
+                vars(sys.modules["__main__"]).setdefault(cls.__qualname__, cls)
+        if warm:
+            self._backends.warm(boot.models)
+        gc.freeze()
+
+    async def ship(self, shipments: list[shipping.Shipment]) -> None:
+        shipping.unpack(shipments, self._scratch)
+
+    async def become(
+        self, setup: Setup, number: int | None, parcel: bytes, trail: str | None
+    ) -> None:
+        """Be host `number`, or with None the arbiter's."""
+        scene = Scene(setup, self.desk, self._backends, Codec(setup.home, setup.max_message_bytes))
+        self._role = Chair(scene, _open(parcel)) if number is None else Host(scene, number)
+        self.watch.watched.add(self._role)
+        if trail is not None and isinstance(self._role, Host):
+            descriptor = os.open(self._scratch / trail, os.O_WRONLY | os.O_CREAT, 0o600)
+
+            def leave(name: str) -> None:
+                os.pwrite(descriptor, name.encode() + b"\0", 0)
+
+            self._role.stepper.trail = leave
+
+    async def stop_trailing(self) -> None:
+        assert isinstance(self._role, Host)
+        self._role.stepper.trail = None
+
+    async def start(self, parcel: bytes) -> Report:
+        """The parcel is this host's part of the world or, if that has no pickle, a production."""
+        role, part = self._role, _open(parcel)
+        assert role is not None
+        if isinstance(role, Chair):
+            return await role.start(part if isinstance(part, Arbiter) else part.world.arbiter)
+        if not isinstance(part, list):
+            part = cast_for(part.world, role.scene.placement.range_of(role.number))
+        report = await role.start(part)
+        gc.freeze()
+        return report
+
+    async def play(self, parcel: bytes) -> None:
+        from hubbub.runtime.loop.episode import play_episode
+
+        await play_episode(_open(parcel), self.desk, self._backends, self.watch)
+
+    async def leave(self) -> None:
+        """Let the driver hear all that has been said, and end the models' processes."""
+        await self.desk.call("sync", None)
+        await self._backends.close()
+
+
+def _open(parcel: bytes) -> Any:
+    try:
+        return pickle.loads(parcel)
+    except HubbubError:
+        raise
+    except Exception as error:
+        raise BadInput(
+            f"A worker cannot load the scenario: {type(error).__name__}: {error}.",
+            "Keep your modules beside the scenario file, and install its packages on every node.",
+            "scenario_error",
+        ) from None

@@ -1,0 +1,117 @@
+"""The Ray actor around a worker. Every actor imports this, so it imports little."""
+
+import asyncio
+import os
+import sys
+from collections import deque
+from pathlib import Path
+from typing import Any, TextIO
+
+import ray
+
+from hubbub.actors.protocol import Delivery, Order, Report
+from hubbub.runtime.loop.watchdog import Sighting
+from hubbub.runtime.ray.channel import Word
+from hubbub.runtime.ray.process import Boot, Worker
+
+# Mail past this size goes from host to host through the object store, not through the driver.
+_BY_REFERENCE = 100_000
+
+# The name of a stream, and whole lines for it.
+Printed = list[tuple[str, str]]
+
+
+class _Relay:
+    """Stands in for stdout or stderr, so that agents print on the driver as they do inline."""
+
+    def __init__(self, name: str, lines: deque[tuple[str, str]]) -> None:
+        self._name, self._lines, self._rest = name, lines, ""
+        self._real: TextIO = getattr(sys, name)
+
+    def write(self, text: str) -> int:
+        whole, end, self._rest = (self._rest + text).rpartition("\n")
+        if end:
+            self._lines.append((self._name, whole + end))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+class Hubbub:
+    """Ray shows this name in `ps` and in its dashboard."""
+
+    def __init__(self, boot: Boot) -> None:
+        self._boot = boot
+        self._made: Worker | None = None
+        self._lines: deque[tuple[str, str]] = deque()
+        self._oldest: tuple[str, str] | None = None
+
+    def _worker(self) -> Worker:
+        if self._made is None:  # Not in __init__, which is not on the event loop.
+            self._made = Worker(self._boot, _scratch())
+            for name in ("stdout", "stderr"):
+                setattr(sys, name, _Relay(name, self._lines))
+        return self._made
+
+    def _printed(self) -> Printed:
+        lines: Printed = []
+        try:
+            while True:
+                lines.append(self._lines.popleft())
+        except IndexError:
+            return lines
+
+    def _left_waiting(self) -> Printed:
+        """Fresh lines are left to their call: sent with a look, later ones could overtake them."""
+        try:
+            before, self._oldest = self._oldest, self._lines[0]
+        except IndexError:
+            return []
+        return self._printed() if before is self._oldest else []
+
+    async def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Printed]:
+        if method == "step":
+            order: Order = arguments[0]
+            await _fetch(order.late)
+        elif method == "settle":
+            await _fetch(arguments[0])
+        result = await self._worker().call(method, arguments)
+        if isinstance(result, Report):
+            for bucket in result.buckets[:-1]:
+                if sum(len(packet[2]) for packet in bucket) > _BY_REFERENCE:
+                    held = ray.put([packet[2] for packet in bucket])
+                    bucket[:] = [(first, n, (held, i)) for i, (first, n, _) in enumerate(bucket)]
+        return result, self._printed()
+
+    async def listen(self) -> str:
+        """The path of a socket that takes the place of `pull` and `push` on one machine."""
+        path = str(_scratch() / "sockets" / f"h{os.getpid()}")
+        self._listener = await asyncio.start_unix_server(self._worker().desk.talk, path)
+        return path
+
+    async def pull(self) -> list[Word]:
+        return await self._worker().desk.take()
+
+    async def push(self, words: list[Word]) -> None:
+        self._worker().desk.hear(words)
+
+    @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
+    async def look(self) -> tuple[Sighting, Printed]:
+        """On a thread of its own, so that it answers while an agent blocks."""
+        return Sighting([]) if self._made is None else self._made.watch.look(), self._left_waiting()
+
+
+def _scratch() -> Path:
+    """On any node, this folder goes when its Ray's files do. A private one is closed to others."""
+    return Path(ray._private.worker.global_worker.node.get_session_dir_path())
+
+
+async def _fetch(deliveries: list[Delivery]) -> None:
+    fetched: dict[Any, list[bytes]] = {}
+    for delivery in deliveries:
+        for at, (first, count, data) in enumerate(delivery.mail):
+            if not isinstance(data, bytes):
+                if data[0] not in fetched:
+                    fetched[data[0]] = await data[0]
+                delivery.mail[at] = first, count, fetched[data[0]][data[1]]

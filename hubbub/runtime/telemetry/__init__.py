@@ -1,0 +1,1 @@
+"""Alerts, metrics and traces."""

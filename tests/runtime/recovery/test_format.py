@@ -1,0 +1,50 @@
+"""A folder that the first release wrote. It is never to be written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.chaos import contents
+
+import hubbub
+
+KEPT = Path(__file__).parents[2] / "fixtures" / "format-1"
+
+
+@pytest.fixture
+def expected(server):
+    shutil.copytree(KEPT / "run", "run")
+    server.answer = lambda seen: {"coins": sum(seen.prompt.encode()) % 100}
+    return json.loads((KEPT / "expected.json").read_text())
+
+
+def test_a_format_1_folder_opens_and_replays(expected):
+    with hubbub.open_run("run") as run:
+        turn = run.turn("guest-1", 3)
+    result = hubbub.replay("run")
+
+    assert turn["view"] == expected["metrics"][2]["price"]
+    assert [message["topic"] for message in turn["inbox"]] == ["rumours"] * 3
+    assert set(turn["inbox"][0]["payload"]) == {"about", "prices"}
+    assert (result.digest, result.metrics) == (expected["digest"], expected["metrics"])
+    assert contents("run") == contents(KEPT / "run")
+
+
+def test_a_format_1_folder_forks_and_resumes(expected, server):
+    forked = hubbub.fork("run", 3, base_url=server.url)
+    server.requests.clear()
+    resumed = hubbub.resume("run", base_url=server.url)
+
+    assert forked.digest == resumed.digest == expected["final_digest"]
+    assert len(server.requests) == expected["final_calls"] - expected["calls"]
+
+
+def test_a_folder_from_an_older_pydantic_replays_with_its_repairs_and_summaries():
+    """Pydantic 2.11 spelled its schemas and its complaints differently."""
+    shutil.copytree(KEPT / "older-pydantic", "run")
+
+    result = hubbub.replay("run")
+
+    assert (result.status, result.error) == ("finished", None)
+    assert result.usage.replayed == result.usage.calls > 36 and result.validity.repaired == 3
