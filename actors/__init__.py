@@ -1,1 +1,1 @@
-"""Agents, the arbiter, their doors, and the hosts that hold them."""
+"""Agents, the arbiter, their turns, and the hosts that hold them."""

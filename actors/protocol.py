@@ -15,7 +15,7 @@ from hubbub.models.protocol import Reply, Request
 Perform = Callable[[Any], Awaitable[Any]]
 
 
-class Desk(Protocol):
+class Driver(Protocol):
     """A host's only line to the driver, which holds the journal and the limits."""
 
     async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
@@ -101,21 +101,21 @@ class Setup(Struct):
 
 
 class Announced(Struct):
-    """A class that one host has sent a value of. `parcel` is the class, for the other hosts."""
+    """A class that one host has sent a value of. `pickled` is the class, for the other hosts."""
 
     described: Described
-    parcel: Any
+    pickled: Any
 
 
 class Delivery(Struct):
-    """Roster changes, then mail. A spawn's parcel goes only to the host that is to hold it."""
+    """Roster changes, then mail. A spawn's pickle goes only to the host that is to hold it."""
 
     mail: Any = field(default_factory=list)
     spawns: list[tuple[str, Any]] = []
     removals: list[int] = []
 
 
-class Order(Struct):
+class StepRequest(Struct):
     """A host's part of a tick. `late` is what the tick before left to deliver."""
 
     tick: int
@@ -129,7 +129,7 @@ class Order(Struct):
     classes: list[Announced]
 
 
-class Report(Struct):
+class StepResult(Struct):
     """What a host did. `buckets` holds the mail for each host, and last for the arbiter."""
 
     notes: Notes
@@ -142,10 +142,10 @@ class Report(Struct):
     busy: bool = False  # Whether an agent has mail, or runs without it.
 
 
-class Acts(Struct):
+class ArbiterResult(Struct):
     """What the arbiter did in one hook."""
 
-    report: Report
+    report: StepResult
     phase: str | None
     spawns: list[tuple[int, str, Any]] = []
     removals: list[int] = []

@@ -1,4 +1,4 @@
-"""The arbiter's door."""
+"""Everything the arbiter can see or do in one tick."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, NoReturn
@@ -7,7 +7,7 @@ from msgspec import field
 
 from hubbub.actors.failure import Failure, clean
 from hubbub.actors.turn import Decision, View
-from hubbub.actors.turn_base import Door
+from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import ARBITER, Kind
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
@@ -15,7 +15,7 @@ from hubbub.errors import BadInput, Unsendable
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent
-    from hubbub.actors.hosting.arbiter_host import Chair
+    from hubbub.actors.hosting.arbiter_host import ArbiterHost
 
 
 class Names(list[str]):
@@ -59,14 +59,14 @@ class Decisions(dict[str, Any]):
         return dict, (self.items(),)
 
 
-class Tick(Door, Generic[View, Decision], eq=False):
+class Tick(TurnBase, Generic[View, Decision], eq=False):
     """One tick, from `open` to the end of `resolve`. `phase` lasts until it is set again."""
 
     decisions: dict[str, Decision] = field(default_factory=Decisions)
     """By name, in roster order, without the Nones."""
     failures: dict[str, Failure] = {}
     """By name, in roster order."""
-    _chair: "Chair" = None  # type: ignore[assignment]
+    _arbiter_host: "ArbiterHost" = None  # type: ignore[assignment]
     _resolving: bool = False
 
     @property
@@ -76,61 +76,61 @@ class Tick(Door, Generic[View, Decision], eq=False):
     @property
     def agents(self) -> list[str]:
         """The names, in roster order, as they were when this hook began."""
-        return self._chair.names()
+        return self._arbiter_host.names()
 
     def show(self, view: View, to: str | Iterable[str] | None = None) -> None:
         """Give a copy of `view` to everyone for this tick, or instead to the agents in `to`."""
         self._only_in_open("show")
-        body = self._scene.encode(view)
+        body = self._state.encode(view)
         if to is None:
-            self._chair.acts.view = body
+            self._arbiter_host.done.view = body
         else:
-            self._chair.acts.views.update(dict.fromkeys(self._places(to), body))
+            self._arbiter_host.done.views.update(dict.fromkeys(self._places(to), body))
 
     def wake(self, names: str | Iterable[str]) -> None:
         """Name who acts in this tick. Calls add up, and without any everyone acts."""
         self._only_in_open("wake")
-        acts = self._chair.acts
-        if acts.woken is None:
-            acts.woken = []
-        acts.woken += self._places(names)
+        done = self._arbiter_host.done
+        if done.woken is None:
+            done.woken = []
+        done.woken += self._places(names)
 
     def reject(self, name: str, reason: str) -> None:
         """Take a decision out, and send the agent `revise` with the reason. It is no failure."""
         reason = clean(str(reason))
         self.send(name, reason, Kind.REVISE)
         self.decisions.pop(name, None)
-        self._scene.notes.rejections.append((str.__str__(name), reason))
+        self._state.notes.rejections.append((str.__str__(name), reason))
 
     def record(self, **metrics: object) -> None:
         """Keep numbers, or other JSON data, with this tick."""
         self._open()
         if "tick" in metrics:
             raise BadInput("A metric cannot be named 'tick'.", "Every row has its tick already.")
-        metrics = self._scene.codec.to_json(metrics)
+        metrics = self._state.codec.to_json(metrics)
         try:
             encode(metrics)
         except OverflowError:
             raise Unsendable("A metric needs more than 64 bits.", "Record it as a float.") from None
-        self._chair.acts.metrics.update(metrics)
+        self._arbiter_host.done.metrics.update(metrics)
 
     def spawn(self, name: str, agent: "Agent") -> None:
         """Add a copy of an agent at the roster's end when this hook ends. It can get mail now."""
         self._open()
-        self._chair.spawn(name, agent)
+        self._arbiter_host.spawn(name, agent)
 
     def remove(self, name: str) -> None:
         """Remove an agent when this hook ends. Mail to it is dropped and counted."""
         self._open()
-        self._chair.acts.removals += self._places(name)
+        self._arbiter_host.done.removals += self._places(name)
 
     def stop(self, reason: str = "stopped") -> None:
         """End the run when this tick is complete."""
         self._open()
-        self._chair.acts.stop = clean(str(reason))
+        self._arbiter_host.done.stop = clean(str(reason))
 
     def _places(self, names: str | Iterable[str]) -> list[int]:
-        places = list(map(self._scene.roster.find, [names] if isinstance(names, str) else names))
+        places = list(map(self._state.roster.find, [names] if isinstance(names, str) else names))
         if places and min(places) < 0:
             raise BadInput("The arbiter is not one of the agents.", "Leave 'arbiter' out.")
         return places

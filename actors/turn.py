@@ -1,11 +1,11 @@
-"""The agent's door."""
+"""Everything an agent can see or do in one step."""
 
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
 from hubbub.actors.failure import Failure
-from hubbub.actors.turn_base import Door
+from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import Message
 from hubbub.bus.topics import check_topic
 
@@ -13,14 +13,14 @@ View = TypeVar("View", default=Any)
 Decision = TypeVar("Decision", default=Any)
 
 
-class Turn(Door, Generic[View, Decision], eq=False):
+class Turn(TurnBase, Generic[View, Decision], eq=False):
     """All that an agent knows and can do in one tick. It is of no use after the step."""
 
     _view: Any = ...
 
     @property
     def name(self) -> str:
-        return self._seat.name
+        return self._slot.name
 
     if TYPE_CHECKING:
 
@@ -28,16 +28,16 @@ class Turn(Door, Generic[View, Decision], eq=False):
         def tick(self) -> int: ...
 
     else:
-        tick = Door._tick  # The field itself: a property would cost every step a call.
+        tick = TurnBase._tick  # The field itself: a property would cost every step a call.
 
     @property
     def view(self) -> View:
         """The agent's own copy of what the arbiter shows it in this tick, or None."""
         if self._view is ...:
             self._open()
-            scene = self._scene
-            body = scene.views.get(self._seat.index, scene.view)
-            self._view = None if body is None else scene.decode(body)
+            state = self._state
+            body = state.views.get(self._slot.index, state.view)
+            self._view = None if body is None else state.decode(body)
         return self._view  # type: ignore[no-any-return]
 
     def subscribe(self, topic: str) -> None:
@@ -51,7 +51,7 @@ class Turn(Door, Generic[View, Decision], eq=False):
     def _change(self, topic: str, on: bool) -> None:
         self._open()
         pattern = check_topic(topic, pattern=True)
-        self._scene.notes.subscriptions.append((self._seat.index, pattern, on))
+        self._state.notes.subscriptions.append((self._slot.index, pattern, on))
 
     def _begin_handling(self, message: Message) -> int:
         self._task_id = message.task_id
@@ -59,4 +59,4 @@ class Turn(Door, Generic[View, Decision], eq=False):
 
     def _undo_handling(self, mark: int, error: BaseException) -> Failure:
         del self._open()[mark:]
-        return self._scene.fail(self._seat, error)
+        return self._state.fail(self._slot, error)

@@ -10,12 +10,12 @@ from typing import Any, TypeVar, overload
 from msgspec import Struct
 
 from hubbub.actors.asking.ask import NO_ANSWER, Ask
-from hubbub.actors.asking.context import Memory
+from hubbub.actors.asking.context import ContextEntry
 from hubbub.actors.asking.ordering import Calls
 from hubbub.actors.asking.schemas import form_of, to_text
 from hubbub.actors.asking.tool_calls import call_tool
 from hubbub.actors.failure import clean
-from hubbub.actors.hosting.state import Scene, Seat, generator
+from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.protocol import Key
 from hubbub.actors.tool import tool_of
 from hubbub.bus.message import ARBITER, KIND_CODES, TO_TOPIC, Kind, Letter, Message
@@ -30,15 +30,15 @@ Metadata = Mapping[str, Any] | None
 TaskId = str | int | None
 
 _code_of = KIND_CODES.get
-_span: ContextVar[tuple["Door", str] | None] = ContextVar("span", default=None)
+_span: ContextVar[tuple["TurnBase", str] | None] = ContextVar("span", default=None)
 # JSON leaves these as they are, and many readers take them for line ends.
 _LINE_ENDS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
 
 
-class Door(Struct, eq=False):
+class TurnBase(Struct, eq=False):
     # A Struct, because one is made for every step and its constructor is in C.
-    _scene: Scene
-    _seat: Seat
+    _state: HostState
+    _slot: AgentSlot
     _tick: int
     phase: str | None
     inbox: list[Message]
@@ -50,13 +50,13 @@ class Door(Struct, eq=False):
     _calls: Calls | None = None
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._seat.name} at tick {self._tick}>"
+        return f"<{type(self).__name__} of {self._slot.name} at tick {self._tick}>"
 
     @property
     def rng(self) -> Random:
         """A generator that depends only on the seed, the name and the tick."""
         if self._rng is None:
-            self._rng = generator(self._scene.segment.seed, self._seat.name, self._tick)
+            self._rng = generator(self._state.segment.seed, self._slot.name, self._tick)
         return self._rng
 
     def transcript(self) -> str:
@@ -78,15 +78,15 @@ class Door(Struct, eq=False):
         metadata: Metadata = None,
     ) -> None:
         """Queue a copy of `payload` for one agent, or for "arbiter"."""
-        scene, out = self._scene, self._out
-        index = scene.place_of(to) if type(to) is str else None
+        state, out = self._state, self._out
+        index = state.place_of(to) if type(to) is str else None
         if index is None:
-            index = scene.roster.find(to)
+            index = state.roster.find(to)
         code = _code_of(kind)
         if task_id is not None or metadata is not None or out is None or code is None:
             return self._post(index, payload, kind, task_id, metadata)
-        body, number = scene.codec.encode(payload), self._sent
-        out.append(Letter(index, self._seat.name, self._tick, number, body, code, self._task_id))
+        body, number = state.codec.encode(payload), self._sent
+        out.append(Letter(index, self._slot.name, self._tick, number, body, code, self._task_id))
         self._sent = number + 1
 
     def publish(
@@ -99,7 +99,7 @@ class Door(Struct, eq=False):
         metadata: Metadata = None,
     ) -> None:
         """Queue a copy of `payload` for every subscriber but the sender."""
-        name, members = self._seat.name, self._scene.privacy.members
+        name, members = self._slot.name, self._state.privacy.members
         allowed = members(topic := check_topic(topic, pattern=False))
         if allowed is not None and name not in allowed and name != ARBITER:
             raise PrivateTopic(
@@ -118,18 +118,18 @@ class Door(Struct, eq=False):
         metadata: Metadata = None,
     ) -> None:
         """Send to the sender of `message`, under its `task_id`."""
-        index = self._scene.roster.find(message.sender)
+        index = self._state.roster.find(message.sender)
         task_id = message.task_id if task_id is None else task_id
         self._post(index, payload, kind, task_id, metadata, reply_to=message.id)
 
     def note(self, text: str, *, context: str = "main") -> None:
         """Add to a context without asking anything."""
-        self._context(context).append(Memory.of(Entry("user", clean(str(text)))))
+        self._context(context).append(ContextEntry.of(Entry("user", clean(str(text)))))
 
     def forget(self, context: str = "main") -> None:
         """Empty a context."""
         self._open()
-        (self._seat.contexts or {}).pop(context, None)
+        (self._slot.contexts or {}).pop(context, None)
 
     @overload
     async def ask(self, prompt: str, schema: type[T], **options: Any) -> T: ...
@@ -167,8 +167,8 @@ class Door(Struct, eq=False):
         if not isinstance(prompt, str) or not prompt.strip():
             raise BadInput(f"An ask's prompt is {prompt!r:.60}.", "Pass text that is not empty.")
         ask = Ask(
-            self._scene,
-            self._seat,
+            self._state,
+            self._slot,
             self._tick,
             prompt=clean(prompt),
             form=form_of(schema, choices),
@@ -196,11 +196,11 @@ class Door(Struct, eq=False):
     async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         """Run a tool, or answer from the record. Any failure is raised as a `ToolError`."""
         self._open()
-        scene, span, ready = self._scene, self._parent_span(), tool_of(tool)
+        state, span, ready = self._state, self._parent_span(), tool_of(tool)
         valid = ready.validate(arguments).model_copy(deep=True)
-        key = Key(scene.setup.episode, self._tick, self._seat.name, 0, 0)
+        key = Key(state.setup.episode, self._tick, self._slot.name, 0, 0)
         return await self._ordered().make(
-            lambda number: call_tool(scene, key._replace(number=number), ready, valid, span)
+            lambda number: call_tool(state, key._replace(number=number), ready, valid, span)
         )
 
     @contextmanager
@@ -209,7 +209,7 @@ class Door(Struct, eq=False):
         calls, parent, began = self._ordered(), self._parent_span(), time()
         calls.spans += 1
         own = f"{self._turn_span()}/s{calls.spans}"
-        fields = {"attributes": self._scene.codec.to_json(attributes), "status": "error"}
+        fields = {"attributes": self._state.codec.to_json(attributes), "status": "error"}
         token = _span.set((self, own))
         try:
             yield
@@ -228,7 +228,7 @@ class Door(Struct, eq=False):
         topic: str | None = None,
         reply_to: str | None = None,
     ) -> None:
-        out, encode = self._open(), self._scene.encode
+        out, encode = self._open(), self._state.encode
         if kind not in KIND_CODES:
             raise BadInput(f"A message's kind cannot be {kind!r}.", f"Use {', '.join(Kind)}.")
         if task_id is None:
@@ -239,7 +239,7 @@ class Door(Struct, eq=False):
             raise Unsendable(f"A task_id cannot be {task_id!r:.60}.", "Use a string.")
         if metadata is not None and not isinstance(metadata, Mapping):
             raise Unsendable("A message's metadata is not a mapping.", "Pass a dict.")
-        name, body, extra = self._seat.name, encode(payload), encode(metadata) if metadata else None
+        name, body, extra = self._slot.name, encode(payload), encode(metadata) if metadata else None
         code = KIND_CODES[kind]
         out.append(
             Letter(to, name, self._tick, self._sent, body, code, task_id, topic, reply_to, extra)
@@ -249,21 +249,21 @@ class Door(Struct, eq=False):
     def _open(self) -> list[Letter]:
         if self._out is None:
             raise HubbubError(
-                f"The turn of {self._seat.name} at tick {self._tick} is over.",
+                f"The turn of {self._slot.name} at tick {self._tick} is over.",
                 "Use the turn that the hook was given, and await what you start.",
                 "turn_over",
             )
         return self._out
 
-    def _context(self, name: str) -> list[Memory]:
+    def _context(self, name: str) -> list[ContextEntry]:
         self._open()
-        if self._seat.contexts is None:
-            self._seat.contexts = {}
-        return self._seat.contexts.setdefault(name, [])
+        if self._slot.contexts is None:
+            self._slot.contexts = {}
+        return self._slot.contexts.setdefault(name, [])
 
     def _ordered(self) -> Calls:
         if self._calls is None:
-            self._calls = Calls(self._scene.running)
+            self._calls = Calls(self._state.running)
         return self._calls
 
     def _asked(self) -> int:
@@ -273,7 +273,7 @@ class Door(Struct, eq=False):
         return calls.free
 
     def _turn_span(self) -> str:
-        return span_id(self._scene.setup.episode, self._tick, self._seat.name)
+        return span_id(self._state.setup.episode, self._tick, self._slot.name)
 
     def _parent_span(self) -> str:
         current = _span.get()
@@ -282,15 +282,15 @@ class Door(Struct, eq=False):
     def _tell_span(
         self, kind: str, name: str, own: str, parent: str, began: float, fields: dict[str, Any]
     ) -> None:
-        where = {"episode": self._scene.setup.episode, "tick": self._tick, "agent": self._seat.name}
+        where = {"episode": self._state.setup.episode, "tick": self._tick, "agent": self._slot.name}
         timing = {"start": began, "seconds": time() - began}
         span = {"kind": kind, "name": name, "id": own, "parent": parent}
-        self._scene.desk.tell("span", span | where | timing | fields)
+        self._state.driver.tell("span", span | where | timing | fields)
 
     def _end_span(self, failed: bool) -> None:
         """A turn has a span only if it has something under it."""
         calls = self._calls
         if calls is not None and (calls.issued or calls.spans):
-            tick = span_id(self._scene.setup.episode, self._tick)
+            tick = span_id(self._state.setup.episode, self._tick)
             fields = {"status": "error" if failed else "ok"}
-            self._tell_span("turn", self._seat.name, self._turn_span(), tick, calls.began, fields)
+            self._tell_span("turn", self._slot.name, self._turn_span(), tick, calls.began, fields)

@@ -10,16 +10,16 @@ import time
 from pathlib import Path
 
 import hubbub
-from hubbub.runtime.commands.world_runner import Player
+from hubbub.runtime.commands.world_runner import WorldRunner
 
 
 def measure(agents, ticks, engine):
     """Pause `gossip` after `ticks` ticks, and time a resume that plays one more."""
-    saving, save = [], Player._save
+    saving, save = [], WorldRunner._save
 
-    async def timed(player, conductor):
+    async def timed(runner, tick_loop):
         began = time.perf_counter()
-        await save(player, conductor)
+        await save(runner, tick_loop)
         saving.append(time.perf_counter() - began)
 
     def interrupt(event):
@@ -27,12 +27,12 @@ def measure(agents, ticks, engine):
             stops.append(time.perf_counter())
             signal.raise_signal(signal.SIGINT)
 
-    Player._save, stops = timed, []
+    WorldRunner._save, stops = timed, []
     with tempfile.TemporaryDirectory() as folder:
         out, began = Path(folder, "run"), time.perf_counter()
         options = {"ticks": 10**9, "engine": engine, "hosts": 2, "on_event": interrupt}
         paused = hubbub.run("gossip", {"agents": agents}, out=out, **options)
-        Player._save, share = save, sum(saving) / (stops[0] - began)
+        WorldRunner._save, share = save, sum(saving) / (stops[0] - began)
         began = time.perf_counter()
         assert hubbub.resume(out, ticks=paused.ticks + 1).status == "finished"
     print(

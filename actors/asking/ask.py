@@ -7,13 +7,13 @@ from inspect import isawaitable
 from random import Random
 from typing import Any, Final
 
-from hubbub.actors.asking.context import Memory, Recall, tokens_in
+from hubbub.actors.asking.context import ContextEntry, ContextView, tokens_in
 from hubbub.actors.asking.conversation import Conversation
 from hubbub.actors.asking.question import Question
-from hubbub.actors.asking.schemas import Complaint, Form
+from hubbub.actors.asking.schemas import AnswerSchema, Complaint
 from hubbub.actors.asking.tool_calls import Keys
 from hubbub.actors.failure import clean
-from hubbub.actors.hosting.state import Scene, Seat, seed_of
+from hubbub.actors.hosting.state import AgentSlot, HostState, seed_of
 from hubbub.actors.protocol import Key
 from hubbub.actors.tool import tools_of
 from hubbub.errors import BadInput, InvalidAnswer
@@ -30,30 +30,30 @@ _MEASURE_EVERY = 32
 class Ask:
     """It takes its view of the agent and the context when it is made."""
 
-    _memory: Memory | None = None
-    _recall: Recall | None = None
+    _memory: ContextEntry | None = None
+    _recall: ContextView | None = None
     _talk: Conversation | None = None
 
     def __init__(
         self,
-        scene: Scene,
-        seat: Seat,
+        state: HostState,
+        slot: AgentSlot,
         tick: int,
         *,
         prompt: str,
-        form: Form,
+        form: AnswerSchema,
         check: Callable[[Any], Any] | None,
         offline: Any,
         context: str | None,
-        memories: list[Memory] | None,
+        memories: list[ContextEntry] | None,
         model: str | None,
         max_tokens: int | None,
         timeout_s: float | None,
         temperature: float | None,
         effort: str | None,
     ) -> None:
-        agent, rules = seat.agent, scene.segment.asking
-        self._scene, self._seat, self._tick = scene, seat, tick
+        agent, rules = slot.agent, state.segment.asking
+        self._state, self._slot, self._tick = state, slot, tick
         self._offline, self._memories = offline, memories
         self._question = Question(
             prompt,
@@ -69,22 +69,22 @@ class Ask:
         wanted = model or agent.model
         if wanted is not None and not isinstance(wanted, str):
             raise BadInput(
-                f"{seat.name} names its model with a {type(wanted).__name__}.",
+                f"{slot.name} names its model with a {type(wanted).__name__}.",
                 "Pass the backend as run(models={'mine': backend}), and name it 'mine'.",
             )
-        model = self._wanted = scene.segment.model_for(seat.name, wanted)
-        if scene.setup.estimating:
+        model = self._wanted = state.segment.model_for(slot.name, wanted)
+        if state.setup.estimating:
             model = "random" if offline is NO_ANSWER else "offline"
         self._model = model or "offline"
         self.is_free = model == "random" or (self._model == "offline" and offline is not NO_ANSWER)
         """Whether the answer is derived, and so needs neither the driver nor the record."""
         if not self.is_free:
-            self._recall = Recall(memories)
+            self._recall = ContextView(memories)
             self._talk = Conversation(
-                scene, agent, self._question, self._model, self._recall, self._ask_helper
+                state, agent, self._question, self._model, self._recall, self._ask_helper
             )
-        elif scene.setup.estimating or (memories and not len(memories) % _MEASURE_EVERY):
-            self._recall = Recall(memories)
+        elif state.setup.estimating or (memories and not len(memories) % _MEASURE_EVERY):
+            self._recall = ContextView(memories)
 
     def remember(self) -> None:
         if self._recall is not None:
@@ -94,14 +94,14 @@ class Ask:
             self._memories.append(memory)
 
     async def run(self, number: int, span: str) -> Any:
-        key = Key(self._scene.setup.episode, self._tick, self._seat.name, number, 0)
+        key = Key(self._state.setup.episode, self._tick, self._slot.name, number, 0)
         return await self._converse(Keys(key, span))
 
     async def answer_freely(self, ordinal: int) -> Any:
-        scene, question, name = self._scene, self._question, self._seat.name
+        state, question, name = self._state, self._question, self._slot.name
         try:
             if self._model == "random":
-                seed = seed_of(scene.segment.seed, self._tick, name, ordinal)
+                seed = seed_of(state.segment.seed, self._tick, name, ordinal)
                 value = await self._draw(Random(seed))
             else:
                 value = self._offline
@@ -113,19 +113,19 @@ class Ask:
         except Complaint as complaint:
             raise InvalidAnswer(f"The {self._model} answer is not valid: {complaint}") from None
         prompt, text = question.prompt, clean(question.form.write(value))
-        self._memory = Memory(prompt, text, tokens_in(prompt) + tokens_in(text))
+        self._memory = ContextEntry(prompt, text, tokens_in(prompt) + tokens_in(text))
         noted = FreeAsk(name, self._model, prompt, text)
-        if scene.setup.estimating:
+        if state.setup.estimating:
             self._estimate(noted)
         elif self._recall is not None:
             self._recall.make_room(question.context_tokens, 0)
-        scene.counts["offline"] += 1
-        scene.notes.asks.append(noted)
+        state.counts["offline"] += 1
+        state.notes.asks.append(noted)
         return value
 
     def _estimate(self, noted: FreeAsk) -> None:
         """Note what a model would have been sent."""
-        agent, question, recall = self._seat.agent, self._question, self._recall
+        agent, question, recall = self._slot.agent, self._question, self._recall
         assert recall is not None
         system, tools = clean(str(agent.system or "")), tools_of(agent.tools)
         fixed = question.fixed_tokens(system, tools)
@@ -140,14 +140,14 @@ class Ask:
     async def _converse(self, keys: Keys) -> Any:
         assert self._talk is not None
         if self._model == "offline":
-            await self._scene.desk.call("no_model", keys.next())
+            await self._state.driver.call("no_model", keys.next())
         return await self._talk.hold(keys)
 
     async def _ask_helper(self, helper: Any, task: str, keys: Keys) -> str:
         """A tool that stands for a helper agent is an ask within this one, under its keys."""
-        seat = Seat(self._seat.index, self._seat.name, helper)
+        slot = AgentSlot(self._slot.index, self._slot.name, helper)
         unset = dict.fromkeys(("context", "memories", "model", "temperature", "effort"))
-        inner = Ask(self._scene, seat, self._tick, **unset | helper._ask_for(task))
+        inner = Ask(self._state, slot, self._tick, **unset | helper._ask_for(task))
         if inner.is_free:
             value = await inner.answer_freely(-1 - keys.next().step)
         else:

@@ -35,7 +35,7 @@ def _counted(text: str, gist: str | None) -> int:
     return tokens_in(text) if gist is None else tokens_in(gist) + WORDING_TOKENS
 
 
-class Memory(Struct, eq=False, gc=False):
+class ContextEntry(Struct, eq=False, gc=False):
     """A note, or a whole ask with its tool exchanges. It is kept or dropped as one."""
 
     prompt: str
@@ -44,7 +44,7 @@ class Memory(Struct, eq=False, gc=False):
     tool_exchanges: tuple[Entry, ...] = ()
 
     @classmethod
-    def of(cls, *entries: Entry) -> "Memory":
+    def of(cls, *entries: Entry) -> "ContextEntry":
         answer = entries[-1].text if len(entries) > 1 else None
         return cls(entries[0].text, answer, sum(map(entry_tokens, entries)), entries[1:-1])
 
@@ -55,7 +55,7 @@ class Memory(Struct, eq=False, gc=False):
             yield Entry("assistant", self.answer)
 
 
-def in_words(memories: Iterable[Memory]) -> str:
+def in_words(memories: Iterable[ContextEntry]) -> str:
     """Memories as plain text, which may be cut anywhere."""
     lines = []
     for entry in (entry for memory in memories for entry in memory.entries()):
@@ -67,17 +67,17 @@ def in_words(memories: Iterable[Memory]) -> str:
     return "\n".join(lines)
 
 
-class Recall:
+class ContextView:
     """One ask's own view of a context, as it was when the ask was issued."""
 
-    def __init__(self, context: list[Memory] | None) -> None:
+    def __init__(self, context: list[ContextEntry] | None) -> None:
         self.kept = list(context or ())
         self.tokens = sum([memory.tokens for memory in self.kept])
         self._context = context
-        self._dropped: list[Memory] = []
-        self._summary: Memory | None = None
+        self._dropped: list[ContextEntry] = []
+        self._summary: ContextEntry | None = None
 
-    def shrink(self, to_tokens: int) -> list[Memory]:
+    def shrink(self, to_tokens: int) -> list[ContextEntry]:
         """Drop the oldest memories until the rest fit, and return them."""
         cut = 0
         while cut < len(self.kept) and self.tokens > to_tokens:
@@ -93,7 +93,7 @@ class Recall:
             self.shrink(limit * 3 // 4 - fixed)
 
     def summarise(self, summary: str) -> None:
-        self._summary = Memory.of(Entry("user", f"A summary of earlier events:\n{summary}"))
+        self._summary = ContextEntry.of(Entry("user", f"A summary of earlier events:\n{summary}"))
         self.kept.insert(0, self._summary)
         self.tokens += self._summary.tokens
 

@@ -8,8 +8,8 @@ from typing import Any
 from hubbub.actors.asking.context import (
     BYTES_PER_TOKEN,
     WORDING_TOKENS,
-    Memory,
-    Recall,
+    ContextEntry,
+    ContextView,
     entry_tokens,
     in_words,
     tokens_in,
@@ -19,7 +19,7 @@ from hubbub.actors.asking.question import Question
 from hubbub.actors.asking.schemas import Complaint
 from hubbub.actors.asking.tool_calls import Keys, serve_tool
 from hubbub.actors.failure import clean
-from hubbub.actors.hosting.state import Scene, seed_of
+from hubbub.actors.hosting.state import HostState, seed_of
 from hubbub.actors.protocol import Answer, Exchange, Key
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import tools_of
@@ -44,25 +44,25 @@ _UNANSWERED = Entry("assistant", "(no answer)")
 class Conversation:
     def __init__(
         self,
-        scene: Scene,
+        state: HostState,
         agent: Any,
         question: Question,
         model: str,
-        recall: Recall,
+        recall: ContextView,
         ask_helper: Callable[[Any, str, Keys], Awaitable[str]],
     ) -> None:
-        self._scene, self._question, self._model = scene, question, model
-        self._recall, self._ask_helper, self._rules = recall, ask_helper, scene.segment.asking
+        self._state, self._question, self._model = state, question, model
+        self._recall, self._ask_helper, self._rules = recall, ask_helper, state.segment.asking
         self._system, self._tools = clean(str(agent.system or "")), tools_of(agent.tools)
         self._sdk_options = agent.sdk_options
         self._summarizes = agent.summarize and model != "human"
         self._entries = [Entry("user", question.prompt)]
         self._trimmed = self._degraded = False
-        self.memory: Memory | None = None
+        self.memory: ContextEntry | None = None
         """What the context is to keep of this ask: no invalid answer, and every tool exchange."""
 
     async def hold(self, keys: Keys) -> Any:
-        self._keys, counts = keys, self._scene.counts
+        self._keys, counts = keys, self._state.counts
         try:
             return await self._until_valid()
         finally:
@@ -88,7 +88,7 @@ class Conversation:
                 entries += [asked, answered]
                 kept += [replace(asked, native=None), answered]
                 # Should the ask fail, a model that forgot its refund would make it again.
-                self.memory, purpose = Memory.of(*kept, _UNANSWERED), "tool"
+                self.memory, purpose = ContextEntry.of(*kept, _UNANSWERED), "tool"
                 continue
             try:
                 if reply.stop in _STOPS:
@@ -102,15 +102,15 @@ class Conversation:
                 # The step may pass the error's text on, so a replay words it as the run did.
                 if found_before and all(words in found_before for words in theirs):
                     why = found_before
-                self._scene.desk.tell("invalid", (key, why))
+                self._state.driver.tell("invalid", (key, why))
                 if repairs == self._rules.max_repairs and self._model != "human":
                     raise _gave_up(repairs + 1, reply, why) from None
                 entries.append(Entry("assistant", reply.text.strip() or "(no reply)"))
                 entries.append(Entry("user", _REPAIR.format(why=why), _gist="\n".join(theirs)))
                 repairs, purpose = repairs + 1, "repair"
                 continue
-            self._scene.counts["repaired"] += repairs > 0
-            self.memory = Memory.of(*kept, Entry("assistant", reply.text))
+            self._state.counts["repaired"] += repairs > 0
+            self.memory = ContextEntry.of(*kept, Entry("assistant", reply.text))
             return value
 
     async def _serve(self, call: ToolCall, cause: int) -> ToolResult:
@@ -124,7 +124,7 @@ class Conversation:
             return ToolResult(call.id, str(error), is_error=True, _gist="invalid call")
         try:
             if (helper := getattr(tool.function, "_hubbub_helper", None)) is None:
-                text = await serve_tool(self._scene, self._keys, tool, arguments, cause)
+                text = await serve_tool(self._state, self._keys, tool, arguments, cause)
             else:
                 [task] = values_of(arguments).values()
                 text = await self._ask_helper(helper, task, self._keys)
@@ -194,21 +194,21 @@ class Conversation:
             sdk_options=self._sdk_options,
             agent=key.agent,
             context=json.dumps([key.episode, key.agent, question.context]),
-            seed=seed_of(self._scene.segment.seed, *key[1:]),
+            seed=seed_of(self._state.segment.seed, *key[1:]),
         )
 
     async def _exchange(self, key: Key, request: Request, purpose: str) -> Answer:
-        scene, question, shown = self._scene, self._question, request
+        state, question, shown = self._state, self._question, request
         if request.sdk_options is not None:  # Hooks and servers stay on this host.
             shown = replace(request, sdk_options=_outline(request.sdk_options))
 
         async def perform(order: tuple[str, float, int | None]) -> object:
             model, timeout_s, max_input = order
-            return await scene.backends.attempt(model, within(request, max_input), timeout_s)
+            return await state.backends.attempt(model, within(request, max_input), timeout_s)
 
-        details = question.form.name, scene.segment.seed, question.timeout_s, self._keys.span
+        details = question.form.name, state.segment.seed, question.timeout_s, self._keys.span
         exchange = Exchange(key, self._model, shown, purpose, *details)
-        answer: Answer = await scene.desk.call("exchange", exchange, perform)
+        answer: Answer = await state.driver.call("exchange", exchange, perform)
         self._degraded |= answer.degraded
         return answer
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pydantic import ValidationError
 
 from hubbub.actors.asking.context import tokens_in
-from hubbub.actors.asking.schemas import Complaint, Form
+from hubbub.actors.asking.schemas import AnswerSchema, Complaint
 from hubbub.actors.failure import describe
 from hubbub.actors.tool import Tool
 from hubbub.errors import BadInput
@@ -16,7 +16,7 @@ from hubbub.errors import BadInput
 
 class Question(Struct):
     prompt: str
-    form: Form
+    form: AnswerSchema
     check: Callable[[Any], Any] | None
     context: str | None
     context_tokens: int

@@ -37,7 +37,7 @@ def to_text(value: object) -> str:
     return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
 
 
-class Form:
+class AnswerSchema:
     """Free text."""
 
     name = "text"
@@ -62,7 +62,7 @@ class Form:
         return str(value)
 
 
-class _Typed(Form):
+class _Typed(AnswerSchema):
     def __init__(self, annotation: Any) -> None:
         self.name = getattr(annotation, "__name__", "answer")
         try:
@@ -103,7 +103,7 @@ class _Typed(Form):
         return f'{{"{WRAPPER}":{text}}}' if self._wrapped else text
 
 
-class _Choice(Form):
+class _Choice(AnswerSchema):
     name = "choice"
 
     def __init__(self, choices: Iterable[Any]) -> None:
@@ -145,11 +145,11 @@ class _Choice(Form):
         return Complaint(f"The answer must be one of: {to_text(self._options):.2000}")
 
 
-_TEXT = Form()
-_typed: Callable[[Any], Form] = lru_cache(maxsize=1024)(_Typed)
+_TEXT = AnswerSchema()
+_typed: Callable[[Any], AnswerSchema] = lru_cache(maxsize=1024)(_Typed)
 
 
-def form_of(schema: Any, choices: Iterable[Any] | None) -> Form:
+def form_of(schema: Any, choices: Iterable[Any] | None) -> AnswerSchema:
     if choices is not None:
         if schema is not None:
             raise BadInput("An ask has both a schema and choices.", "Pass one of them.")
@@ -164,7 +164,7 @@ def form_of(schema: Any, choices: Iterable[Any] | None) -> Form:
 
 
 @lru_cache(maxsize=1024)
-def _spelled(schema: Any, spelling: str) -> Form:
+def _spelled(schema: Any, spelling: str) -> AnswerSchema:
     return _Typed(schema)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from hubbub.actors.asking.schemas import to_text
 from hubbub.actors.failure import describe, is_failure
-from hubbub.actors.hosting.state import Scene
+from hubbub.actors.hosting.state import HostState
 from hubbub.actors.protocol import Key, ToolOutcome, ToolUse
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import Tool
@@ -30,7 +30,7 @@ _CUT = (
     "ServerDisconnectedError",
 )
 
-_scene: ContextVar[Scene] = ContextVar("scene")
+_state: ContextVar[HostState] = ContextVar("state")
 
 
 class Keys:
@@ -47,59 +47,61 @@ class Keys:
 
 async def episode_input() -> bytes:
     """Inside an async tool: the episode's input, fetched from the driver. It is not recorded."""
-    scene = _scene.get()
-    data: bytes | OSError = await scene.desk.call("input", scene.setup.episode)
+    state = _state.get()
+    data: bytes | OSError = await state.driver.call("input", state.setup.episode)
     if isinstance(data, OSError):
         raise data
     return data
 
 
-async def call_tool(scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str) -> Any:
-    body, outcome = await _use(scene, key, tool, arguments, span, None)
+async def call_tool(state: HostState, key: Key, tool: Tool, arguments: BaseModel, span: str) -> Any:
+    body, outcome = await _use(state, key, tool, arguments, span, None)
     if len(body) > tool.marks.max_result_bytes:
         raise ToolError(
             f"{tool.name} ran, but returned {len(body):,} bytes, "
             f"past its limit of {tool.marks.max_result_bytes:,}.",
             "Return less, or raise the tool's max_result_bytes.",
         )
-    codec = Codec(scene.codec.home)
+    codec = Codec(state.codec.home)
     for cls in tool.result_classes:
         codec.learn(cls)
     for (module, qualname), described in zip(outcome.classes, outcome.described, strict=True):
-        if described.tag in scene.codec.shapes:
-            codec.learn(scene.codec.shapes[described.tag].cls)
+        if described.tag in state.codec.shapes:
+            codec.learn(state.codec.shapes[described.tag].cls)
         elif described.tag not in codec.shapes:
             codec.learn(_find_class(module or codec.home, qualname, tool))
     return codec.decode(body)
 
 
-async def serve_tool(scene: Scene, keys: Keys, tool: Tool, arguments: BaseModel, cause: int) -> str:
+async def serve_tool(
+    state: HostState, keys: Keys, tool: Tool, arguments: BaseModel, cause: int
+) -> str:
     """Run a tool for a model, and put its result into words."""
-    body, outcome = await _use(scene, keys.next(), tool, arguments, keys.span, cause)
+    body, outcome = await _use(state, keys.next(), tool, arguments, keys.span, cause)
     result = show(body, {item.tag: item.fields for item in outcome.described})
     text = result if isinstance(result, str) and result else to_text(result)
     data, limit = text.encode(), tool.marks.max_result_bytes
     if len(data) > limit:
-        scene.counts["trimmed"] += 1
+        state.counts["trimmed"] += 1
         text = f"{data[:limit].decode(errors='ignore')}\n[cut: {limit} of {len(data)} bytes shown]"
     return text
 
 
 async def _use(
-    scene: Scene, key: Key, tool: Tool, arguments: BaseModel, span: str, cause: int | None
+    state: HostState, key: Key, tool: Tool, arguments: BaseModel, span: str, cause: int | None
 ) -> tuple[bytes, ToolOutcome]:
     """Raises `ToolError` unless there is a result."""
-    marks, redact = tool.marks, scene.backends.access.redact
+    marks, redact = tool.marks, state.backends.access.redact
 
     async def perform(order: tuple[str, bool]) -> ToolOutcome:
         idempotency_key, lookup = order
-        _scene.set(scene)
+        _state.set(state)
         try:
             with anyio.move_on_after(marks.timeout_s):
                 result = await (tool.look_up if lookup else tool.run)(arguments, idempotency_key)
                 if lookup and result is None:
                     return ToolOutcome(fault="absent")
-                return _packed(result, tool, scene)
+                return _packed(result, tool, state)
         except BaseException as error:
             if not is_failure(error):
                 raise
@@ -110,16 +112,16 @@ async def _use(
         return ToolOutcome(fault="timeout", message=message)
 
     try:
-        shown = Codec(scene.codec.home).to_json(arguments)
+        shown = Codec(state.codec.home).to_json(arguments)
     except Unsendable as error:
         raise ToolError(f"Invalid arguments for {tool.name}: {error}") from None
     named = dict(zip(values_of(arguments), shown.values(), strict=True))
     named = json.loads(redact(json.dumps(named).encode()))
     has_lookup = marks.lookup is not None
     use = ToolUse(key, tool.name, marks.effect, named, tool.takes_key, has_lookup, cause, span)
-    outcome: ToolOutcome = await scene.desk.call("tool", use, perform)
+    outcome: ToolOutcome = await state.driver.call("tool", use, perform)
     if outcome.degraded:
-        scene.counts["degraded"] += 1
+        state.counts["degraded"] += 1
     if outcome.body is None:
         raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
     return outcome.body, outcome
@@ -138,18 +140,18 @@ def _broke_off(error: BaseException) -> bool:
     return any("Timeout" in name or name in _CUT for name in names)
 
 
-def _packed(result: object, tool: Tool, scene: Scene) -> ToolOutcome:
-    home = scene.codec.home
+def _packed(result: object, tool: Tool, state: HostState) -> ToolOutcome:
+    home = state.codec.home
     codec = Codec(home, MAX_RECORDED_BYTES)
     try:
-        body = scene.backends.access.redact(codec.encode(result))
+        body = state.backends.access.redact(codec.encode(result))
     except Unsendable as error:
         # A model that took this for a failed write would make it again.
         message = f"{tool.name} ran to its end, but its result cannot be kept: {error}"
         return ToolOutcome(fault="error", message=message)
     classes = []
     for shape in codec.fresh:
-        scene.codec.announce(shape.cls)
+        state.codec.announce(shape.cls)
         module = shape.cls.__module__
         classes.append(("" if module in (home, "__main__") else module, shape.cls.__qualname__))
     return ToolOutcome(body, classes=classes, described=[s.described for s in codec.fresh])

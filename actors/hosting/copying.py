@@ -104,14 +104,14 @@ class _Pickler(_ByValue):
         return super().reducer_override(obj)
 
 
-def parcel(thing: object) -> bytes:
+def pickle_for_host(thing: object) -> bytes:
     """Pickle for another process, with any class or function that it could not import."""
     buffer = io.BytesIO()
     _ByValue(buffer, protocol=5).dump(thing)
     return buffer.getvalue()
 
 
-def freeze(thing: object) -> bytes:
+def pickle_for_checkpoint(thing: object) -> bytes:
     """Pickle for a checkpoint."""
     buffer = io.BytesIO()
     try:
@@ -133,7 +133,7 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def thaw(data: bytes, home: str) -> Any:
+def from_pickle(data: bytes, home: str) -> Any:
     """`home` is the name of the scenario's module here."""
     unpickler = _Unpickler(io.BytesIO(data))
     unpickler.home = home

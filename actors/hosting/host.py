@@ -8,22 +8,22 @@ from typing import Any
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.failure import hook_failed, is_failure
-from hubbub.actors.hosting.copying import freeze, private, thaw
-from hubbub.actors.hosting.state import Scene, Seat, generator
+from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
+from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.hosting.stepping import Block, Stepper
-from hubbub.actors.protocol import Announced, Delivery, Order, Report
+from hubbub.actors.protocol import Announced, Delivery, StepRequest, StepResult
 from hubbub.actors.world import Crowd, World, check_instance, parts_of
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
 
 # Agents step, and their mail is encoded, a block at a time, while it is still in the CPU's cache.
 BLOCK = 512
-_FROZEN_TOGETHER = 16_384
+_PICKLED_TOGETHER = 16_384
 
 # From a first place in the roster: named agents, or a crowd and the indices within it.
 Cast = list[tuple[int, dict[str, Agent] | tuple[Crowd, range]]]
-# The lowest and highest place in a pickled block of seats.
-Frozen = tuple[int, int, bytes]
+# The lowest and highest place in a pickled block of slots.
+PickledBlock = tuple[int, int, bytes]
 
 
 def cast_for(world: World, places: range) -> Cast:
@@ -43,43 +43,43 @@ def cast_for(world: World, places: range) -> Cast:
 
 
 class Host:
-    def __init__(self, scene: Scene, number: int) -> None:
-        self.scene, self.number = scene, number
-        self.stepper = Stepper(scene)
-        self._seats: dict[int, Seat] = {}
-        self._restless: dict[int, Seat] = {}
+    def __init__(self, state: HostState, number: int) -> None:
+        self.state, self.number = state, number
+        self.stepper = Stepper(state)
+        self._slots: dict[int, AgentSlot] = {}
+        self._restless: dict[int, AgentSlot] = {}
         """The agents that run even without mail."""
         self._changes: list[tuple[int, str, bool]] = []
 
-    async def start(self, cast: Cast) -> Report:
+    async def start(self, cast: Cast) -> StepResult:
         for first, part in cast:
             if isinstance(part, dict):
                 for index, (name, agent) in enumerate(part.items(), first):
                     self._admit(index, str.__str__(name), private(agent))
             else:
                 self._build(first, *part)
-        return self.scene.report()
+        return self.state.report()
 
-    async def step(self, order: Order) -> Report:
-        scene = self.scene
+    async def step(self, order: StepRequest) -> StepResult:
+        state = self.state
         if order.classes:
-            scene.learn(order.classes)
+            state.learn(order.classes)
         if order.late or self._changes:
             self._end_tick(order.late)
         if order.early is not None:
             self._deliver(order.early)
         if order.accepts:
-            self.stepper.accepts = scene.unwrap(order.accepts[0])
-        scene.begin(order.tick)
-        scene.view, scene.views = order.view, order.views
+            self.stepper.accepts = state.from_host(order.accepts[0])
+        state.begin(order.tick)
+        state.view, state.views = order.view, order.views
         letters: list[Packet] = []
         decisions: list[Packet] = []
-        buckets: list[list[Packet]] = [[] for _ in range(scene.setup.hosts + 1)]
+        buckets: list[list[Packet]] = [[] for _ in range(state.setup.hosts + 1)]
 
         def seal(block: Block) -> None:
             if block.letters:
                 letters.append(pack(block.first, block.letters))
-                scene.mail.sort(letters[-1], block.letters, self.number, buckets)
+                state.mail.sort(letters[-1], block.letters, self.number, buckets)
             if block.decisions:
                 decisions.append(pack(block.first, block.decisions))
 
@@ -90,9 +90,11 @@ class Host:
         report.steps = steps
         return report
 
-    async def settle(self, late: list[Delivery], classes: list[Announced], last: bool) -> Report:
+    async def settle(
+        self, late: list[Delivery], classes: list[Announced], last: bool
+    ) -> StepResult:
         """Deliver what a tick has left, without starting another. `last` means no more comes."""
-        self.scene.learn(classes)
+        self.state.learn(classes)
         if last:
             self._end_tick(late)
         else:
@@ -100,56 +102,58 @@ class Host:
                 self._deliver(delivery)
         return self._report()
 
-    async def outcomes(self) -> Report:
+    async def outcomes(self) -> StepResult:
         """The agents' outcomes travel as decisions do."""
         packets = []
-        for seats in self._blocks(self._seats.values()):
+        for slots in self._blocks(self._slots.values()):
             found = {}
-            for seat in seats:
+            for slot in slots:
                 try:
-                    outcome = await self.scene.outcome_of(seat.name, seat.agent.outcome)
-                    found[seat.name] = self.stepper.packed(outcome)
+                    outcome = await self.state.outcome_of(slot.name, slot.agent.outcome)
+                    found[slot.name] = self.stepper.packed(outcome)
                 except BaseException as error:
                     if not is_failure(error):
                         raise
-                    raise hook_failed(f"The outcome of {seat.name}", error, "outcome") from None
-            packets.append(pack(seats[0].index, found))
-        report = self.scene.report()
+                    raise hook_failed(f"The outcome of {slot.name}", error, "outcome") from None
+            packets.append(pack(slots[0].index, found))
+        report = self.state.report()
         report.decisions = packets
         return report
 
-    async def snapshot(self) -> list[Frozen]:
-        boxes, frozen = self.scene.mail.boxes, []
-        seats = iter(self._seats.values())
-        while block := list(islice(seats, _FROZEN_TOGETHER)):
-            state = [(seat, boxes.get(seat.index)) for seat in block]
-            frozen.append((block[0].index, block[-1].index, freeze(state)))
-        return frozen
+    async def snapshot(self) -> list[PickledBlock]:
+        boxes, blocks = self.state.mail.boxes, []
+        slots = iter(self._slots.values())
+        while block := list(islice(slots, _PICKLED_TOGETHER)):
+            kept = [(slot, boxes.get(slot.index)) for slot in block]
+            blocks.append((block[0].index, block[-1].index, pickle_for_checkpoint(kept)))
+        return blocks
 
-    async def restore(self, spawned: list[str], gone: list[int], frozen: list[Frozen]) -> None:
+    async def restore(
+        self, spawned: list[str], gone: list[int], blocks: list[PickledBlock]
+    ) -> None:
         """Take this host's agents out of blocks that any number of hosts may have written."""
-        scene = self.scene
+        state = self.state
         for name in spawned:
-            scene.roster.add(name)
-        scene.roster.gone.update(gone)
-        host_of, home = scene.placement.host_of, scene.setup.home
+            state.roster.add(name)
+        state.roster.gone.update(gone)
+        host_of, home = state.placement.host_of, state.setup.home
         own = [
             it
-            for *_, data in frozen
-            for it in thaw(data, home)
+            for *_, data in blocks
+            for it in from_pickle(data, home)
             if host_of(it[0].index) == self.number
         ]
-        for seat, box in sorted(own, key=lambda item: item[0].index):
-            self._keep(seat)
-            scene.connect(seat)
+        for slot, box in sorted(own, key=lambda item: item[0].index):
+            self._keep(slot)
+            state.connect(slot)
             if box:
-                scene.mail.boxes[seat.index] = box
+                state.mail.boxes[slot.index] = box
 
     async def close(self) -> None:
-        await self.scene.close()
+        await self.state.close()
 
     def _build(self, first: int, crowd: Crowd, indices: range) -> None:
-        factory, prefix, seed = crowd.factory, crowd.prefix, self.scene.setup.segments[0].seed
+        factory, prefix, seed = crowd.factory, crowd.prefix, self.state.setup.segments[0].seed
         seeded = _declares_rng(factory)
         agent: Any = object()
         alone = sys.getrefcount(agent)
@@ -167,62 +171,62 @@ class Host:
 
     def _admit(self, index: int, name: str, agent: Agent) -> None:
         reactive = getattr(agent.step, "__func__", None) is Agent.step
-        self._keep(self.scene.seat(index, name, agent, reactive))
+        self._keep(self.state.slot(index, name, agent, reactive))
 
-    def _keep(self, seat: Seat) -> None:
-        self._seats[seat.index] = seat
-        if not seat.reactive:
-            self._restless[seat.index] = seat
+    def _keep(self, slot: AgentSlot) -> None:
+        self._slots[slot.index] = slot
+        if not slot.reactive:
+            self._restless[slot.index] = slot
 
     def _end_tick(self, late: list[Delivery]) -> None:
         for delivery in late:
             self._deliver(delivery)
         for index, pattern, on in self._changes:
-            if seat := self._seats.get(index):
-                others = [topic for topic in seat.topics if topic != pattern]
-                seat.topics = (*others, pattern) if on else tuple(others)
-                self.scene.mail.subscriptions.change(index, pattern, on)
+            if slot := self._slots.get(index):
+                others = [topic for topic in slot.topics if topic != pattern]
+                slot.topics = (*others, pattern) if on else tuple(others)
+                self.state.mail.subscriptions.change(index, pattern, on)
         self._changes = []
 
     def _deliver(self, delivery: Delivery) -> None:
-        scene = self.scene
-        for name, parcel in delivery.spawns:
-            index = scene.roster.add(name)
-            if parcel is not None:
-                self._admit(index, name, private(scene.unwrap(parcel)))
+        state = self.state
+        for name, pickled in delivery.spawns:
+            index = state.roster.add(name)
+            if pickled is not None:
+                self._admit(index, name, private(state.from_host(pickled)))
         for index in delivery.removals:
-            scene.roster.gone.add(index)
+            state.roster.gone.add(index)
             self._restless.pop(index, None)
-            if seat := self._seats.pop(index, None):
-                scene.mail.close(index)
-                for pattern in seat.topics:
-                    scene.mail.subscriptions.change(index, pattern, False)
-        scene.mail.deliver(delivery.mail)
+            if slot := self._slots.pop(index, None):
+                state.mail.close(index)
+                for pattern in slot.topics:
+                    state.mail.subscriptions.change(index, pattern, False)
+        state.mail.deliver(delivery.mail)
 
-    def _awake(self, woken: list[int] | None) -> Iterable[Seat]:
-        seats, boxes = self._seats, self.scene.mail.boxes
+    def _awake(self, woken: list[int] | None) -> Iterable[AgentSlot]:
+        slots, boxes = self._slots, self.state.mail.boxes
         if woken is not None:
-            present = [seats[index] for index in woken if index in seats]
-            return [seat for seat in present if not seat.reactive or seat.index in boxes]
-        if len(self._restless) == len(seats):
-            return seats.values()
-        return [seats[index] for index in sorted(self._restless.keys() | boxes.keys())]
+            present = [slots[index] for index in woken if index in slots]
+            return [slot for slot in present if not slot.reactive or slot.index in boxes]
+        if len(self._restless) == len(slots):
+            return slots.values()
+        return [slots[index] for index in sorted(self._restless.keys() | boxes.keys())]
 
-    def _blocks(self, seats: Iterable[Seat]) -> Iterator[list[Seat]]:
-        """Runs of seats that no other host's agent stands between."""
-        placement, remaining = self.scene.placement, iter(seats)
+    def _blocks(self, slots: Iterable[AgentSlot]) -> Iterator[list[AgentSlot]]:
+        """Runs of slots that no other host's agent stands between."""
+        placement, remaining = self.state.placement, iter(slots)
         size = BLOCK * (1 + placement.hosts // 8)  # Its mail is split among the hosts.
         while block := list(islice(remaining, size)):
             if placement.hosts == 1 or block[-1].index < placement.base:
                 yield block
                 continue
-            if founders := [seat for seat in block if seat.index < placement.base]:
+            if founders := [slot for slot in block if slot.index < placement.base]:
                 yield founders
-            yield from ([seat] for seat in block[len(founders) :])
+            yield from ([slot] for slot in block[len(founders) :])
 
-    def _report(self) -> Report:
-        report = self.scene.report()
-        report.busy = bool(self._restless or self.scene.mail.boxes)
+    def _report(self) -> StepResult:
+        report = self.state.report()
+        report.busy = bool(self._restless or self.state.mail.boxes)
         return report
 
 

@@ -1,4 +1,4 @@
-"""What the doors of one host share: the roster, the codec, the desk and the current tick."""
+"""What the turns of one host share: the roster, the codec, the driver and the current tick."""
 
 import asyncio
 import hashlib
@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from hubbub.actors.asking.context import Memory
+from hubbub.actors.asking.context import ContextEntry
 from hubbub.actors.failure import Failure, describe
 from hubbub.actors.hosting import copying
-from hubbub.actors.protocol import Announced, Desk, Report, Setup
+from hubbub.actors.protocol import Announced, Driver, Setup, StepResult
 from hubbub.actors.typo_warnings import slips
 from hubbub.bus.codec import Codec
 from hubbub.bus.mailboxes import Mailboxes
@@ -40,7 +40,7 @@ def generator(seed: int, name: str, tick: int) -> Random:
     return Random(seed_of(seed, name, tick))
 
 
-class Seat(Struct, eq=False):
+class AgentSlot(Struct, eq=False):
     """An agent or the arbiter, with what the runtime keeps for it."""
 
     index: int
@@ -49,12 +49,12 @@ class Seat(Struct, eq=False):
     reactive: bool = False
     topics: tuple[str, ...] = ()
     keep_last: int | None = None
-    contexts: dict[str, list[Memory]] | None = None
+    contexts: dict[str, list[ContextEntry]] | None = None
 
 
-class Scene:
-    def __init__(self, setup: Setup, desk: Desk, backends: "Backends", codec: Codec) -> None:
-        self.setup, self.desk, self.backends, self.codec = setup, desk, backends, codec
+class HostState:
+    def __init__(self, setup: Setup, driver: Driver, backends: "Backends", codec: Codec) -> None:
+        self.setup, self.driver, self.backends, self.codec = setup, driver, backends, codec
         self.roster = Roster(setup.groups)
         self.place_of = self.roster.quick_look_up()
         self.placement = Placement(self.roster.base, setup.hosts)
@@ -79,16 +79,18 @@ class Scene:
         if len(self.setup.segments) > 1:
             self.segment = segment_at(self.setup.segments, tick)
 
-    def seat(self, index: int, name: str, agent: Any, reactive: bool) -> Seat:
+    def slot(self, index: int, name: str, agent: Any, reactive: bool) -> AgentSlot:
         """Give a newcomer its place, and note for the journal what it is."""
         topics, keep_last = agent.topics, getattr(agent, "keep_last", None)
         if keep_last is not None and (not isinstance(keep_last, int) or keep_last < 1):
             raise BadInput(f"{name} has keep_last = {keep_last!r}.", "Give 1 or more, or None.")
-        seat = Seat(index, name, agent, reactive, patterns(topics) if topics else (), keep_last)
+        slot = AgentSlot(
+            index, name, agent, reactive, patterns(topics) if topics else (), keep_last
+        )
         if topics or keep_last:
-            self.connect(seat)
+            self.connect(slot)
         profiles = self.notes.profiles
-        kind = type(agent).__name__, reactive, seat.topics, keep_last
+        kind = type(agent).__name__, reactive, slot.topics, keep_last
         last = profiles[-1] if profiles else None
         if (
             last is not None
@@ -101,23 +103,23 @@ class Scene:
             if type(agent) not in self._classes:
                 self._classes.add(type(agent))
                 for warning in slips(agent):
-                    self.desk.tell("warning", warning)
-        return seat
+                    self.driver.tell("warning", warning)
+        return slot
 
-    def connect(self, seat: Seat) -> None:
-        for pattern in seat.topics:
-            self.mail.subscriptions.change(seat.index, pattern, True)
-        if seat.keep_last is not None:
-            self.mail.keep_last(seat.index, seat.keep_last)
+    def connect(self, slot: AgentSlot) -> None:
+        for pattern in slot.topics:
+            self.mail.subscriptions.change(slot.index, pattern, True)
+        if slot.keep_last is not None:
+            self.mail.keep_last(slot.index, slot.keep_last)
 
-    def fail(self, seat: Seat, error: BaseException) -> Failure:
+    def fail(self, slot: AgentSlot, error: BaseException) -> Failure:
         """An agent has one failure a tick: its first."""
         failure = describe(error, trace=len(self._failed) < _TRACEBACKS)
         # Its text may be sent in reply, and the module's name must stay out of the digest.
         failure = replace(failure, message=self._module_name.sub(r"\1", failure.message))
-        if seat.index not in self._failed:
-            self._failed.add(seat.index)
-            row = (seat.index, seat.name, failure.type, failure.message, failure.traceback)
+        if slot.index not in self._failed:
+            self._failed.add(slot.index)
+            row = (slot.index, slot.name, failure.type, failure.message, failure.traceback)
             self.notes.failures.append(row)
         return failure
 
@@ -132,36 +134,36 @@ class Scene:
             self.reporting = None
         return await marked(outcome, name, mark) if isinstance(outcome, Awaitable) else outcome
 
-    def wrap(self, thing: object) -> Any:
+    def for_host(self, thing: object) -> Any:
         """A user's object on its way to another host. The driver never opens it."""
         if not self.setup.remote:
             return thing
         try:
-            return copying.parcel(thing)
+            return copying.pickle_for_host(thing)
         except Exception as error:
             raise Unsendable(
                 f"{getattr(thing, '__name__', type(thing).__name__)} cannot be pickled: {error}.",
                 "Open locks, files and connections in the first step, not before.",
             ) from None
 
-    def unwrap(self, parcel: Any) -> Any:
-        return copying.thaw(parcel, self.setup.home) if self.setup.remote else parcel
+    def from_host(self, pickled: Any) -> Any:
+        return copying.from_pickle(pickled, self.setup.home) if self.setup.remote else pickled
 
     def learn(self, classes: list[Announced]) -> None:
         for announced in classes:
             if announced.described.tag not in self.codec.shapes:
-                self.codec.learn(self.unwrap(announced.parcel))
+                self.codec.learn(self.from_host(announced.pickled))
 
-    def report(self) -> Report:
+    def report(self) -> StepResult:
         """Hand over all that has been noted since the last report."""
         classes = []
         if self.codec.fresh:
-            classes = [Announced(s.described, self.wrap(s.cls)) for s in self.codec.fresh]
+            classes = [Announced(s.described, self.for_host(s.cls)) for s in self.codec.fresh]
             self.codec.fresh.clear()
         if self.mail.dropped:
             self.counts["dropped"] += self.mail.dropped
             self.mail.dropped = 0
-        report = Report(self.notes, classes, dict(self.counts) if self.counts else {})
+        report = StepResult(self.notes, classes, dict(self.counts) if self.counts else {})
         self.notes = Notes()
         self.counts.clear()
         self._failed.clear()

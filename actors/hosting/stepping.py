@@ -12,8 +12,8 @@ from msgspec import Raw, Struct
 
 from hubbub.actors.failure import is_failure
 from hubbub.actors.hosting.decision_types import is_accepted
-from hubbub.actors.hosting.state import Scene, Seat, marked
-from hubbub.actors.protocol import Order
+from hubbub.actors.hosting.state import AgentSlot, HostState, marked
+from hubbub.actors.protocol import StepRequest
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import Letter
 
@@ -40,8 +40,8 @@ class Block(Struct, eq=False):
 
 
 class Stepper:
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, state: HostState) -> None:
+        self.state = state
         self.accepts: Any = None
         self.trail: Callable[[str], None] | None = None
         """After a crash, told whose code is about to run, or "" for nobody's."""
@@ -49,15 +49,15 @@ class Stepper:
         self._queue: deque[Step] = deque()
 
     async def run(
-        self, blocks: Iterable[list[Seat]], order: Order, seal: Callable[[Block], None]
+        self, blocks: Iterable[list[AgentSlot]], order: StepRequest, seal: Callable[[Block], None]
     ) -> int:
         """`seal` gets each block when all its steps have ended, in any order."""
         workers: set[asyncio.Task[None]] = set()
         steps = 0
         try:
-            for seats in blocks:
-                steps += len(seats)
-                block = self._begin(seats, order.tick, order.phase)
+            for slots in blocks:
+                steps += len(slots)
+                block = self._begin(slots, order.tick, order.phase)
                 if not block.unfinished:
                     seal(block)
                 # A worker goes from step to step until one really waits. So every step runs in a
@@ -85,24 +85,24 @@ class Stepper:
         """A snapshot of a value, for the bulk encoder."""
         if value is None or (type(value) is int and value in _INT64):
             return value
-        return Raw(self.scene.encode(value))
+        return Raw(self.state.encode(value))
 
-    def _begin(self, seats: list[Seat], tick: int, phase: str | None) -> Block:
-        scene, block, trail = self.scene, Block(seats[0].index), self.trail
-        letters, decisions, take_mail = block.letters, block.decisions, scene.mail.boxes.pop
-        read = scene.codec.read
+    def _begin(self, slots: list[AgentSlot], tick: int, phase: str | None) -> Block:
+        state, block, trail = self.state, Block(slots[0].index), self.trail
+        letters, decisions, take_mail = block.letters, block.decisions, state.mail.boxes.pop
+        read = state.codec.read
         any_int = self.accepts is None or self.accepts is int
-        for seat in seats:
-            mail = take_mail(seat.index, None)
-            inbox = [] if mail is None else read(mail, seat.name)
-            turn: Turn[Any, Any] = Turn(scene, seat, tick, phase, inbox, letters)
+        for slot in slots:
+            mail = take_mail(slot.index, None)
+            inbox = [] if mail is None else read(mail, slot.name)
+            turn: Turn[Any, Any] = Turn(state, slot, tick, phase, inbox, letters)
             mark = len(letters)
             if trail is not None:
-                trail(seat.name)
+                trail(slot.name)
             try:
-                decision = seat.agent.step(turn)
+                decision = slot.agent.step(turn)
                 if type(decision) is int and any_int and -0x3FFFFFFF < decision < 0x3FFFFFFF:
-                    decisions[seat.name] = decision
+                    decisions[slot.name] = decision
                 elif decision is None:
                     pass
                 elif type(decision) is CoroutineType or isawaitable(decision):
@@ -110,15 +110,15 @@ class Stepper:
                     del letters[mark:]
                     block.steps.append(Step(turn, decision, block, mark, turn._out))
                     self._queue.append(block.steps[-1])
-                    decisions[seat.name] = None  # Keeps its place in the order.
+                    decisions[slot.name] = None  # Keeps its place in the order.
                     continue
                 else:
-                    decisions[seat.name] = self._decided(decision)
+                    decisions[slot.name] = self._decided(decision)
             except BaseException as error:
                 if not is_failure(error):
                     raise
                 del letters[mark:]
-                scene.fail(seat, error)
+                state.fail(slot, error)
             turn._out = None
             if turn._calls is not None:
                 turn._end_span(failed=False)
@@ -131,14 +131,14 @@ class Stepper:
         queue, underway = self._queue, self.underway
         while queue:
             step = queue.popleft()
-            turn, block, seat = step.turn, step.block, step.turn._seat
+            turn, block, slot = step.turn, step.block, step.turn._slot
             step.began = time()
             underway.add(step)
             packed, failed = None, False
             try:
                 work = step.work
                 decision = await (
-                    work if self.trail is None else marked(work, seat.name, self.trail)
+                    work if self.trail is None else marked(work, slot.name, self.trail)
                 )
                 if decision is not None:
                     packed = self._decided(decision)
@@ -146,16 +146,16 @@ class Stepper:
                 if not is_failure(error):
                     raise
                 step.letters, failed = [], True
-                self.scene.fail(seat, error)
+                self.state.fail(slot, error)
             turn._out = None
             if turn._calls is not None:
                 await turn._calls.finish()
                 turn._end_span(failed)
             underway.discard(step)
             if packed is None:
-                del block.decisions[seat.name]
+                del block.decisions[slot.name]
             else:
-                block.decisions[seat.name] = packed
+                block.decisions[slot.name] = packed
             block.unfinished -= 1
             if not block.unfinished:
                 _splice(block)
@@ -164,7 +164,7 @@ class Stepper:
     def _decided(self, decision: object) -> object:
         packed, accepts = self.packed(decision), self.accepts
         if accepts is not None and type(decision) is not accepts:
-            arrives = self.scene.decode(self.scene.encode(decision))
+            arrives = self.state.decode(self.state.encode(decision))
             if not is_accepted(arrives, accepts):
                 wanted = accepts.__name__ if isinstance(accepts, type) else "another"
                 raise TypeError(

@@ -15,11 +15,11 @@ from hubbub.journal.manifest import Code, Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.folders import with_sources
-from hubbub.runtime.commands.pool import Job
-from hubbub.runtime.commands.world_runner import Player
+from hubbub.runtime.commands.pool import EpisodeRequest
+from hubbub.runtime.commands.world_runner import WorldRunner
 from hubbub.runtime.loading.code import is_findable
 from hubbub.runtime.loading.data_files import hashes_of, watching
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.session.session import Session
 from hubbub.runtime.settings import Config
 
@@ -30,8 +30,8 @@ _ALONE = {"engine": "inline", "alerts": {}} | dict.fromkeys(
 
 @dataclass
 class Review:
-    same: list[tuple[Episode, Job]] = field(default_factory=list)
-    changed: list[tuple[Episode, Job]] = field(default_factory=list)
+    same: list[tuple[Episode, EpisodeRequest]] = field(default_factory=list)
+    changed: list[tuple[Episode, EpisodeRequest]] = field(default_factory=list)
     cause: str = "the code"
 
     def refusal(self, path: Path) -> BadInput:
@@ -109,14 +109,14 @@ def _codes(plan: Plan) -> list[Code]:
 
 
 async def _comes_out_the_same(
-    folder: RunFolder, episode: Episode, job: Job, config: Config
+    folder: RunFolder, episode: Episode, job: EpisodeRequest, config: Config
 ) -> bool:
     settings = config.settings
-    production = Production(episode.number, job.plan, job.function, job.interventions, settings)
+    spec = EpisodeSpec(episode.number, job.plan, job.function, job.interventions, settings)
     async with Session(folder, config) as session:
-        tally = await session.supervise(Player(session, production, episode.ticks).play())
-    if isinstance(tally, Pause | BadInput):
-        raise tally
-    if isinstance(tally, HubbubError) or tally.ticks < episode.ticks:
+        status = await session.supervise(WorldRunner(session, spec, episode.ticks).play())
+    if isinstance(status, Pause | BadInput):
+        raise status
+    if isinstance(status, HubbubError) or status.ticks < episode.ticks:
         return False
-    return episode.status != "finished" or tally.digest == episode.digest
+    return episode.status != "finished" or status.digest == episode.digest

@@ -17,7 +17,7 @@ from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.folders import copy_sources, with_sources
 from hubbub.runtime.commands.pool import Ending, open_batch, run_jobs
 from hubbub.runtime.commands.reviving import remember
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Figures
 from hubbub.runtime.settings import Config
 
@@ -37,7 +37,7 @@ async def conduct(design: Design, path: Path, *, plots: bool, rerun_changed: boo
     with open_batch(path, "sweep", design.scenario, design.config, job) as journal:
         if design.parent is not None and not (path / "source").exists():
             copy_sources(design.parent[0].path, journal)
-        remember(journal, Production(0, plan, design.function, last.interventions, settings))
+        remember(journal, EpisodeSpec(0, plan, design.function, last.interventions, settings))
         journal.revise(job=job | {"plan": with_sources(plan, journal).model_dump(mode="json")})
         found.settle(journal)
         total = len(design.conditions) * len(design.seeds)

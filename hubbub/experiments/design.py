@@ -15,7 +15,7 @@ from hubbub.journal.reader import RunFolder
 from hubbub.models.protocol import Backend
 from hubbub.runtime.commands.folders import cell_of
 from hubbub.runtime.commands.many import list_seeds
-from hubbub.runtime.commands.pool import Job
+from hubbub.runtime.commands.pool import EpisodeRequest
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loading.data_files import named_in_code, named_in_params
@@ -71,17 +71,19 @@ class Design:
         shared = named_in_code(self.conditions[0].plan.code)
         return {it.name: shared | named_in_params(it.plan.params) for it in self.conditions}
 
-    def jobs(self) -> Iterator[Job]:
+    def jobs(self) -> Iterator[EpisodeRequest]:
         """Seed by seed, so that a sweep that stops early has whole pairs."""
         for seed in self.seeds:
             for condition in self.conditions:
                 yield self.job(condition, seed)
 
-    def job(self, condition: Condition, seed: int) -> Job:
+    def job(self, condition: Condition, seed: int) -> EpisodeRequest:
         label = {"condition": condition.name, "varied": condition.varied, "seed": seed}
         files = self._data_files[condition.name]
         plan = condition.plan_with(seed).model_copy(update={"data_files": files})
-        return Job(plan, self.function, label, condition.interventions, parent=self.parent)
+        return EpisodeRequest(
+            plan, self.function, label, condition.interventions, parent=self.parent
+        )
 
 
 def seeds_of(seeds: int | Iterable[int], conditions: int, config: Config) -> list[int]:

@@ -38,7 +38,7 @@ def api_bound(request: Request) -> Tokens:
 
 
 def sdk_bound(request: Request) -> Tokens:
-    """The bound for an ask through the Agent SDK, which `Gate` enforces."""
+    """The bound for an ask through the Agent SDK, which `ApiProxy` enforces."""
     first = api_bound(request).input + _SDK_PROMPT
     if not request.sdk_options:
         return Tokens(input=first, output=request.max_tokens)

@@ -257,5 +257,5 @@ def _summary(faults: list[str]) -> str:
 
 
 def _refuse(message: Message, error: BaseException, turn: Turn[Any, Any]) -> None:
-    turn._scene.fail(turn._seat, error)
+    turn._state.fail(turn._slot, error)
     turn.reply(message, explain(error)[:4000], Kind.ERROR)

@@ -57,7 +57,7 @@ class _Solo(Answerer):
                 return turn.reply(message, answer)
             except Exception as error:
                 answer = error
-        turn._scene.fail(turn._seat, answer)
+        turn._state.fail(turn._slot, answer)
         turn.reply(message, explain(answer), Kind.ERROR)
 
     async def on_revise(self, message: Message, turn: Turn[Any, Any]) -> None:

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from hubbub.actors.asking.context import tokens_in
 from hubbub.documents import prompts
 from hubbub.documents.batch.inputs import content_of
-from hubbub.documents.batch.planning import BatchOptions, Order, Paths, Planner, take_order
+from hubbub.documents.batch.planning import BatchOptions, BatchPlan, Paths, Planner, take_order
 from hubbub.documents.batch.rows import STATUSES
 from hubbub.documents.chunks import split
 from hubbub.documents.extraction import reader
@@ -48,7 +48,7 @@ def estimate_documents(paths: Paths, **options: Unpack[BatchOptions]) -> Figures
     return complete(_estimate(*take_order(paths, options)))
 
 
-async def _estimate(order: Order, config: Config, path: Path) -> Figures:
+async def _estimate(order: BatchPlan, config: Config, path: Path) -> Figures:
     listing = order.files(path)
     with RunFolder(path) if (path / "manifest.json").exists() else nullcontext() as folder:
         if folder and folder.manifest.kind != "docs":
@@ -67,7 +67,7 @@ async def _estimate(order: Order, config: Config, path: Path) -> Figures:
 
 
 class _Count:
-    def __init__(self, order: Order, config: Config, folder: RunFolder | None) -> None:
+    def __init__(self, order: BatchPlan, config: Config, folder: RunFolder | None) -> None:
         self._order, self._settings, self._folder = order, config.settings, folder
         self._planner, self._prices = Planner(order, config), Prices(config.settings.prices)
         self._statuses: dict[str, str] = {}

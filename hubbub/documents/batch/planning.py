@@ -43,7 +43,7 @@ class BatchOptions(Options, total=False):
 
 
 @dataclass(frozen=True)
-class Order:
+class BatchPlan:
     """It is the manifest's `job`. Paths are percent-encoded, since JSON cannot hold every name.
 
     `max_tokens` has the limits that the folder has been run with.
@@ -92,13 +92,13 @@ class Order:
             )
         return replace(config, settings=config.settings.model_copy(update=changes))
 
-    def after(self, folder: RunFolder | None, config: Config) -> "Order":
+    def after(self, folder: RunFolder | None, config: Config) -> "BatchPlan":
         """This order, knowing of the folder's earlier ones."""
         earlier = folder.manifest.job.get("max_tokens", []) if folder else []
         return replace(self, max_tokens=sorted({*earlier, config.settings.max_tokens}))
 
 
-def take_order(paths: Paths, options: Mapping[str, Any]) -> tuple[Order, Config, Path]:
+def take_order(paths: Paths, options: Mapping[str, Any]) -> tuple[BatchPlan, Config, Path]:
     """A call's arguments as an order, the run's settings, and its folder."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     names = [os.fspath(path) for path in listed]
@@ -110,12 +110,12 @@ def take_order(paths: Paths, options: Mapping[str, Any]) -> tuple[Order, Config,
     rest = dict(options)
     schema, out = rest.pop("schema", None), rest.pop("out", None)
     choices = {name: rest.pop(name) for name in _CHOICES if name in rest}
-    order = Order(encoded, base, load_schema(schema), schema is not None, **choices)
+    order = BatchPlan(encoded, base, load_schema(schema), schema is not None, **choices)
     return order, order.configure(rest, None), place_for(out, "documents")
 
 
 class Planner:
-    def __init__(self, order: Order, config: Config) -> None:
+    def __init__(self, order: BatchPlan, config: Config) -> None:
         self._order, self._scenario = order, find_scenario(documents)
         self._segment = segment = config.segment(0, 0)
         self.analyzer, self.summarizer = (

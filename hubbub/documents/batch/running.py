@@ -13,7 +13,7 @@ from typing import Any, Unpack
 
 from hubbub.documents.batch import outputs
 from hubbub.documents.batch.inputs import Listing, content_of, shown
-from hubbub.documents.batch.planning import BatchOptions, Order, Paths, Planner, take_order
+from hubbub.documents.batch.planning import BatchOptions, BatchPlan, Paths, Planner, take_order
 from hubbub.documents.batch.rows import Row, row_of
 from hubbub.documents.extraction.document import Document
 from hubbub.documents.team import documents
@@ -21,7 +21,7 @@ from hubbub.errors import BadInput, Pause
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import VALIDITY, Episode, RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.commands.pool import Job, latest, open_batch, run_jobs
+from hubbub.runtime.commands.pool import EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.result import Figures
 from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config, Options
@@ -84,11 +84,11 @@ def resume(folder: Path, *, scenario: object = None, **options: Unpack[Options])
     if scenario is not None:
         raise BadInput(f"{folder} holds documents, and takes no scenario.", "Leave it out.")
     manifest = read_manifest(folder)
-    order = Order(**manifest.job)
+    order = BatchPlan(**manifest.job)
     return _process(order, order.configure(options, manifest.settings), folder, redo=False)
 
 
-def _process(order: Order, config: Config, path: Path, *, redo: bool) -> DocumentBatch:
+def _process(order: BatchPlan, config: Config, path: Path, *, redo: bool) -> DocumentBatch:
     listing = order.files(path)
     if (path / "manifest.json").exists():
         with RunFolder(path) as folder:
@@ -112,7 +112,9 @@ def _process(order: Order, config: Config, path: Path, *, redo: bool) -> Documen
 class _Batch:
     """It keeps a name and a number for each file. Results stay in the journal."""
 
-    def __init__(self, journal: Journal, order: Order, planner: Planner, listing: Listing) -> None:
+    def __init__(
+        self, journal: Journal, order: BatchPlan, planner: Planner, listing: Listing
+    ) -> None:
         self._journal, self._order, self._planner, self._listing = journal, order, planner, listing
         self._episodes = array("q", bytes(8 * len(listing.names)))
         self._unopened: dict[int, Document] = {}
@@ -144,7 +146,7 @@ class _Batch:
             timing=ending.timing,
         )
 
-    def _jobs(self, redo: bool) -> Iterator[Job]:
+    def _jobs(self, redo: bool) -> Iterator[EpisodeRequest]:
         earlier: dict[str, list[int]] = {}
         sql = "SELECT json_extract(label, '$.sha256'), number FROM episodes ORDER BY number"
         for sha256, number in self._journal.stream(sql):
@@ -155,7 +157,7 @@ class _Batch:
             if isinstance(content, Document):
                 self._unopened[index] = content
                 continue
-            job = Job(
+            job = EpisodeRequest(
                 self._planner.plan(name, content.sha256, used),
                 documents,
                 {"file": shown(name), "bytes": content.size, "sha256": content.sha256},
@@ -166,7 +168,7 @@ class _Batch:
             self._underway[id(job)] = index
             yield job
 
-    def _done(self, job: Job, episode: Episode) -> None:
+    def _done(self, job: EpisodeRequest, episode: Episode) -> None:
         self._episodes[self._underway.pop(id(job))] = episode.number
 
     def _write(self, stopped: Figures | None) -> tuple[dict[str, int], Pause | None]:

@@ -30,7 +30,7 @@ async def read(
     """
     if refused := refuse_size(len(data)):
         return refused
-    job = _Job(name, data, ocr, timeout_s)
+    job = _Reading(name, data, ocr, timeout_s)
     try:
         return await asyncio.wrap_future(_pool.threads.submit(_pool.run, job))
     except asyncio.CancelledError:
@@ -38,7 +38,7 @@ async def read(
         raise
 
 
-class _Worker:
+class _ReaderProcess:
     """One process, used only by the thread that started it."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class _Worker:
             fix = "Run `python -m hubbub.documents.extraction.process 0` to see why."
             raise HubbubError("The process that reads documents did not start.", fix)
 
-    def ask(self, job: "_Job") -> Document | None:
+    def ask(self, job: "_Reading") -> Document | None:
         """The answer, or None if the process died or was stopped."""
         request = json.dumps([job.name, len(job.data), job.ocr]).encode() + b"\n"
         line = b"\n"
@@ -96,12 +96,12 @@ class _Worker:
 
 
 @dataclass
-class _Job:
+class _Reading:
     name: str
     data: bytes
     ocr: bool
     timeout_s: float
-    worker: _Worker | None = None
+    worker: _ReaderProcess | None = None
     stopped: bool = False
 
     def __post_init__(self) -> None:
@@ -113,7 +113,7 @@ class _Job:
             if self.worker:
                 self.worker.kill()
 
-    def hand_to(self, worker: _Worker | None) -> bool:
+    def hand_to(self, worker: _ReaderProcess | None) -> bool:
         """Name the worker that `stop` kills, and say whether the job is still wanted."""
         with self.lock:
             self.worker = worker
@@ -129,10 +129,10 @@ class _Pool:
         self.threads = ThreadPoolExecutor(size, thread_name_prefix="hubbub-reader")
         self.own = threading.local()
 
-    def run(self, job: _Job) -> Document:
+    def run(self, job: _Reading) -> Document:
         while True:
             kept = vars(self.own).pop("worker", None)
-            worker = kept or _Worker()
+            worker = kept or _ReaderProcess()
             found = worker.ask(job) if job.hand_to(worker) else None
             wanted = job.hand_to(None)
             # A parser may not give memory back, so a worker that has had a hard job retires.
@@ -150,7 +150,7 @@ class _Pool:
                 return Document("error", f"The parser crashed, or needed more than {memory}.")
 
 
-def _was_hard(job: _Job, found: Document) -> bool:
+def _was_hard(job: _Reading, found: Document) -> bool:
     size = len(job.data) + sum(map(len, found.pages))
     return found.status == "too_large" or size > _LARGE_BYTES
 

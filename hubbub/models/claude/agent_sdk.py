@@ -1,7 +1,7 @@
 """`claude-...`: the Claude Agent SDK.
 
 A running CLI can change neither its schema nor its history, and starting one costs a dozen asks.
-So the CLI is handed the newest prompt, and the gate writes the request's history, schema and tools
+So the CLI is handed the newest prompt, and the proxy writes the request's history, schema and tools
 into what the CLI sends. What the model sees then depends on the request alone.
 """
 
@@ -17,7 +17,7 @@ import claude_agent_sdk as sdk
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
 from hubbub.models.bounds import MAX_INPUT, TOOL_PROMPT, max_turns, sdk_bound
-from hubbub.models.claude.api_proxy import Gate, Permit
+from hubbub.models.claude.api_proxy import Allowance, ApiProxy
 from hubbub.models.claude.cli_pool import Cli, CliPool
 from hubbub.models.claude.messages_format import (
     BLANK,
@@ -53,7 +53,7 @@ class AgentSdk:
     ) -> None:
         self._model = model
         self._endpoint = Endpoint(access, "ANTHROPIC")
-        self._gate = Gate(self._endpoint, timeout_s)
+        self._proxy = ApiProxy(self._endpoint, timeout_s)
         self._pool = CliPool(processes)
         self._closed = False
 
@@ -62,31 +62,35 @@ class AgentSdk:
         _check_options(request)
         turns = max_turns(request)
         worst = Tokens(sdk_bound(request).input, request.max_tokens)
-        permit = Permit(partial(self._prepare, request), partial(_is_last, request), turns, worst)
+        allowance = Allowance(
+            partial(self._prepare, request), partial(_is_last, request), turns, worst
+        )
         key: Any = (request.context, request.system, request.effort, request.schema is None)
         if request.sdk_options:
-            permit.input_left, key = worst.input - TOOL_PROMPT, object()
+            allowance.input_left, key = worst.input - TOOL_PROMPT, object()
         async with self._pool.lend(key, _MOST_LOAD - len(request.prompt)) as cli:
             if self._closed:
                 raise BackendError("connection", "The backend is closed.", tokens=Tokens())
-            messages = await self._ask(cli, request, permit)
-            refused = any(reply.get("stop_reason") == "refusal" for reply in permit.replies)
+            messages = await self._ask(cli, request, allowance)
+            refused = any(reply.get("stop_reason") == "refusal" for reply in allowance.replies)
             cli.reusable = bool(messages) and not (request.sdk_options or refused)
-            grown = len(request.prompt) + permit.tokens.output + _LOAD_PER_ASK
-            cli.load = max(cli.load, permit.tokens.input) + grown
+            grown = len(request.prompt) + allowance.tokens.output + _LOAD_PER_ASK
+            cli.load = max(cli.load, allowance.tokens.input) + grown
         try:
-            return _conclude(request, permit, messages)
+            return _conclude(request, allowance, messages)
         except MALFORMED:
             raise wire.foreign_reply(self._endpoint) from None
 
-    async def _ask(self, cli: Cli, request: Request, permit: Permit) -> list[sdk.Message]:
-        """Return the CLI's messages, or none and an error in `permit` if it did not finish."""
-        self._gate.permits[cli.ticket] = permit
+    async def _ask(self, cli: Cli, request: Request, allowance: Allowance) -> list[sdk.Message]:
+        """Return the CLI's messages, or none and an error in `allowance` if it did not finish."""
+        self._proxy.permits[cli.ticket] = allowance
         ready = cli.started
         try:
             if not ready:
                 async with asyncio.timeout(_START_TIMEOUT_S):
-                    await cli.start(await self._gate.open(), request.system, self._options(request))
+                    await cli.start(
+                        await self._proxy.open(), request.system, self._options(request)
+                    )
                 ready = True
             messages = await cli.ask(_prompt(request))
             if messages and isinstance(messages[-1], sdk.ResultMessage):
@@ -99,12 +103,12 @@ class AgentSdk:
             if isinstance(error, sdk.CLINotFoundError) or (
                 request.sdk_options and not ready and not killed
             ):
-                permit.error = _unsupported(f"The Claude CLI cannot start like this: {reason}")
-            elif permit.error is None:
-                permit.error = BackendError("connection", f"The Claude CLI stopped: {reason}")
+                allowance.error = _unsupported(f"The Claude CLI cannot start like this: {reason}")
+            elif allowance.error is None:
+                allowance.error = BackendError("connection", f"The Claude CLI stopped: {reason}")
             return []
         finally:
-            del self._gate.permits[cli.ticket]
+            del self._proxy.permits[cli.ticket]
 
     def _options(self, request: Request) -> Json:
         options: Json = {"model": self._model, "effort": request.effort}
@@ -115,7 +119,7 @@ class AgentSdk:
         limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_tokens)}
         options["env"] = limit | options.get("env", {})
         if request.schema is not None:
-            # The gate shows the model the real schema. The CLI would ask again after an invalid
+            # The proxy shows the model the real schema. The CLI would ask again after an invalid
             # answer, which is the runtime's job, and it cannot read pydantic's `discriminator`.
             options["output_format"] = {"type": "json_schema", "schema": {"type": "object"}}
         return options
@@ -147,7 +151,7 @@ class AgentSdk:
     async def aclose(self) -> None:
         self._closed = True
         await self._pool.aclose()
-        await self._gate.aclose()
+        await self._proxy.aclose()
 
 
 def _unsupported(message: str) -> BackendError:
@@ -205,23 +209,23 @@ def _is_last(request: Request, message: Json) -> bool:
     )
 
 
-def _conclude(request: Request, permit: Permit, messages: list[sdk.Message]) -> Reply:
-    tokens = permit.tokens
-    if error := permit.error:
+def _conclude(request: Request, allowance: Allowance, messages: list[sdk.Message]) -> Reply:
+    tokens = allowance.tokens
+    if error := allowance.error:
         # Without a count, the worst case of all the loop's turns would stay charged.
-        known = None if permit.unsettled and not request.sdk_options else tokens
+        known = None if allowance.unsettled and not request.sdk_options else tokens
         raise BackendError(error.fault, error.message, error.retry_after_s, known)
     result = messages[-1]
     assert isinstance(result, sdk.ResultMessage)
-    if not permit.replies:
+    if not allowance.replies:
         if result.terminal_reason in ("prompt_too_long", "blocking_limit"):
             raise BackendError("overflow", "The prompt is too long for the CLI.", tokens=tokens)
         reason = result.result or "; ".join(result.errors or ()) or result.subtype
         raise BackendError("bad_request", f"The Claude CLI sent nothing: {reason}", tokens=tokens)
     if not request.sdk_options:
-        return to_reply(permit.replies[0])
+        return to_reply(allowance.replies[0])
     names = {wire.ANSWER_TOOL, *(tool.name for tool in request.tools)}
-    last = permit.replies[-1]
+    last = allowance.replies[-1]
     # The SDK has dealt with calls to its own tools.
     content = [b for b in last["content"] if b["type"] != "tool_use" or b["name"] in names]
     reply = to_reply(last | {"content": content})
@@ -229,7 +233,7 @@ def _conclude(request: Request, permit: Permit, messages: list[sdk.Message]) -> 
         reply = Reply(json.dumps(result.structured_output, ensure_ascii=False))
     elif reply.stop == "end" and len(content) < len(last["content"]) and result.is_error:
         message = (
-            f"The agent had no answer after {len(permit.replies)} turns of the Agent SDK. "
+            f"The agent had no answer after {len(allowance.replies)} turns of the Agent SDK. "
             "Raise max_turns in its sdk_options."
         )
         raise BackendError("bad_request", message, tokens=tokens)

@@ -1,8 +1,8 @@
-"""The loopback door between the Agent SDK's CLI and the Messages API.
+"""The loopback proxy between the Agent SDK's CLI and the Messages API.
 
 The CLI makes requests of its own accord (after a refusal, a cut-off or a text answer), drops their
 usage and `Retry-After`, and waits for ever on a stalled stream. No option changes that. So its only
-way out is this gate, which holds the key, lets through what an ask has reserved, and counts it.
+way out is this proxy, which holds the key, lets through what an ask has reserved, and counts it.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ _LINGER_S = 1.0
 
 
 @dataclass
-class Permit:
+class Allowance:
     """One ask's right to the API, and what came of it."""
 
     prepare: Callable[[Json], Json]  # finishes the CLI's request, or raises `BackendError`
@@ -62,11 +62,11 @@ class Permit:
             self.requests_left = 0
 
 
-class Gate:
+class ApiProxy:
     """A CLI shows a ticket in place of a key, and `permits` says what that ticket may do now."""
 
     def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
-        self.permits: dict[str, Permit] = {}
+        self.permits: dict[str, Allowance] = {}
         self._endpoint = endpoint
         self._client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
@@ -95,44 +95,48 @@ class Gate:
         await self._client.aclose()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        permit = self.permits.get(http.headers.get("x-api-key", ""))
-        if permit is None or http.path != "/v1/messages":
+        allowance = self.permits.get(http.headers.get("x-api-key", ""))
+        if allowance is None or http.path != "/v1/messages":
             return _turned_away()
         asked = wire.decode(await http.content.read())
-        if permit.error or not permit.requests_left:
+        if allowance.error or not allowance.requests_left:
             return _turned_away()
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         size = 0
         try:
-            content = wire.encode(permit.prepare(asked))
-            if permit.input_left is not None and len(content) > permit.input_left:
+            content = wire.encode(allowance.prepare(asked))
+            if allowance.input_left is not None and len(content) > allowance.input_left:
                 raise BackendError("bad_request", OUT_OF_INPUT)
             size = len(content)
-            await self._relay(http, content, permit, response)
+            await self._relay(http, content, allowance, response)
             return response
         except BackendError as error:
-            permit.error = error
+            allowance.error = error
         except httpx2.HTTPError as error:
-            permit.error = wire.transport_error(self._endpoint, error)
+            allowance.error = wire.transport_error(self._endpoint, error)
         except MALFORMED:
-            permit.error = wire.foreign_reply(self._endpoint)
+            allowance.error = wire.foreign_reply(self._endpoint)
         except ConnectionError:
             return response  # The CLI has died, which its own pipes report.
-        if permit.error.tokens == Tokens() and size in permit.unsettled:
-            permit.unsettled.remove(size)
+        if allowance.error.tokens == Tokens() and size in allowance.unsettled:
+            allowance.unsettled.remove(size)
         return response if response.prepared else _turned_away()
 
     async def _relay(
-        self, http: web.BaseRequest, content: bytes, permit: Permit, response: web.StreamResponse
+        self,
+        http: web.BaseRequest,
+        content: bytes,
+        allowance: Allowance,
+        response: web.StreamResponse,
     ) -> None:
         endpoint = self._endpoint
         headers = {k.lower(): v for k, v in http.headers.items()}
         headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
         headers |= {"x-api-key": endpoint.key, "accept-encoding": "gzip"}
-        permit.requests_left -= 1
-        permit.unsettled.append(len(content))
-        if permit.input_left is not None:
-            permit.input_left -= len(content)
+        allowance.requests_left -= 1
+        allowance.unsettled.append(len(content))
+        if allowance.input_left is not None:
+            allowance.input_left -= len(content)
         url = endpoint.url + http.path_qs
         async with self._client.stream("POST", url, content=content, headers=headers) as source:
             if not source.is_success:
@@ -144,15 +148,15 @@ class Gate:
             async for chunk in arriving:
                 stream.feed(chunk)
                 if stream.done:
-                    permit.count(stream.message, len(content))
+                    allowance.count(stream.message, len(content))
                 if stream.streamed:
                     await response.write(chunk)
                 if stream.done:
                     break
             message = stream.whole()
             if not stream.streamed:
-                permit.count(message, len(content))
-                await response.write(to_events(permit.replies[-1]))
+                allowance.count(message, len(content))
+                await response.write(to_events(allowance.replies[-1]))
             # The reply is whole whatever follows, but reading to the end keeps the connection.
             with suppress(TimeoutError, BackendError, httpx2.HTTPError):
                 async with asyncio.timeout(_LINGER_S):

@@ -32,7 +32,7 @@ _INHERITED = {"PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "SHELL", "SYSTE
 
 
 class Cli:
-    """One CLI process, with a home of its own and a ticket for the gate in place of a key."""
+    """One CLI process, with a home of its own and a ticket for the proxy in place of a key."""
 
     def __init__(self, key: Hashable) -> None:
         self.key = key

@@ -8,7 +8,7 @@ from hubbub.journal.manifest import Plan
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.runs import begin
 from hubbub.runtime.loading.code import Function
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Result
 from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config, Settings
@@ -31,5 +31,5 @@ def rehearse(
 ) -> Result:
     """An ask gets its offline answer, or else noise, and is noted with the plan's model."""
     config = replace(config, settings=harmless(config.settings))
-    production = Production(1, plan, function, {}, config.settings, estimating=True)
-    return complete(begin(production, config, out, prepare))
+    spec = EpisodeSpec(1, plan, function, {}, config.settings, estimating=True)
+    return complete(begin(spec, config, out, prepare))

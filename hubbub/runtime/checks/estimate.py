@@ -73,13 +73,13 @@ def estimate(
         options["engine"] = "inline"
     config, found = configure(options), find_scenario(scenario)
     plan = plan_for(found, params, config.segment(0, seed), ticks)
-    tally = _Tally(config.settings)
+    status = _Totals(config.settings)
     with TemporaryDirectory(prefix="hubbub-estimate-") as scratch:
         result = rehearse(found.function, plan, config, Path(scratch, "run"))
         for ask in _asks(result.path):
-            tally.add(ask)
+            status.add(ask)
         error = _doubt(result)
-    rows = tally.rows()
+    rows = status.rows()
 
     def total(name: str) -> Any:
         if error and name == "high_usd":
@@ -123,7 +123,7 @@ def _asks(path: Path) -> Iterator[FreeAsk]:
             yield from msgpack.decode(expand(notes), type=Notes).asks
 
 
-class _Tally:
+class _Totals:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._prices = settings, Prices(settings.prices)
         self._sums: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(int))

@@ -37,7 +37,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialInput:
     """`pickled` is a function that no import can find. Tools are answered from the run `first`."""
 
     trial: Trial
@@ -48,7 +48,7 @@ class Job:
     first: Path | None
 
 
-def play(job: Job, folder: Path) -> dict[str, object]:
+def play(job: TrialInput, folder: Path) -> dict[str, object]:
     trial = job.trial
     sys.path[:] = job.import_path
     if trial.later:

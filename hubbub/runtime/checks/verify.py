@@ -22,7 +22,7 @@ from hubbub.journal.events import Events
 from hubbub.journal.manifest import Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.records import Difference, TickRecord, first_difference
-from hubbub.runtime.checks.trial import Job, Trial
+from hubbub.runtime.checks.trial import Trial, TrialInput
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.commands.world_runner import ONE_ACTOR_EACH
 from hubbub.runtime.loading.code import Function
@@ -171,7 +171,9 @@ class _Bench:
     def _start(self, trial: Trial, exits: ExitStack) -> subprocess.Popen[bytes]:
         folder = self._folder(trial)
         folder.mkdir()
-        job = Job(trial, self._plan, self._config.settings, self._pickled, sys.path, self._first)
+        job = TrialInput(
+            trial, self._plan, self._config.settings, self._pickled, sys.path, self._first
+        )
         (folder / "job").write_bytes(pickle.dumps(job))
         environment = os.environ | {"PYTHONHASHSEED": str(trial.hash_seed), _IN_TRIAL: "1"}
         if trial.later:  # `datetime.now` has a clock of its own, which only the zone can move.

@@ -10,7 +10,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, Plan, read_manifest
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.folders import cell_of, place_for
-from hubbub.runtime.commands.pool import Job, latest, open_batch, run_jobs
+from hubbub.runtime.commands.pool import EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.loading.code import find_again, keep_copy
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_scenario
@@ -84,7 +84,7 @@ async def _run(scenario: Scenario, job: dict[str, Any], path: Path, config: Conf
     job = job | {"code": scenario.code.model_dump()}
     with open_batch(path, "many", scenario.name, config, job) as journal:
         journal.revise(job=job | {"code": keep_copy(scenario.code, path).model_dump()})
-        jobs = (Job(plan, scenario.function) for plan in plans)
+        jobs = (EpisodeRequest(plan, scenario.function) for plan in plans)
         ending = await run_jobs(journal, config, jobs, len(plans))
         return [_result(journal, plan, ending.error) for plan in plans]
 

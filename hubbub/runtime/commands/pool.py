@@ -23,7 +23,7 @@ from hubbub.runtime.driver.recorder import EpisodeDiverged
 from hubbub.runtime.driver.salvage import Salvage
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode import play_episode
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import together
 from hubbub.runtime.result import Figures, usage_of
 from hubbub.runtime.session.session import Session, status_of
@@ -34,7 +34,7 @@ _BATCHED_AT_ONCE = 2000
 
 
 @dataclass
-class Job:
+class EpisodeRequest:
     """An episode to run, unless the folder already has it.
 
     `label` is kept with it. `input` gives the bytes that `episode_input` fetches, and is called on
@@ -69,8 +69,8 @@ class Ending:
     skipped: int
 
 
-class Venue(Protocol):
-    async def play(self, production: Production) -> None:
+class EpisodePool(Protocol):
+    async def play(self, spec: EpisodeSpec) -> None:
         """Returns when the episode has ended and is recorded."""
         ...
 
@@ -106,9 +106,9 @@ def latest(folder: RunFolder, plan: Plan) -> Episode | None:
 async def run_jobs(
     journal: Journal,
     config: Config,
-    jobs: Iterable[Job],
+    jobs: Iterable[EpisodeRequest],
     total: int,
-    done: Callable[[Job, Episode], object] = lambda job, episode: None,
+    done: Callable[[EpisodeRequest, Episode], object] = lambda job, episode: None,
 ) -> Ending:
     """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
     async with Session(journal, config) as session:
@@ -123,7 +123,7 @@ async def run_jobs(
         session.finish(status, said)
         if isinstance(error, BadInput):
             raise error
-        exchanges, first = session.desk.exchanges, pool.first_played or monotonic()
+        exchanges, first = session.driver.exchanges, pool.first_played or monotonic()
         return Ending(
             status,
             None if said is None else Figures(said),
@@ -137,25 +137,29 @@ async def run_jobs(
 
 class _Pool:
     def __init__(
-        self, session: Session, journal: Journal, total: int, done: Callable[[Job, Episode], object]
+        self,
+        session: Session,
+        journal: Journal,
+        total: int,
+        done: Callable[[EpisodeRequest, Episode], object],
     ) -> None:
         self._session, self._journal, self._done, self._total = session, journal, done, total
         self.ran = self.skipped = 0
         self.first_played: float | None = None
-        self._venue: Venue | None = None
+        self._episode_pool: EpisodePool | None = None
         self._opening = asyncio.Lock()
         self._copied: dict[str, Plan] = {}
         self._playing: dict[str, asyncio.Event] = {}
         session.figures |= {"episodes": total, "episodes_done": 0, "episodes_failed": 0}
 
-    async def run(self, jobs: Iterable[Job]) -> None:
+    async def run(self, jobs: Iterable[EpisodeRequest]) -> None:
         settings, remaining, calmly = self._session.settings, iter(jobs), False
         # More than can call at once, so that the limit stays filled while others parse or commit.
         width = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.concurrency + 8
 
         async def lane() -> None:
             for job in remaining:
-                await self._session.control.clear_to_fly()
+                await self._session.shutdown.wait_if_stopping()
                 episode = await self._take(job)
                 self._session.figures["episodes_done"] += 1
                 self._session.figures["episodes_failed"] += not job.is_done_by(episode)
@@ -165,10 +169,10 @@ class _Pool:
             await together([lane() for _ in range(max(1, min(width, self._total)))])
             calmly = True
         finally:
-            if self._venue is not None:
-                await self._venue.close(calmly=calmly)
+            if self._episode_pool is not None:
+                await self._episode_pool.close(calmly=calmly)
 
-    async def _take(self, job: Job) -> Episode:
+    async def _take(self, job: EpisodeRequest) -> Episode:
         journal, cell = self._journal, cell_of(job.plan)
         if twin := self._playing.get(cell):
             await twin.wait()
@@ -179,7 +183,7 @@ class _Pool:
                 await asyncio.sleep(0)
             return episode
         self._playing[cell] = asyncio.Event()
-        venue = await self._open()
+        episode_pool = await self._open()
         if episode is not None and episode.status == "paused":
             number = episode.number
         else:
@@ -188,35 +192,37 @@ class _Pool:
             if job.parent is not None and job.plan.parent is not None:
                 journal.inherit(*job.parent, number, job.plan.parent["tick"])
         if job.input is not None:
-            self._session.desk.inputs[number] = job.input
+            self._session.driver.inputs[number] = job.input
         if job.earlier:
-            self._session.desk.exchanges.salvage[number] = Salvage(journal, job.earlier)
+            self._session.driver.exchanges.salvage[number] = Salvage(journal, job.earlier)
         settings = self._session.settings
-        await venue.play(Production(number, job.plan, job.function, job.interventions, settings))
-        self._session.desk.inputs.pop(number, None)
-        self._session.desk.exchanges.salvage.pop(number, None)
+        await episode_pool.play(
+            EpisodeSpec(number, job.plan, job.function, job.interventions, settings)
+        )
+        self._session.driver.inputs.pop(number, None)
+        self._session.driver.exchanges.salvage.pop(number, None)
         self._playing.pop(cell).set()
         self.ran += 1
         return journal.episode(number)
 
-    async def _open(self) -> Venue:
+    async def _open(self) -> EpisodePool:
         """Ray is started only if there is something to run."""
         session = self._session
         async with self._opening:
-            if self._venue is None and session.settings.engine == "inline":
-                self._venue = _InlineVenue(session)
-            elif self._venue is None:
+            if self._episode_pool is None and session.settings.engine == "inline":
+                self._episode_pool = _InlineEpisodePool(session)
+            elif self._episode_pool is None:
                 from hubbub.runtime.ray import cluster
 
                 session.log("Starting Ray.")
                 await together([cluster.connect(session.settings.address), session.load_prices()])
 
-                from hubbub.runtime.ray.episode_pool import RayVenue
+                from hubbub.runtime.ray.episode_pool import RayEpisodePool
 
-                self._venue = venue = RayVenue(session)
-                await venue.open(self._total)
+                self._episode_pool = episode_pool = RayEpisodePool(session)
+                await episode_pool.open(self._total)
             self.first_played = self.first_played or monotonic()
-            return self._venue
+            return self._episode_pool
 
     def _with_sources(self, plan: Plan) -> Plan:
         """The same code is copied once."""
@@ -236,14 +242,14 @@ def _codes(plan: Plan) -> list[Code]:
     return [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
 
 
-class _InlineVenue:
+class _InlineEpisodePool:
     def __init__(self, session: Session) -> None:
         self._session = session
         session.backends.warm(session.remote_models)
 
-    async def play(self, production: Production) -> None:
+    async def play(self, spec: EpisodeSpec) -> None:
         session = self._session
-        await play_episode(production, session.desk, session.backends, session.watch)
+        await play_episode(spec, session.driver, session.backends, session.watchdog)
 
     async def close(self, *, calmly: bool) -> None:
         pass

@@ -9,7 +9,7 @@ from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.loading.code import Function, find_again, is_findable
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_function, find_scenario
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.settings import Config
 
 InterventionLike = Callable[[Any, Any], Any] | str
@@ -19,9 +19,9 @@ InterventionLike = Callable[[Any, Any], Any] | str
 _inner: dict[tuple[str, int], Function] = {}
 
 
-def remember(folder: RunFolder, production: Production) -> None:
-    hooks = [hook for _, hooks in sorted(production.interventions.items()) for hook in hooks]
-    for place, function in enumerate([production.function, *hooks]):
+def remember(folder: RunFolder, spec: EpisodeSpec) -> None:
+    hooks = [hook for _, hooks in sorted(spec.interventions.items()) for hook in hooks]
+    for place, function in enumerate([spec.function, *hooks]):
         if "<" in function.__qualname__:
             _inner[folder.manifest.id, place] = function
 
@@ -32,9 +32,9 @@ def revive(
     config: Config,
     scenario: ScenarioLike | None,
     intervention: InterventionLike | None,
-) -> Production:
+) -> EpisodeSpec:
     function, hooks = functions_of(folder, episode.plan, scenario, intervention)
-    return Production(episode.number, episode.plan, function, hooks, config.settings)
+    return EpisodeSpec(episode.number, episode.plan, function, hooks, config.settings)
 
 
 def functions_of(

@@ -32,11 +32,11 @@ from hubbub.runtime.commands.reviving import (
     resegmented,
     revive,
 )
-from hubbub.runtime.commands.world_runner import Player
-from hubbub.runtime.driver.recorder import Tally, diverged
+from hubbub.runtime.commands.world_runner import WorldRunner
+from hubbub.runtime.driver.recorder import EpisodeStatus, diverged
 from hubbub.runtime.loading.code import Function, locate
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_function, find_scenario
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Figures, Result, result_of
 from hubbub.runtime.session.session import Session, complete, status_of
 from hubbub.runtime.settings import Config, Options, PathName, configure
@@ -80,7 +80,7 @@ async def arun(
     """`run`, on the caller's event loop."""
     config, found = configure(options), find_scenario(scenario)
     plan = plan_for(found, params, config.segment(0, seed), ticks)
-    return await begin(Production(1, plan, found.function, {}, config.settings), config, out)
+    return await begin(EpisodeSpec(1, plan, found.function, {}, config.settings), config, out)
 
 
 def plan_for(
@@ -92,30 +92,30 @@ def plan_for(
 
 
 async def begin(
-    production: Production,
+    spec: EpisodeSpec,
     config: Config,
     out: PathName | None,
     inherit: Callable[[Journal], None] | None = None,
 ) -> Result:
-    """Give a production a new folder, and play it."""
-    plan = production.plan
-    _check_players(production)
+    """Give an episode a new folder, and play it."""
+    plan = spec.plan
+    _check_players(spec)
     # Building the world may have imported more of the user's modules.
-    plan = plan.model_copy(update={"code": locate(production.function)})
+    plan = plan.model_copy(update={"code": locate(spec.function)})
     manifest = new_manifest("run", plan.scenario, config, **mirrored(plan))
     journal = Journal.create(place_for(out, plan.scenario), manifest, plan, cell_of(plan))
     with unless_stillborn(journal):
         try:
             if inherit is not None:
                 inherit(journal)
-            production.plan = with_sources(plan, journal)
-            journal.replan(production.episode, production.plan)
+            spec.plan = with_sources(plan, journal)
+            journal.replan(spec.episode, spec.plan)
             journal.commit()
             await journal.durable()
         except Pause as error:
             raise BadInput(error.message, "Make room on the disk.", "unwritable") from None
-        remember(journal, production)
-        return await _perform(journal, config, production)
+        remember(journal, spec)
+        return await _perform(journal, config, spec)
 
 
 def resume(
@@ -156,14 +156,14 @@ def resume(
                 f"The run already has {episode.ticks} ticks.",
                 f"For a shorter one: hubbub fork {opened.path} --at {ticks} --ticks {ticks}",
             )
-        production = revive(opened, episode, config, scenario, intervention)
+        spec = revive(opened, episode, config, scenario, intervention)
         if ticks is not None:
-            production.plan = production.plan.model_copy(update={"ticks": ticks})
-        _check_players(production)
-    return complete(_resume(opened.path, production, config))
+            spec.plan = spec.plan.model_copy(update={"ticks": ticks})
+        _check_players(spec)
+    return complete(_resume(opened.path, spec, config))
 
 
-async def _resume(path: Path, production: Production, config: Config) -> Result:
+async def _resume(path: Path, spec: EpisodeSpec, config: Config) -> Result:
     with Journal(path) as journal:
         episode, manifest = journal.episode(), journal.manifest
         if episode.status == "finished":  # Another writer has only just let go.
@@ -177,13 +177,13 @@ async def _resume(path: Path, production: Production, config: Config) -> Result:
                     journal.revise(settings=manifest.settings, **mirrored(episode.plan))
 
         try:
-            _adopt(journal, episode, production, config)
+            _adopt(journal, episode, spec, config)
             await journal.durable()
         except Pause as error:
             return result_of(journal, episode, status="paused", error=error.to_dict())
         extent = journal.query(_EXTENT)
         try:
-            result = await _perform(journal, config, production)
+            result = await _perform(journal, config, spec)
         except BadInput:
             take_back()
             raise
@@ -192,13 +192,13 @@ async def _resume(path: Path, production: Production, config: Config) -> Result:
         return result
 
 
-def _adopt(journal: Journal, episode: Episode, production: Production, config: Config) -> None:
+def _adopt(journal: Journal, episode: Episode, spec: EpisodeSpec, config: Config) -> None:
     """Keep the code, models and settings with which a run goes on."""
-    plan = production.plan.model_copy(update={"segments": resegmented(journal, episode, config)})
-    code = locate(production.function)
+    plan = spec.plan.model_copy(update={"segments": resegmented(journal, episode, config)})
+    code = locate(spec.function)
     if code.files != plan.code.files or not plan.code.copied_to:
         plan = with_sources(plan.model_copy(update={"code": code}), journal)
-    production.plan = plan
+    spec.plan = plan
     journal.replan(episode.number, plan)
     journal.close_episode(episode.number, "paused", None)
     journal.commit()
@@ -225,29 +225,27 @@ def replay(
             kept |= {"engine": "inline", "hosts": None}
         config, found = configure(options, kept), opened.episode(episode)
         audit(opened, found)
-        production = revive(opened, found, config, scenario, intervention)
-        return complete(_replay(opened, found, production, config))
+        spec = revive(opened, found, config, scenario, intervention)
+        return complete(_replay(opened, found, spec, config))
 
 
-async def _replay(
-    folder: RunFolder, episode: Episode, production: Production, config: Config
-) -> Result:
+async def _replay(folder: RunFolder, episode: Episode, spec: EpisodeSpec, config: Config) -> Result:
     async with Session(folder, config) as session:
-        tally = await session.supervise(Player(session, production, episode.ticks).play())
-        error = tally if isinstance(tally, HubbubError) else _disagreement(episode, tally)
+        status = await session.supervise(WorldRunner(session, spec, episode.ticks).play())
+        error = status if isinstance(status, HubbubError) else _disagreement(episode, status)
         if isinstance(error, BadInput):
             raise error
-        changes: dict[str, Any] = {"timing": _timing(tally)}
+        changes: dict[str, Any] = {"timing": _timing(status)}
         if error is not None:
             changes |= {"status": status_of(error), "error": error.to_dict()}
-            changes |= {"ticks": session.desk.recorder.latest.ticks, "digest": None}
+            changes |= {"ticks": session.driver.recorder.latest.ticks, "digest": None}
             changes |= {"outcome": None, "reason": None}
-        result = result_of(folder, episode, session.desk.exchanges.replayed, **changes)
+        result = result_of(folder, episode, session.driver.exchanges.replayed, **changes)
         session.finish(result.status, result.error)
         return result
 
 
-def _disagreement(kept: Episode, now: Tally) -> HubbubError | None:
+def _disagreement(kept: Episode, now: EpisodeStatus) -> HubbubError | None:
     if now.ticks < kept.ticks and now.error is not None:
         sides = "goes on", f"fails: {now.error['message']}"
         return diverged(kept.number, Difference(now.ticks, "the world", "course", *sides))
@@ -283,14 +281,14 @@ def fork(
         source = parent.episode(episode)
         audit(parent, source)
         config = fork_config(parent, source, options)
-        production = forked(parent, source, at, config, seed, intervention, ticks, scenario)
+        spec = forked(parent, source, at, config, seed, intervention, ticks, scenario)
 
         def inherit(journal: Journal) -> None:
-            journal.inherit(parent, source.number, production.episode, at)
+            journal.inherit(parent, source.number, spec.episode, at)
             copy_sources(parent.path, journal)
             checkpoints.copy(parent.path, journal.path, at)
 
-        return complete(begin(production, config, out, inherit))
+        return complete(begin(spec, config, out, inherit))
 
 
 def fork_config(parent: RunFolder, source: Episode, options: Mapping[str, Any]) -> Config:
@@ -308,7 +306,7 @@ def forked(
     intervention: InterventionLike | None,
     ticks: int | None,
     scenario: ScenarioLike | None = None,
-) -> Production:
+) -> EpisodeSpec:
     """A fork of one episode, not yet in any folder."""
     if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at <= source.ticks:
         message = f"{parent.path} cannot be forked at tick {at!r}."
@@ -336,31 +334,28 @@ def forked(
             "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
         }
     )
-    return Production(1, plan, function, hooks, config.settings)
+    return EpisodeSpec(1, plan, function, hooks, config.settings)
 
 
 def settings_of(segment: Segment) -> dict[str, Any]:
     return segment.model_dump(include={"model", "models", "play"}) | segment.asking.model_dump()
 
 
-async def _perform(journal: Journal, config: Config, production: Production) -> Result:
+async def _perform(journal: Journal, config: Config, spec: EpisodeSpec) -> Result:
     async with Session(journal, config) as session:
-        session.figures["limit"] = production.limit
-        ended = await session.supervise(Player(session, production).play())
+        session.figures["limit"] = spec.limit
+        ended = await session.supervise(WorldRunner(session, spec).play())
         changes: dict[str, Any] = {}
         if isinstance(ended, HubbubError):
             changes = {"status": status_of(ended), "error": ended.to_dict()}
             with suppress(Pause):  # The disk may be full.
-                journal.close_episode(production.episode, **changes)
+                journal.close_episode(spec.episode, **changes)
                 journal.commit()
-        if (earlier := session.desk.exchanges.earlier) is not None:
+        if (earlier := session.driver.exchanges.earlier) is not None:
             changes["reuse"] = Figures(earlier.figures())
-        episode, replayed = journal.episode(production.episode), session.desk.exchanges.replayed
+        episode, replayed = journal.episode(spec.episode), session.driver.exchanges.replayed
         result = result_of(journal, episode, replayed, **changes)
-        if (
-            result.status == "finished"
-            and max(production.interventions, default=-1) >= result.ticks
-        ):
+        if result.status == "finished" and max(spec.interventions, default=-1) >= result.ticks:
             why = "The world stopped there." if result.reason else "Give it more with --ticks."
             session.log(f"The run ended before its intervention. {why}", "warning")
         session.finish(result.status, result.error)
@@ -369,17 +364,17 @@ async def _perform(journal: Journal, config: Config, production: Production) -> 
         return result
 
 
-def _check_players(production: Production) -> None:
-    roster = production.roster
-    for name in production.settings.play:
+def _check_players(spec: EpisodeSpec) -> None:
+    roster = spec.roster
+    for name in spec.settings.play:
         try:
             roster.find(name)
         except HubbubError as error:
             raise BadInput(f"--play: {error.message}", error.fix, error.code) from None
 
 
-def _timing(tally: Tally | HubbubError) -> Figures:
-    known = tally if isinstance(tally, Tally) else Tally(0)
+def _timing(status: EpisodeStatus | HubbubError) -> Figures:
+    known = status if isinstance(status, EpisodeStatus) else EpisodeStatus(0)
     return Figures(setup_s=round(known.setup_s, 6), run_s=round(known.run_s, 6))
 
 

@@ -12,17 +12,17 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal import checkpoints
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
-from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading.code import source_hash
-from hubbub.runtime.loop.episode_spec import Production
-from hubbub.runtime.loop.inline import InlineStage, together
-from hubbub.runtime.loop.tick_loop import Conductor, Lost
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.inline import InlineHostGroup, together
+from hubbub.runtime.loop.tick_loop import Lost, TickLoop
 from hubbub.runtime.loop.watchdog import too_slow
 from hubbub.runtime.session.session import Session
 from hubbub.runtime.settings import MAX_HOSTS
 
 if TYPE_CHECKING:
-    from hubbub.runtime.ray.host_group import RayStage
+    from hubbub.runtime.ray.host_group import RayHostGroup
 
 ONE_ACTOR_EACH = 16
 # Checkpoints are at least this far apart, and take at most one part in this many of a run.
@@ -37,88 +37,88 @@ class _Stale(Exception):
     """A checkpoint did not load."""
 
 
-class Player:
-    def __init__(self, session: Session, production: Production, until: int | None = None) -> None:
-        self._session, self._production, self._until = session, production, until
+class WorldRunner:
+    def __init__(self, session: Session, spec: EpisodeSpec, until: int | None = None) -> None:
+        self._session, self._spec, self._until = session, spec, until
         folder = session.folder
         self._checkpointing = isinstance(folder, Journal) and folder.manifest.kind == "run"
         self._restoring = self._checkpointing
-        self._stamps = stamps_of(production)
+        self._stamps = stamps_of(spec)
         self._due = 0.0
         self._first_open: float | None = None
 
-    async def play(self) -> Tally:
+    async def play(self) -> EpisodeStatus:
         while True:
             try:
                 if self._session.settings.engine == "inline":
-                    tally = await self._inline()
+                    status = await self._inline()
                 else:
-                    tally = await self._on_ray()
+                    status = await self._on_ray()
             except _Stale as error:
                 self._session.log(f"The checkpoint does not load ({error}). Replaying instead.")
                 self._restoring = False
                 continue
-            tally.setup_s = (self._first_open or monotonic()) - self._session.began
-            await self._session.desk.call("end", tally)
-            return tally
+            status.setup_s = (self._first_open or monotonic()) - self._session.began
+            await self._session.driver.call("end", status)
+            return status
 
-    async def _inline(self) -> Tally:
-        session, production = self._session, self._production
+    async def _inline(self) -> EpisodeStatus:
+        session, spec = self._session, self._spec
         session.backends.warm(session.remote_models)
         await session.load_prices()
         hosts = self._hosts(default=1)
-        async with InlineStage(
-            production, hosts, session.desk, session.backends, session.watch
+        async with InlineHostGroup(
+            spec, hosts, session.driver, session.backends, session.watchdog
         ) as it:
-            return await self._conduct(Conductor(it, session.desk, it.setup, production.limit))
+            return await self._conduct(TickLoop(it, session.driver, it.setup, spec.limit))
 
-    async def _on_ray(self) -> Tally:
+    async def _on_ray(self) -> EpisodeStatus:
         from hubbub.runtime.ray import cluster
 
-        session, production = self._session, self._production
+        session, spec = self._session, self._spec
         self._hosts(default=1)
         address = session.settings.address
         session.log(f"Joining the cluster at {address}." if address else "Starting Ray.")
         await together([cluster.connect(address), session.load_prices()])
 
         from hubbub.runtime.ray.actor import boot_for
-        from hubbub.runtime.ray.host_group import RayStage
+        from hubbub.runtime.ray.host_group import RayHostGroup
         from hubbub.runtime.ray.nodes import cpus, usable_nodes
 
         suspects: list[str | None] = []
         progress = -1
         # Packed once, so that an edit during the run does not come in with a recovery.
-        boot = boot_for(session, production.codes())
+        boot = boot_for(session, spec.codes())
 
         async def past_the_crash() -> None:
             # The trail costs a write for each step.
-            if session.control.progress > progress + _CLEAR_AFTER:
-                await stage.stop_trailing()
+            if session.shutdown.progress > progress + _CLEAR_AFTER:
+                await group.stop_trailing()
 
         while True:
-            nodes, size = await usable_nodes(), production.size
+            nodes, size = await usable_nodes(), spec.size
             hosts = self._hosts(
                 default=max(1, size) if size <= ONE_ACTOR_EACH else min(size, cpus(nodes))
             )
             session.log(f"Starting {hosts + 1} actors for the arbiter and {size:,} agents.")
-            stage = RayStage(session, production, boot, hosts, nodes, trailing=bool(suspects))
+            group = RayHostGroup(session, spec, boot, hosts, nodes, trailing=bool(suspects))
             try:
-                async with stage:
-                    await stage.prepare()
-                    conductor = Conductor(stage, session.desk, stage.setup, production.limit)
-                    return await self._conduct(conductor, past_the_crash if suspects else None)
+                async with group:
+                    await group.prepare()
+                    tick_loop = TickLoop(group, session.driver, group.setup, spec.limit)
+                    return await self._conduct(tick_loop, past_the_crash if suspects else None)
             except Lost as error:
-                lost = stage.lost or error
-            if progress != session.control.progress:
-                suspects, progress = [], session.control.progress
-            suspects.append(await stage.culprit(lost))
-            self._judge(stage, lost, suspects)
+                lost = group.lost or error
+            if progress != session.shutdown.progress:
+                suspects, progress = [], session.shutdown.progress
+            suspects.append(await group.culprit(lost))
+            self._judge(group, lost, suspects)
             what = "Ray" if cluster.is_gone() else lost
             session.log(f"Lost {what}. Rolling the world back and going on.", "warning")
 
-    def _judge(self, stage: "RayStage", lost: Lost, suspects: list[str | None]) -> None:
+    def _judge(self, group: "RayHostGroup", lost: Lost, suspects: list[str | None]) -> None:
         """Pause if the crashes since the last progress are more than bad luck."""
-        roster, residents = Roster(stage.setup.groups), stage.residents(lost)
+        roster, residents = Roster(group.setup.groups), group.residents(lost)
         names = ", ".join(map(roster.name, residents[:5])) + ", ..." * (len(residents) > 5)
         who = f"{lost} ({names})" if names else str(lost)
         if lost.remote.silent:
@@ -130,7 +130,7 @@ class Player:
             raise Pause(f"The process of {who} dies every time.", fix, "crash_loop")
 
     def _hosts(self, default: int) -> int:
-        hosts, size = self._session.settings.hosts, self._production.size
+        hosts, size = self._session.settings.hosts, self._spec.size
         if hosts == "each" and size > MAX_HOSTS:
             raise BadInput(
                 f"{size:,} agents cannot each have a host: the limit is {MAX_HOSTS:,}.",
@@ -139,13 +139,13 @@ class Player:
         return max(1, size) if hosts == "each" else hosts or default
 
     async def _conduct(
-        self, conductor: Conductor, chore: Callable[[], Awaitable[None]] | None = None
-    ) -> Tally:
+        self, tick_loop: TickLoop, chore: Callable[[], Awaitable[None]] | None = None
+    ) -> EpisodeStatus:
         if (checkpoint := self._latest()) is None:
-            await conductor.start()
+            await tick_loop.start()
         else:
             try:
-                await conductor.restore(checkpoint)
+                await tick_loop.restore(checkpoint)
             except (Lost, Pause):
                 raise
             except Exception as error:
@@ -154,34 +154,34 @@ class Player:
             self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
         self._first_open = self._first_open or monotonic()
         # Pickling takes about 10 microseconds an agent.
-        guess_s = self._production.size * 10e-6
+        guess_s = self._spec.size * 10e-6
         self._due = monotonic() + max(CHECKPOINT_S, guess_s * _CHECKPOINT_SHARE)
 
         def between() -> Awaitable[None] | None:
             due = self._checkpointing and monotonic() >= self._due
-            return self._save(conductor) if due else chore() if chore else None
+            return self._save(tick_loop) if due else chore() if chore else None
 
         try:
-            return await conductor.run(self._until, between)
+            return await tick_loop.run(self._until, between)
         except HubbubError as error:
             if isinstance(error, Pause | BadInput):
                 raise
             # Other agents' calls have been paid for, and a mended run will want them.
-            await self._session.control.drain()
-            return conductor.failed(error)
+            await self._session.shutdown.drain()
+            return tick_loop.failed(error)
 
     def _latest(self) -> Checkpoint | None:
-        folder, episode = self._session.folder, self._production.episode
+        folder, episode = self._session.folder, self._spec.episode
         sql = "SELECT 1 FROM ticks WHERE episode = ? AND tick = ? AND digest = ?"
         for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
             if folder.query(sql, [episode, found.ticks - 1, found.digest]):
                 return found
         return None
 
-    async def _save(self, conductor: Conductor) -> None:
+    async def _save(self, tick_loop: TickLoop) -> None:
         began = monotonic()
         try:
-            checkpoints.save(self._session.folder.path, await conductor.snapshot(self._stamps[0]))
+            checkpoints.save(self._session.folder.path, await tick_loop.snapshot(self._stamps[0]))
         except OSError:  # A full disk is the journal's to report.
             pass
         except HubbubError as error:
@@ -192,14 +192,14 @@ class Player:
         self._due = monotonic() + max(CHECKPOINT_S, (monotonic() - began) * _CHECKPOINT_SHARE)
 
 
-def stamps_of(production: Production) -> list[str]:
+def stamps_of(spec: EpisodeSpec) -> list[str]:
     """The stamp to write, and then those that can also be read.
 
     Pickles are good only for the code that wrote them. A script's hold under any module name.
     """
-    plan = production.plan
+    plan = spec.plan
     codes = [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
     # Nothing tells whether a notebook's code has changed since an earlier command.
     source = source_hash(plan.code) if all(c.file for c in codes) else secrets.token_hex(8)
     start = f"{version('hubbub')} {sys.version_info[:2]} {source}"
-    return [f"{start} {home}" for home in (production.function.__module__, "__main__")]
+    return [f"{start} {home}" for home in (spec.function.__module__, "__main__")]

@@ -14,7 +14,7 @@ from hubbub.journal.writer import Journal
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
 from hubbub.models.registry import worst_case
 from hubbub.runtime.driver.budget import Ledger, Ticket
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.settings import Config
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ class Batcher:
     """A ledger row holds its batch's id. A request's id names the run, the row and its hash."""
 
     def __init__(
-        self, journal: Journal, ledger: Ledger, config: Config, control: Control, events: Events
+        self, journal: Journal, ledger: Ledger, config: Config, shutdown: Shutdown, events: Events
     ) -> None:
         self._journal, self._ledger, self._config = journal, ledger, config
-        self._control, self._events = control, events
+        self._shutdown, self._events = shutdown, events
         self._prefix = f"{journal.manifest.id[:16]}-"
         self._client: Batches | None = None
         self._items: dict[Key, _Item] = {}
@@ -85,7 +85,7 @@ class Batcher:
 
         A caller that is cancelled leaves its item here for the next run of its tick.
         """
-        self._control.wait_on(key, "a message batch")
+        self._shutdown.wait_on(key, "a message batch")
         mark = digest.hex()[:16]
         while self._uncollected:
             batch, items = self._uncollected.popitem()
@@ -93,7 +93,7 @@ class Batcher:
         if key not in self._items:
             worst = worst_case(model, request)
             usd = await self._ledger.room_for(model, worst, batch=True)
-            await self._control.clear_to_fly()
+            await self._shutdown.wait_if_stopping()
             item = self._items[key] = _Item(self._ledger.reserve(key, model, usd, batch=True))
             self._queue.append((item, mark, request, worst.input))
             if len(self._queue) == 1:
@@ -143,7 +143,7 @@ class Batcher:
         while seen != len(self._queue) < MAX_ITEMS:
             seen = len(self._queue)
             await asyncio.sleep(QUIET_S)
-        while self._queue and not self._control.stopped.done():
+        while self._queue and not self._shutdown.stopped.done():
             size = count = 0
             while count < min(MAX_ITEMS, len(self._queue)) and size < MAX_BYTES:
                 size, count = size + self._queue[count][3], count + 1
@@ -157,7 +157,7 @@ class Batcher:
 
     async def _submit(self, items: list[_Item], requests: dict[str, tuple[str, Request]]) -> None:
         batch, failure = f"{_UNNAMED}{items[0].ticket.id}", None
-        with self._control.flight():
+        with self._shutdown.flight():
             client = await self._batches()
             await self._record(batch, items)
             try:

@@ -14,7 +14,7 @@ _Question = tuple[bytes, str, int, str]
 _COLUMNS = "hash, name, seed, agent, episode, tick, number, step"
 
 
-class Earlier:
+class EarlierRun:
     """An answer is reused for the same request, model, seed and agent, once in each episode."""
 
     def __init__(self, path: str, max_age_s: float | None, own: RunFolder) -> None:

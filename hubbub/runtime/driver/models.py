@@ -18,11 +18,11 @@ from hubbub.journal.activity import tell_activity
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.ticks import expand, squeeze
 from hubbub.models.protocol import Reply
-from hubbub.runtime.driver.cache import Earlier
+from hubbub.runtime.driver.cache import EarlierRun
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.retry import Attempts, Call
 from hubbub.runtime.driver.salvage import Salvage
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.settings import Config
 
 if TYPE_CHECKING:
@@ -33,21 +33,23 @@ _MAX_PARTS_REMEMBERED = 200_000
 _decode_answer = msgspec.json.Decoder(Answer).decode
 
 
-class Exchanges:
+class ModelCalls:
     def __init__(
-        self, config: Config, recorder: Recorder, events: Events, control: Control
+        self, config: Config, recorder: Recorder, events: Events, shutdown: Shutdown
     ) -> None:
         self._access, settings = config.access, config.settings
-        self._recorder, self._events, self._control = recorder, events, control
+        self._recorder, self._events, self._shutdown = recorder, events, shutdown
         self._stored: set[str] = set()
         self.replayed = 0
-        self.earlier: Earlier | None = None
+        self.earlier: EarlierRun | None = None
         self.salvage: dict[int, Salvage] = {}
         if not recorder.replaying:
-            self._attempts = Attempts(config, recorder.journal, events, control)
+            self._attempts = Attempts(config, recorder.journal, events, shutdown)
             self.ledger = self._attempts.ledger
             if settings.reuse:
-                self.earlier = Earlier(settings.reuse, settings.reuse_max_age_s, recorder.journal)
+                self.earlier = EarlierRun(
+                    settings.reuse, settings.reuse_max_age_s, recorder.journal
+                )
 
     async def close(self) -> None:
         if not self._recorder.replaying:
@@ -105,7 +107,7 @@ class Exchanges:
                 return await keep(_decode_answer(reused), 0.0)
             return await self._attempts.answer(call)
         finally:
-            self._control.waiting.pop(key, None)
+            self._shutdown.waiting.pop(key, None)
 
     @cached_property
     def _person(self) -> "Human":
@@ -115,14 +117,14 @@ class Exchanges:
 
     async def _ask_person(self, exchange: Exchange) -> Reply:
         key, person = exchange.key, self._person
-        self._control.wait_on(key, "a person")
-        await self._control.clear_to_fly()
+        self._shutdown.wait_on(key, "a person")
+        await self._shutdown.wait_if_stopping()
         if person.available():
             result = await Backends(self._access).attempt("human", exchange.request, None, person)
             if isinstance(result, Reply):
                 return result
         fix = f"At a terminal: hubbub resume {self._recorder.folder.path}"
-        await self._control.park(Pause(f"A person is to answer for {key.agent}.", fix, "person"))
+        await self._shutdown.park(Pause(f"A person is to answer for {key.agent}.", fix, "person"))
 
     def _store(self, parts: dict[str, bytes]) -> None:
         if len(self._stored) > _MAX_PARTS_REMEMBERED:

@@ -24,7 +24,7 @@ from hubbub.journal.records import Difference, TickRecord, first_difference
 from hubbub.journal.requests import as_asked
 from hubbub.journal.ticks import Cast, Notes, TickRow, expand, squeeze
 from hubbub.journal.writer import Journal
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.shutdown import Shutdown
 
 # A long or fast run keeps its ticks' timings in the journal alone.
 _EVENTFUL_TICKS = 200
@@ -32,7 +32,7 @@ _ERROR_EVENTS = 20
 _KEY = "episode = ? AND tick = ? AND agent = ? AND number = ? AND step = ?"
 
 
-class Tally(Struct):
+class EpisodeStatus(Struct):
     """An episode so far, or at its end."""
 
     episode: int
@@ -77,10 +77,10 @@ def diverged(episode: int, difference: Difference) -> Divergence:
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, events: Events, control: Control) -> None:
-        self.folder, self._events, self._control = folder, events, control
+    def __init__(self, folder: RunFolder, events: Events, shutdown: Shutdown) -> None:
+        self.folder, self._events, self._shutdown = folder, events, shutdown
         self.replaying = not isinstance(folder, Journal)
-        self.latest = Tally(0)
+        self.latest = EpisodeStatus(0)
         """The episode that was last heard of."""
         self.broken_out_at: float | None = None
         """When a hook was first broken out of. If it caught that and went on, nothing counts."""
@@ -110,8 +110,8 @@ class Recorder:
             self.journal.write(sql, [squeeze(encode(cast)), len(Roster(cast.groups)), episode])
         return last + 1, max(last, called)
 
-    def commit(self, rows: list[TickRow], classes: list[Described], tally: Tally) -> None:
-        episode, known = tally.episode, self._known[tally.episode]
+    def commit(self, rows: list[TickRow], classes: list[Described], status: EpisodeStatus) -> None:
+        episode, known = status.episode, self._known[status.episode]
         if self.broken_out_at and rows and rows[-1].started + rows[-1].seconds > self.broken_out_at:
             return
         known.classes.update((item.tag, item.fields) for item in classes)
@@ -121,7 +121,7 @@ class Recorder:
             if row.tick < known.ticks:
                 self._compare(episode, row)
             self._check_all_used(episode, row.tick)
-        self.latest = tally
+        self.latest = status
         if self.replaying:
             return
         if fresh := [item for item in classes if item.tag not in self._stored]:
@@ -143,26 +143,26 @@ class Recorder:
                 for r in new
             ],
         )
-        self._update(tally)
-        self._control.progress += 1
+        self._update(status)
+        self._shutdown.progress += 1
         self._tell_of(episode, known, new)
 
-    def end(self, tally: Tally) -> None:
+    def end(self, status: EpisodeStatus) -> None:
         """Keep how an episode ended, after checking that the record does not go on."""
         if self.broken_out_at:
             return
-        episode, known = tally.episode, self._known.pop(tally.episode, None)
-        self.latest = tally
-        if known is not None and tally.status == "finished" and tally.ticks <= known.horizon:
-            difference = Difference(tally.ticks, "the world", "course", "goes on", "has ended")
+        episode, known = status.episode, self._known.pop(status.episode, None)
+        self.latest = status
+        if known is not None and status.status == "finished" and status.ticks <= known.horizon:
+            difference = Difference(status.ticks, "the world", "course", "goes on", "has ended")
             raise diverged(episode, difference)
         if self.replaying:
             return
-        if known is not None and tally.ticks >= known.ticks:
-            self._update(tally)
-        ending = tally.reason, tally.outcome, tally.setup_s, tally.run_s
-        self.journal.close_episode(episode, tally.status, tally.error, *ending)
-        self._control.progress += 1
+        if known is not None and status.ticks >= known.ticks:
+            self._update(status)
+        ending = status.reason, status.outcome, status.setup_s, status.run_s
+        self.journal.close_episode(episode, status.status, status.error, *ending)
+        self._shutdown.progress += 1
         if known is not None:
             self._events.emit(
                 "trace_span",
@@ -173,7 +173,7 @@ class Recorder:
                 episode=episode,
                 start=known.began,
                 seconds=time() - known.began,
-                status="ok" if tally.status == "finished" else "error",
+                status="ok" if status.status == "finished" else "error",
             )
 
     def find(self, key: Key, digest: bytes, shown: Callable[[], Any]) -> sqlite3.Row | None:
@@ -202,18 +202,18 @@ class Recorder:
         names, marks = ", ".join([*Key._fields, *columns]), ", ".join("?" * (5 + len(columns)))
         sql = f"INSERT OR REPLACE INTO calls ({names}) VALUES ({marks})"
         self.journal.write(sql, [*key, *columns.values()])
-        self._control.progress += columns["result"] is not None
+        self._shutdown.progress += columns["result"] is not None
 
     def mark_invalid(self, key: Key, why: str) -> None:
         if not self.replaying:
             self.journal.write(f"UPDATE calls SET invalid = ? WHERE {_KEY}", [why, *key])
 
-    def _update(self, tally: Tally) -> None:
+    def _update(self, status: EpisodeStatus) -> None:
         self.journal.write(
             "UPDATE episodes SET ticks = ?, agents = ?, digest = ?, failures = ?, validity = ?"
             " WHERE number = ?",
-            [tally.ticks, tally.agents, tally.digest, tally.failures]
-            + [json.dumps(tally.validity), tally.episode],
+            [status.ticks, status.agents, status.digest, status.failures]
+            + [json.dumps(status.validity), status.episode],
         )
 
     def _compare(self, episode: int, row: TickRow) -> None:

@@ -21,7 +21,7 @@ from hubbub.runtime.driver.batches import Batcher
 from hubbub.runtime.driver.breaker import Breaker, backoff_s
 from hubbub.runtime.driver.budget import Ledger, Ticket
 from hubbub.runtime.driver.rates import Load, Rates
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.settings import CUSTOM, Config
 
 _BUSY = ("rate_limit", "overloaded")
@@ -58,8 +58,15 @@ class Call:
 
 
 class Attempts:
-    def __init__(self, config: Config, journal: Journal, events: Events, control: Control) -> None:
-        self._config, self._journal, self._events, self._control = config, journal, events, control
+    def __init__(
+        self, config: Config, journal: Journal, events: Events, shutdown: Shutdown
+    ) -> None:
+        self._config, self._journal, self._events, self._shutdown = (
+            config,
+            journal,
+            events,
+            shutdown,
+        )
         settings = self._settings = config.settings
         if settings.fallback_model in ("offline", "human"):
             message = f"The fallback model cannot be {settings.fallback_model}."
@@ -67,7 +74,7 @@ class Attempts:
         self.ledger = Ledger(journal, settings, events)
         self._rates = Rates(journal, settings)
         self._slots = anyio.Semaphore(settings.concurrency, fast_acquire=True)
-        self._batcher = Batcher(journal, self.ledger, config, control, events)
+        self._batcher = Batcher(journal, self.ledger, config, shutdown, events)
         self._local = Backends(config.access)
         self._breakers: defaultdict[str, Breaker] = defaultdict(
             lambda: Breaker(settings.retry_deadline_s)
@@ -86,10 +93,10 @@ class Attempts:
             elif breaker.is_open and not breaker.is_ready and self._degrade(call):
                 pass
             elif now < call.not_before:
-                self._control.wait_on(key, f"{call.model} to recover")
+                self._shutdown.wait_on(key, f"{call.model} to recover")
                 await anyio.sleep(min(call.not_before, call.deadline) - now)
             elif not breaker.is_ready:
-                self._control.wait_on(key, f"{call.model} to recover")
+                self._shutdown.wait_on(key, f"{call.model} to recover")
                 await breaker.change(call.deadline)
             else:
                 self._check(call.model)
@@ -112,7 +119,7 @@ class Attempts:
     async def _directly(self, call: Call) -> Answer | None:
         """One try, unless the breaker holds it back while it waits for room."""
         exchange, breaker = call.exchange, self._breakers[call.model]
-        self._control.wait_on(exchange.key, "a free slot under the limits")
+        self._shutdown.wait_on(exchange.key, "a free slot under the limits")
         worst = worst_case(call.model, exchange.request)
         # The worst case has a token for every byte; a rate can do with half of that.
         load = Load(max_turns(exchange.request), worst.input // 2 + worst.output)
@@ -122,14 +129,14 @@ class Attempts:
         # The slot is held until the reply is durable, so a crash repeats no more than that.
         async with self._slots, self._rates.hold(load):
             usd = await self.ledger.room_for(call.model, worst, least=least)
-            await self._control.clear_to_fly()
+            await self._shutdown.wait_if_stopping()
             if not breaker.is_ready or monotonic() >= call.deadline:
                 load.requests = load.tokens = 0
                 return None
             ticket = self.ledger.reserve(exchange.key, call.model, usd)
             call.max_input = self.ledger.input_for(call.model, worst, usd) if least else None
             probing, began = breaker.begin(), monotonic()
-            with self._control.flight():
+            with self._shutdown.flight():
                 try:
                     result = await self._send(call, ticket)
                 finally:
@@ -148,7 +155,7 @@ class Attempts:
                 call.deadline = monotonic() + exchange.timeout_s
             call.attempts, used = call.attempts + 1, None
             timeout_s = min(self._settings.request_timeout_s, call.deadline - monotonic())
-            self._control.wait_on(exchange.key, call.model)
+            self._shutdown.wait_on(exchange.key, call.model)
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
             result: Reply | BackendError = await call.perform(

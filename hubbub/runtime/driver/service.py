@@ -7,21 +7,23 @@ from hubbub.actors.protocol import Key, Perform
 from hubbub.errors import BadInput, HubbubError
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
-from hubbub.runtime.driver.models import Exchanges
+from hubbub.runtime.driver.models import ModelCalls
 from hubbub.runtime.driver.recorder import Recorder
-from hubbub.runtime.driver.shutdown import Control, forever
-from hubbub.runtime.driver.tools import Effects
+from hubbub.runtime.driver.shutdown import Shutdown, forever
+from hubbub.runtime.driver.tools import ToolCalls
 from hubbub.runtime.settings import Config
 
 
-class FrontDesk:
+class DriverService:
     """An error here stops the run, and the caller gets no answer, so no hook can catch it."""
 
-    def __init__(self, folder: RunFolder, config: Config, events: Events, control: Control) -> None:
-        self._events, self._control = events, control
-        self.recorder = Recorder(folder, events, control)
-        self.exchanges = Exchanges(config, self.recorder, events, control)
-        self._effects = Effects(config.settings, self.recorder, events, control)
+    def __init__(
+        self, folder: RunFolder, config: Config, events: Events, shutdown: Shutdown
+    ) -> None:
+        self._events, self._shutdown = events, shutdown
+        self.recorder = Recorder(folder, events, shutdown)
+        self.exchanges = ModelCalls(config, self.recorder, events, shutdown)
+        self._effects = ToolCalls(config.settings, self.recorder, events, shutdown)
         self.inputs: dict[int, Callable[[], bytes]] = {}
         self._warned: set[str] = set()
 
@@ -36,14 +38,14 @@ class FrontDesk:
                 await self.recorder.journal.durable()
             return result
         except Exception as error:
-            self._control.stop(as_hubbub_error(error))
+            self._shutdown.stop(as_hubbub_error(error))
         await forever()
 
     def tell(self, operation: str, payload: Any) -> None:
         try:
             getattr(self, f"_on_{operation}")(payload)
         except Exception as error:
-            self._control.stop(as_hubbub_error(error))
+            self._shutdown.stop(as_hubbub_error(error))
 
     def _on_begin(self, payload: Any) -> tuple[int, int]:
         return self.recorder.begin(*payload)

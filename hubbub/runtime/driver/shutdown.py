@@ -18,7 +18,7 @@ async def forever() -> NoReturn:
         await asyncio.get_running_loop().create_future()
 
 
-class Control:
+class Shutdown:
     def __init__(self) -> None:
         self.stopped: asyncio.Future[HubbubError] = asyncio.get_running_loop().create_future()
         self.held = False
@@ -35,7 +35,7 @@ class Control:
         if not self.stopped.done():
             self.stopped.set_result(error)
 
-    async def clear_to_fly(self) -> None:
+    async def wait_if_stopping(self) -> None:
         """A call that has not begun when the run stops never does."""
         if self.held or self.stopped.done():
             await forever()

@@ -18,7 +18,7 @@ from hubbub.journal.reader import RunFolder
 from hubbub.journal.ticks import expand
 from hubbub.journal.writer import Journal
 from hubbub.runtime.driver.recorder import Recorder
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.settings import Settings
 
 MAX_AT_ONCE = 256
@@ -32,12 +32,12 @@ _ASKS = {
 }
 
 
-class Effects:
+class ToolCalls:
     def __init__(
-        self, settings: Settings, recorder: Recorder, events: Events, control: Control
+        self, settings: Settings, recorder: Recorder, events: Events, shutdown: Shutdown
     ) -> None:
         self._settings, self._recorder = settings, recorder
-        self._events, self._control = events, control
+        self._events, self._shutdown = events, shutdown
         self._reruns: dict[int, bool] = {}
         self._slots = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
 
@@ -56,7 +56,7 @@ class Effects:
             if not call.kept:
                 await call.keep(outcome)
         finally:
-            self._control.waiting.pop(use.key, None)
+            self._shutdown.waiting.pop(use.key, None)
         self._events.emit("tool_result", **call.where, fault=outcome.fault, message=outcome.message)
         self._events.emit(
             "trace_span",
@@ -112,9 +112,9 @@ class Effects:
         if unknown and (settled := await self._settle_unknown(call, perform, tries)):
             return settled
         async with self._slots:
-            await self._control.clear_to_fly()
-            self._control.wait_on(use.key, f"the tool {use.tool}")
-            with self._control.flight():
+            await self._shutdown.wait_if_stopping()
+            self._shutdown.wait_on(use.key, f"the tool {use.tool}")
+            with self._shutdown.flight():
                 call.attempts += 1
                 if use.effect != "read":
                     await call.keep(None)
@@ -133,8 +133,8 @@ class Effects:
         safe = use.takes_key
         found: ToolOutcome | None = None
         if use.has_lookup:
-            await self._control.clear_to_fly()
-            with self._control.flight():
+            await self._shutdown.wait_if_stopping()
+            with self._shutdown.flight():
                 found = await perform((call.idempotency_key, True))
             safe |= found is not None and found.fault == "absent"
         if found is None or found.fault is not None:
@@ -170,8 +170,8 @@ class Effects:
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             [id_, *use.key[:3], use.tool, json.dumps(use.arguments), why, time()],
         )
-        self._control.wait_on(use.key, f"approval {id_}")
-        await self._control.park(
+        self._shutdown.wait_on(use.key, f"approval {id_}")
+        await self._shutdown.park(
             Pause(
                 f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person.",
                 f"Decide with `hubbub approve {journal.path}`, then resume.",

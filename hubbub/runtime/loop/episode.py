@@ -3,41 +3,43 @@
 from time import monotonic
 
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import Desk
+from hubbub.actors.protocol import Driver
 from hubbub.errors import HubbubError
-from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading.data_files import watching
-from hubbub.runtime.loop.episode_spec import Production
-from hubbub.runtime.loop.inline import InlineStage
-from hubbub.runtime.loop.tick_loop import Conductor
-from hubbub.runtime.loop.watchdog import Watch
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.inline import InlineHostGroup
+from hubbub.runtime.loop.tick_loop import TickLoop
+from hubbub.runtime.loop.watchdog import Watchdog
 
 
 async def play_episode(
-    production: Production, desk: Desk, backends: Backends, watch: Watch
-) -> Tally:
-    if (named := production.plan.data_files) is None:
-        tally = await _play(production, desk, backends, watch)
+    spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
+) -> EpisodeStatus:
+    if (named := spec.plan.data_files) is None:
+        status = await _play(spec, driver, backends, watchdog)
     else:
         with watching(named) as files:
-            tally = await _play(production, desk, backends, watch)
+            status = await _play(spec, driver, backends, watchdog)
         if files or named:
-            desk.tell("data_files", (production.episode, files))
-    await desk.call("end", tally)
-    return tally
+            driver.tell("data_files", (spec.episode, files))
+    await driver.call("end", status)
+    return status
 
 
-async def _play(production: Production, desk: Desk, backends: Backends, watch: Watch) -> Tally:
+async def _play(
+    spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
+) -> EpisodeStatus:
     """A world that cannot be built, or that fails, is a failed episode and stops no other."""
-    began, conductor = monotonic(), None
+    began, tick_loop = monotonic(), None
     try:
-        async with InlineStage(production, 1, desk, backends, watch) as stage:
-            conductor = Conductor(stage, desk, stage.setup, production.limit, pooled=True)
-            await conductor.start()
+        async with InlineHostGroup(spec, 1, driver, backends, watchdog) as group:
+            tick_loop = TickLoop(group, driver, group.setup, spec.limit, pooled=True)
+            await tick_loop.start()
             setup_s = monotonic() - began
-            tally = await conductor.run()
-            tally.setup_s = setup_s
+            status = await tick_loop.run()
+            status.setup_s = setup_s
     except HubbubError as error:
-        unbuilt = Tally(production.episode, status="failed", error=error.to_dict())
-        tally = unbuilt if conductor is None else conductor.failed(error)
-    return tally
+        unbuilt = EpisodeStatus(spec.episode, status="failed", error=error.to_dict())
+        status = unbuilt if tick_loop is None else tick_loop.failed(error)
+    return status

@@ -14,7 +14,7 @@ from hubbub.runtime.settings import Settings
 
 
 @dataclass
-class Production:
+class EpisodeSpec:
     """It travels to a pool's worker before its world is built."""
 
     episode: int

@@ -6,45 +6,47 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from hubbub.actors.hosting.arbiter_host import Chair
+from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.backends import Backends
 from hubbub.actors.hosting.host import Host, cast_for
-from hubbub.actors.hosting.state import Scene
-from hubbub.actors.protocol import Desk, Report
+from hubbub.actors.hosting.state import HostState
+from hubbub.actors.protocol import Driver, StepResult
 from hubbub.bus.codec import Codec
-from hubbub.runtime.loop.episode_spec import Production
-from hubbub.runtime.loop.watchdog import Watch
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.watchdog import Watchdog
 
 
-class InlineStage:
+class InlineHostGroup:
     def __init__(
-        self, production: Production, hosts: int, desk: Desk, backends: Backends, watch: Watch
+        self, spec: EpisodeSpec, hosts: int, driver: Driver, backends: Backends, watchdog: Watchdog
     ) -> None:
-        self._world, self._watch = production.world, watch
-        self.setup = setup = production.setup(hosts, remote=False)
+        self._world, self._watchdog = spec.world, watchdog
+        self.setup = setup = spec.setup(hosts, remote=False)
         codec = Codec(setup.home, setup.max_message_bytes)
-        self._chair = Chair(Scene(setup, desk, backends, codec), production.interventions)
-        self._hosts = [Host(Scene(setup, desk, backends, codec), n) for n in range(hosts)]
+        self._arbiter_host = ArbiterHost(
+            HostState(setup, driver, backends, codec), spec.interventions
+        )
+        self._hosts = [Host(HostState(setup, driver, backends, codec), n) for n in range(hosts)]
 
     async def __aenter__(self) -> Self:
-        self._watch.watched.update([self._chair, *self._hosts])
+        self._watchdog.watched.update([self._arbiter_host, *self._hosts])
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._watch.watched.difference_update([self._chair, *self._hosts])
-        await self._chair.close()
+        self._watchdog.watched.difference_update([self._arbiter_host, *self._hosts])
+        await self._arbiter_host.close()
         for host in self._hosts:
             await host.close()
 
-    async def start(self) -> list[Report]:
-        reports = [await self._chair.start(self._world.arbiter)]
+    async def start(self) -> list[StepResult]:
+        reports = [await self._arbiter_host.start(self._world.arbiter)]
         for host in self._hosts:
-            places = host.scene.placement.range_of(host.number)
+            places = host.state.placement.range_of(host.number)
             reports.append(await host.start(cast_for(self._world, places)))
         return reports
 
-    def chair(self, method: str, *arguments: Any) -> Awaitable[Any]:
-        return getattr(self._chair, method)(*arguments)  # type: ignore[no-any-return]
+    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]:
+        return getattr(self._arbiter_host, method)(*arguments)  # type: ignore[no-any-return]
 
     async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
         if len(self._hosts) == 1:

@@ -9,14 +9,22 @@ from typing import Any, Protocol
 
 from msgspec import Raw
 
-from hubbub.actors.protocol import Acts, Announced, Delivery, Desk, Order, Report, Setup
+from hubbub.actors.protocol import (
+    Announced,
+    ArbiterResult,
+    Delivery,
+    Driver,
+    Setup,
+    StepRequest,
+    StepResult,
+)
 from hubbub.bus.packets import Packet, count, encode, in_order, join
 from hubbub.bus.roster import Placement, Roster
 from hubbub.bus.shapes import Described
 from hubbub.errors import HubbubError
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.ticks import Cast, Covered, Hook, Notes, TickRow, chain, first_digest
-from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.driver.recorder import EpisodeStatus
 
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
 _FLUSH_S = 0.05
@@ -34,28 +42,34 @@ class Lost(Exception):
         self.remote = remote
 
 
-class Stage(Protocol):
+class HostGroup(Protocol):
     """An arbiter's host and the agents' hosts, somewhere."""
 
-    async def start(self) -> list[Report]:
+    async def start(self) -> list[StepResult]:
         """Put the world's arbiter and agents in place."""
         ...
 
-    def chair(self, method: str, *arguments: Any) -> Awaitable[Any]: ...
+    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]: ...
 
     async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """Call every host at once, each with its own arguments."""
         ...
 
 
-class Conductor:
+class TickLoop:
     """A `pooled` episode shares its loop and its driver with many, and so troubles it less."""
 
     def __init__(
-        self, stage: Stage, desk: Desk, setup: Setup, limit: int | None, *, pooled: bool = False
+        self,
+        group: HostGroup,
+        driver: Driver,
+        setup: Setup,
+        limit: int | None,
+        *,
+        pooled: bool = False,
     ) -> None:
         self._pooled = pooled
-        self._stage, self._desk, self._setup, self._limit = stage, desk, setup, limit
+        self._group, self._driver, self._setup, self._limit = group, driver, setup, limit
         self._founders = Roster(setup.groups).base
         self._placement = Placement(self._founders, setup.hosts)
         self.ticks = self._failures = 0
@@ -71,15 +85,15 @@ class Conductor:
         self._described: list[Described] = []
         self._rows: list[TickRow] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._sorting: asyncio.Future[list[Report]] | None = None
+        self._sorting: asyncio.Future[list[StepResult]] | None = None
         self._horizon = -1
 
     async def start(self) -> None:
-        for report in await self._stage.start():
+        for report in await self._group.start():
             self._absorb(report)
         cast = Cast(self._setup.groups, self._setup.private, self._notes.profiles)
         self._notes = Notes()
-        _, self._horizon = await self._desk.call("begin", (self._setup.episode, cast))
+        _, self._horizon = await self._driver.call("begin", (self._setup.episode, cast))
 
     async def restore(self, checkpoint: Checkpoint) -> None:
         spawned, gone, shares = checkpoint.spawned, checkpoint.gone, []
@@ -91,16 +105,16 @@ class Conductor:
                 if high >= self._founders or (low < own.stop and high >= own.start)
             ]
             shares.append((spawned, gone, blocks))
-        self._absorb(await self._stage.chair("restore", spawned, gone, checkpoint.arbiter))
-        await self._stage.hosts("restore", shares)
+        self._absorb(await self._group.arbiter_host("restore", spawned, gone, checkpoint.arbiter))
+        await self._group.hosts("restore", shares)
         self.ticks, self._digest = checkpoint.ticks, checkpoint.digest
         self._failures, self._validity = checkpoint.failures, Counter(checkpoint.validity)
         self._spawned, self._gone, self._notes = list(spawned), list(gone), checkpoint.notes
-        _, self._horizon = await self._desk.call("begin", (self._setup.episode, None))
+        _, self._horizon = await self._driver.call("begin", (self._setup.episode, None))
 
     async def run(
         self, until: int | None = None, between: Callable[[], Awaitable[None] | None] | None = None
-    ) -> Tally:
+    ) -> EpisodeStatus:
         """Play to the end, or until that many ticks are done. Only an end gives `finished`."""
         began = yielded = monotonic()
         loop, flush_s = asyncio.get_running_loop(), _POOLED_FLUSH_S if self._pooled else _FLUSH_S
@@ -114,7 +128,7 @@ class Conductor:
                     limit is None and not busy and await self._quiet()
                 )
                 if self.ticks <= self._horizon + 1:
-                    await self._desk.call("commit", self._take_rows())
+                    await self._driver.call("commit", self._take_rows())
                 if self._timer is None:
                     self._timer = loop.call_later(flush_s, self.flush)
                 if monotonic() - yielded > _FLUSH_S:
@@ -130,36 +144,36 @@ class Conductor:
             if self._sorting is not None and not self._sorting.cancel():
                 self._sorting.exception()
         if not self._pooled:
-            await self._desk.call("sync", None)
+            await self._driver.call("sync", None)
         run_s = monotonic() - began
         outcome = await self._outcome()
-        tally = self._tally()
-        tally.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
-        tally.status, tally.reason = "finished", self._stop
-        tally.outcome, tally.run_s = outcome, run_s
-        if self._stop is None and (owed := await self._stage.chair("unanswered")):
-            tally.failures += owed
-            tally.reason = f"the tick limit left {owed:,} of the tasks unanswered"
-        return tally
+        status = self._tally()
+        status.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
+        status.status, status.reason = "finished", self._stop
+        status.outcome, status.run_s = outcome, run_s
+        if self._stop is None and (owed := await self._group.arbiter_host("unanswered")):
+            status.failures += owed
+            status.reason = f"the tick limit left {owed:,} of the tasks unanswered"
+        return status
 
-    def failed(self, error: HubbubError) -> Tally:
-        tally = self._tally()
-        tally.status, tally.error = "failed", error.to_dict()
-        return tally
+    def failed(self, error: HubbubError) -> EpisodeStatus:
+        status = self._tally()
+        status.status, status.error = "failed", error.to_dict()
+        return status
 
     def flush(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
         if self._rows:
-            self._desk.tell("commit", self._take_rows())
+            self._driver.tell("commit", self._take_rows())
 
     async def snapshot(self, stamp: str) -> Checkpoint:
         await self._settle()
         self.flush()
-        await self._desk.call("sync", None)
-        arbiter = await self._stage.chair("snapshot")
-        shares = await self._stage.hosts("snapshot", [()] * self._setup.hosts)
+        await self._driver.call("sync", None)
+        arbiter = await self._group.arbiter_host("snapshot")
+        shares = await self._group.hosts("snapshot", [()] * self._setup.hosts)
         blocks = [block for share in shares for block in share]
         counts = self._failures, dict(self._validity)
         roster = list(self._spawned), list(self._gone)
@@ -168,12 +182,12 @@ class Conductor:
 
     async def _tick(self) -> bool:
         """Returns True if another tick is sure to have something to do."""
-        stage, number, started = self._stage, self.ticks, time()
-        opening: Acts = await stage.chair("open", number)
+        group, number, started = self._group, self.ticks, time()
+        opening: ArbiterResult = await group.arbiter_host("open", number)
         self._absorb(opening.report)
         if self._sorting is not None:
             await self._catch_up()
-        reports: list[Report] = await stage.hosts("step", self._orders(number, opening))
+        reports: list[StepResult] = await group.hosts("step", self._orders(number, opening))
         steps, busy = 0, False
         for report in reports:
             self._absorb(report)
@@ -190,7 +204,9 @@ class Conductor:
                 self._sorting = asyncio.ensure_future(self._send_late(last=False))
         notes.failures.sort()
         classes, self._for_chair = self._for_chair, []
-        closing: Acts = await stage.chair("resolve", mail, decisions, notes.failures, classes)
+        closing: ArbiterResult = await group.arbiter_host(
+            "resolve", mail, decisions, notes.failures, classes
+        )
         self._absorb(closing.report)
         for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
             if delivery is not None:
@@ -198,7 +214,7 @@ class Conductor:
         self._keep(started, opening, letters, decisions, closing, steps)
         return busy and not closing.removals
 
-    def _orders(self, number: int, opening: Acts) -> list[tuple[Any, ...]]:
+    def _orders(self, number: int, opening: ArbiterResult) -> list[tuple[Any, ...]]:
         hosts, host_of = self._setup.hosts, self._placement.host_of
         views, woken = [opening.views], [opening.woken]
         if hosts > 1:
@@ -217,30 +233,34 @@ class Conductor:
             self._for_hosts,
         )
         orders: list[tuple[Any, ...]] = [
-            (Order(number, phase, late, early[h], view, views[h], woken[h], accepts, classes),)
+            (
+                StepRequest(
+                    number, phase, late, early[h], view, views[h], woken[h], accepts, classes
+                ),
+            )
             for h, late in enumerate(self._late)
         ]
         self._late, self._for_hosts = [[] for _ in range(hosts)], []
         return orders
 
-    def _deliveries(self, acts: Acts) -> list[Delivery | None]:
+    def _deliveries(self, done: ArbiterResult) -> list[Delivery | None]:
         """For each host, or empty if the hook left nothing for any."""
-        buckets = acts.report.buckets
-        if not (buckets or acts.spawns or acts.removals):
+        buckets = done.report.buckets
+        if not (buckets or done.spawns or done.removals):
             return []
-        self._spawned += [name for _, name, _ in acts.spawns]
-        self._gone += acts.removals
+        self._spawned += [name for _, name, _ in done.spawns]
+        self._gone += done.removals
         host_of = self._placement.host_of
         return [
             Delivery(
                 buckets[host] if buckets else [],
-                [(name, it if host_of(index) == host else None) for index, name, it in acts.spawns],
-                acts.removals,
+                [(name, it if host_of(index) == host else None) for index, name, it in done.spawns],
+                done.removals,
             )
             for host in range(self._setup.hosts)
         ]
 
-    def _absorb(self, report: Report) -> None:
+    def _absorb(self, report: StepResult) -> None:
         self._notes.add(report.notes)
         if report.counts:
             self._validity.update(report.counts)
@@ -253,10 +273,10 @@ class Conductor:
     def _keep(
         self,
         started: float,
-        opening: Acts,
+        opening: ArbiterResult,
         letters: list[Packet],
         decisions: list[Packet],
-        closing: Acts,
+        closing: ArbiterResult,
         steps: int,
     ) -> None:
         notes, self._notes = self._notes, Notes()
@@ -306,27 +326,27 @@ class Conductor:
         self.ticks += 1
         self._failures += len(notes.failures)
 
-    def _take_rows(self) -> tuple[list[TickRow], list[Described], Tally]:
+    def _take_rows(self) -> tuple[list[TickRow], list[Described], EpisodeStatus]:
         taken = self._rows, self._described, self._tally()
         self._rows, self._described = [], []
         return taken
 
-    def _tally(self) -> Tally:
+    def _tally(self) -> EpisodeStatus:
         agents = self._founders + len(self._spawned)
         counts = self._failures, dict(self._validity)
-        return Tally(self._setup.episode, self.ticks, agents, self._digest.hex(), *counts)
+        return EpisodeStatus(self._setup.episode, self.ticks, agents, self._digest.hex(), *counts)
 
-    async def _settle(self) -> list[Report]:
+    async def _settle(self) -> list[StepResult]:
         await self._catch_up()
-        reports: list[Report] = await self._send_late(last=True)
+        reports: list[StepResult] = await self._send_late(last=True)
         for report in reports:
             self._absorb(report)
         return reports
 
-    def _send_late(self, *, last: bool) -> Awaitable[list[Report]]:
+    def _send_late(self, *, last: bool) -> Awaitable[list[StepResult]]:
         shares: list[tuple[Any, ...]] = [(late, self._for_hosts, last) for late in self._late]
         self._late, self._for_hosts = [[] for _ in shares], []
-        return self._stage.hosts("settle", shares)
+        return self._group.hosts("settle", shares)
 
     async def _catch_up(self) -> None:
         if self._sorting is not None:
@@ -337,19 +357,19 @@ class Conductor:
     async def _quiet(self) -> bool:
         """Whether everyone waits for mail and there is none."""
         return not (
-            any(r.busy for r in await self._settle()) or await self._stage.chair("has_mail")
+            any(r.busy for r in await self._settle()) or await self._group.arbiter_host("has_mail")
         )
 
     async def _outcome(self) -> Any:
         await self._settle()
-        reports: list[Report] = await self._stage.hosts("outcomes", [()] * self._setup.hosts)
+        reports: list[StepResult] = await self._group.hosts("outcomes", [()] * self._setup.hosts)
         for report in reports:
             self._absorb(report)
         outcomes = in_order([report.decisions for report in reports])
-        return await self._stage.chair("outcome", outcomes, self._for_chair)
+        return await self._group.arbiter_host("outcome", outcomes, self._for_chair)
 
 
-def _hook(acts: Acts) -> Hook:
-    letters = acts.report.letters
-    names = [name for _, name, _ in acts.spawns]
-    return Hook(names, acts.removals, Raw(join(letters)) if letters else _NO_LETTERS)
+def _hook(done: ArbiterResult) -> Hook:
+    letters = done.report.letters
+    names = [name for _, name, _ in done.spawns]
+    return Hook(names, done.removals, Raw(join(letters)) if letters else _NO_LETTERS)

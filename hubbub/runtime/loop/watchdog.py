@@ -12,10 +12,10 @@ from types import FrameType
 from msgspec import Struct
 
 import hubbub.actors as actors
-from hubbub.actors.hosting.arbiter_host import Chair
+from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.host import Host
 from hubbub.actors.protocol import Key
-from hubbub.actors.turn_base import Door
+from hubbub.actors.turn_base import TurnBase
 from hubbub.errors import Pause
 
 BEAT_S = 0.1
@@ -43,11 +43,11 @@ def too_slow(name: str, deadline_s: float) -> Pause:
     )
 
 
-class Watch:
+class Watchdog:
     """Make it on the event loop that it is to watch."""
 
     def __init__(self, deadline_s: float) -> None:
-        self.watched: set[Host | Chair] = set()
+        self.watched: set[Host | ArbiterHost] = set()
         self.thread = threading.get_ident()
         self._deadline_s = deadline_s
         self._loop = asyncio.get_running_loop()
@@ -72,18 +72,18 @@ class Watch:
             late = now - self._suspect[1] > self._deadline_s - _STALLED_S
             return Sighting([who[:2]], who[:2], who[:2] if late else None)
         self._suspect = None
-        busy: list[tuple[Door, float]] = []
+        busy: list[tuple[TurnBase, float]] = []
         for watched in list(self.watched):
             if isinstance(watched, Host):
                 busy += [(step.turn, step.began) for step in list(watched.stepper.underway)]
             elif underway := watched.underway:
                 busy.append(underway)
         own = [(d, began) for d, began in busy if not (d._calls and d._calls.waiting)]
-        sighting = Sighting([_named(door) for door, _ in islice(own, _LISTED)])
+        sighting = Sighting([_named(turn) for turn, _ in islice(own, _LISTED)])
         if not stalled:
-            for door, began in own:
-                if time() - began - (door._calls.waited_s if door._calls else 0) > self._deadline_s:
-                    sighting.overdue = _named(door)
+            for turn, began in own:
+                if time() - began - (turn._calls.waited_s if turn._calls else 0) > self._deadline_s:
+                    sighting.overdue = _named(turn)
         return sighting
 
     def is_in_hook(self) -> bool:
@@ -93,15 +93,15 @@ class Watch:
     def _acting(self) -> Acting | None:
         """Whose hook is running on the loop's thread."""
         for watched in list(self.watched):
-            if (name := watched.scene.reporting) is not None:
-                return watched.scene.setup.episode, name, -1
+            if (name := watched.state.reporting) is not None:
+                return watched.state.setup.episode, name, -1
         for frame in self._stack():
             # A hook may have started a coroutine as a task of its own.
             if not (_is_hosts(frame) or frame.f_code.co_flags & CO_COROUTINE):
                 continue
             values = dict(frame.f_locals)
             for value in values.values():
-                if issubclass(type(value), Door) and value._out is not None:
+                if issubclass(type(value), TurnBase) and value._out is not None:
                     return *_named(value), value._tick
                 if type(value) is Key and _is_hosts(frame):  # In a check or an async tool.
                     return value.episode, value.agent, value.tick
@@ -122,5 +122,5 @@ def _is_hosts(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(f"{actors.__name__}.")
 
 
-def _named(door: Door) -> tuple[int, str]:
-    return door._scene.setup.episode, door._seat.name
+def _named(turn: TurnBase) -> tuple[int, str]:
+    return turn._state.setup.episode, turn._slot.name

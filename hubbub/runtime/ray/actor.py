@@ -52,7 +52,7 @@ def places(nodes: list[dict[str, Any]]) -> "cycle[str]":
 
 
 class Remote:
-    """One actor, with its line to the desk. `on_lost` is told once if it dies."""
+    """One actor, with its line to the driver. `on_lost` is told once if it dies."""
 
     def __init__(
         self, session: Session, boot: Boot, node: str, title: str, on_lost: Callable[[Lost], object]
@@ -66,7 +66,7 @@ class Remote:
         self._actor = _Actor.options(scheduling_strategy=placed, max_concurrency=100_000).remote(
             boot
         )
-        self._line = DriverEnd(session.desk)
+        self._line = DriverEnd(session.driver)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Future[Any]] = set()
         carriers = [self._talk] if cluster.is_private() else [self._pull, self._push]
@@ -108,7 +108,7 @@ class Remote:
             self._on_lost(Lost(self))
 
     def abandon_calls(self) -> None:
-        """Those who wait for it get `Lost`. Its line to the desk stays open."""
+        """Those who wait for it get `Lost`. Its line to the driver stays open."""
         for pending in self._calls:
             pending.cancel()
 
@@ -134,7 +134,7 @@ class Remote:
         except RayError:
             self.give_up()
         except Exception as error:
-            self._session.control.stop(as_hubbub_error(error))
+            self._session.shutdown.stop(as_hubbub_error(error))
 
     async def _talk(self) -> None:
         """A call through Ray takes a millisecond of CPU at each end, which a socket saves."""

@@ -1,4 +1,4 @@
-"""A desk across processes. Whatever is ready travels together, in either direction.
+"""The driver across processes. Whatever is ready travels together, in either direction.
 
 The driver opens the line and hangs up, so a host that it has given up on cannot reach the journal.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from hubbub.actors.protocol import Desk, Perform
+from hubbub.actors.protocol import Driver, Perform
 from hubbub.runtime.loop.inline import together
 
 # What it is, the call that it belongs to, and its content.
@@ -89,7 +89,7 @@ class _End:
 
 
 class HostEnd(_End):
-    """The desk that a remote host sees."""
+    """The driver that a remote host sees."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -116,16 +116,16 @@ class HostEnd(_End):
 
 
 class DriverEnd(_End):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, driver: Driver) -> None:
         super().__init__()
-        self._desk = desk
+        self._driver = driver
 
     def hear(self, words: list[Word]) -> None:
         for kind, number, content in words:
             if kind == "answer":
                 self._resolve(number, content)
             elif kind == "tell":
-                self._desk.tell(*content)
+                self._driver.tell(*content)
             else:
                 self._serve(number, *content)
 
@@ -134,5 +134,5 @@ class DriverEnd(_End):
             return await self._ask(("perform", number, order))
 
         self._answer(
-            number, lambda: self._desk.call(operation, payload, perform if performs else None)
+            number, lambda: self._driver.call(operation, payload, perform if performs else None)
         )

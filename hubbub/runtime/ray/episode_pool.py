@@ -5,13 +5,13 @@ from collections import Counter
 from contextlib import suppress
 
 from hubbub.errors import HubbubError, Pause
-from hubbub.runtime.driver.recorder import Tally
+from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading import shipping
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import together
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray.actor import Remote, boot_for, places
-from hubbub.runtime.ray.host_group import pickled
+from hubbub.runtime.ray.host_group import pickle_or_refuse
 from hubbub.runtime.ray.nodes import cpus, usable_nodes
 from hubbub.runtime.session.session import Session
 
@@ -21,16 +21,16 @@ _GUILTY_AFTER = 4
 _FAILED_STARTS = 5
 
 
-class _Seat:
+class _PoolActor:
     def __init__(self, remote: Remote) -> None:
         self.remote, self.playing = remote, 0
         self.shipped: dict[str, asyncio.Future[None]] = {}
 
 
-class RayVenue:
+class RayEpisodePool:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._seats: list[_Seat] = []
+        self._actors: list[_PoolActor] = []
         self._everyone: set[Remote] = set()
         self._size = 1
         self._hiring, self._alone = asyncio.Lock(), asyncio.Lock()
@@ -44,60 +44,60 @@ class RayVenue:
         self._session.log(f"Starting {self._size} workers for {episodes:,} episodes.")
         await self._least_busy()
 
-    async def play(self, production: Production) -> None:
-        episode, parcel = production.episode, pickled(production, "The scenario")
+    async def play(self, spec: EpisodeSpec) -> None:
+        episode, pickled = spec.episode, pickle_or_refuse(spec, "The scenario")
         while True:
             try:
                 if self._deaths[episode] < _SUSPECT_AFTER:
-                    return await self._play_on(await self._least_busy(), production, parcel)
+                    return await self._play_on(await self._least_busy(), spec, pickled)
                 async with self._alone:
-                    (seat,) = await self._hire(1)
+                    (actor,) = await self._hire(1)
                     try:
-                        return await self._play_on(seat, production, parcel)
+                        return await self._play_on(actor, spec, pickled)
                     finally:
-                        seat.remote.kill()
+                        actor.remote.kill()
             except Lost as lost:
                 self._deaths[episode] += lost.remote.overdue is None
-            if self._session.desk.recorder.folder.episode(episode).status != "paused":
+            if self._session.driver.recorder.folder.episode(episode).status != "paused":
                 return
             error: HubbubError | None = self._overdue.pop(episode, None)
             if self._deaths[episode] >= _GUILTY_AFTER:
                 error = HubbubError("It kills its worker every time.", "Mend it.", "crash_loop")
             if error is not None:
-                tally = Tally(episode, status="failed", error=error.to_dict())
-                await self._session.desk.call("end", tally)
+                status = EpisodeStatus(episode, status="failed", error=error.to_dict())
+                await self._session.driver.call("end", status)
                 return
 
     async def close(self, *, calmly: bool) -> None:
         try:
             if calmly:
-                await together([seat.remote.leave() for seat in self._seats])
+                await together([actor.remote.leave() for actor in self._actors])
         finally:
             for remote in self._everyone:
                 remote.kill()
 
-    async def _play_on(self, seat: _Seat, production: Production, parcel: bytes) -> None:
-        seat.playing += 1
+    async def _play_on(self, actor: _PoolActor, spec: EpisodeSpec, pickled: bytes) -> None:
+        actor.playing += 1
         try:
-            hooks = [hook for hooks in production.interventions.values() for hook in hooks]
-            modules = " ".join(function.__module__ for function in (production.function, *hooks))
-            if modules not in seat.shipped:
-                shipments = shipping.pack(production.codes())
-                seat.shipped[modules] = asyncio.ensure_future(seat.remote.call("ship", shipments))
-            await asyncio.shield(seat.shipped[modules])
-            await seat.remote.call("play", parcel)
+            hooks = [hook for hooks in spec.interventions.values() for hook in hooks]
+            modules = " ".join(function.__module__ for function in (spec.function, *hooks))
+            if modules not in actor.shipped:
+                shipments = shipping.pack(spec.codes())
+                actor.shipped[modules] = asyncio.ensure_future(actor.remote.call("ship", shipments))
+            await asyncio.shield(actor.shipped[modules])
+            await actor.remote.call("play", pickled)
         finally:
-            seat.playing -= 1
+            actor.playing -= 1
 
-    async def _least_busy(self) -> _Seat:
-        if len(self._seats) < self._size or any(seat.remote.is_lost for seat in self._seats):
+    async def _least_busy(self) -> _PoolActor:
+        if len(self._actors) < self._size or any(actor.remote.is_lost for actor in self._actors):
             async with self._hiring:
-                self._seats = [seat for seat in self._seats if not seat.remote.is_lost]
-                if len(self._seats) < self._size:
-                    self._seats += await self._hire(self._size - len(self._seats))
-        return min(self._seats, key=lambda seat: seat.playing)
+                self._actors = [actor for actor in self._actors if not actor.remote.is_lost]
+                if len(self._actors) < self._size:
+                    self._actors += await self._hire(self._size - len(self._actors))
+        return min(self._actors, key=lambda actor: actor.playing)
 
-    async def _hire(self, count: int) -> list[_Seat]:
+    async def _hire(self, count: int) -> list[_PoolActor]:
         session = self._session
         for _ in range(_FAILED_STARTS):
             nodes, boot = places(await usable_nodes()), boot_for(session, [])
@@ -107,7 +107,7 @@ class RayVenue:
             self._everyone = {remote for remote in self._everyone if not remote.is_lost} | {*hired}
             with suppress(Lost):
                 await together([remote.call("prepare", True) for remote in hired])
-                return [_Seat(remote) for remote in hired]
+                return [_PoolActor(remote) for remote in hired]
             for remote in hired:
                 remote.kill()
         raise Pause(

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
-from hubbub.actors.hosting.copying import parcel
+from hubbub.actors.hosting.copying import pickle_for_host
 from hubbub.actors.hosting.host import cast_for
-from hubbub.actors.protocol import Report
+from hubbub.actors.protocol import StepResult
 from hubbub.bus.roster import Placement
 from hubbub.errors import BadInput
-from hubbub.runtime.loop.episode_spec import Production
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import together
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray.actor import Remote, places
@@ -21,21 +21,21 @@ from hubbub.runtime.ray.process import Boot
 from hubbub.runtime.session.session import Session
 
 
-class RayStage:
-    """With `trailing`, hosts note whose code is running, so that a crash can be laid at a door."""
+class RayHostGroup:
+    """With `trailing`, hosts note whose code is running, so that a crash can name the agent."""
 
     def __init__(
         self,
         session: Session,
-        production: Production,
+        spec: EpisodeSpec,
         boot: Boot,
         hosts: int,
         nodes: list[dict[str, Any]],
         trailing: bool,
     ) -> None:
-        self._session, self._production, self._nodes = session, production, nodes
+        self._session, self._spec, self._nodes = session, spec, nodes
         self._boot = boot
-        self.setup = production.setup(hosts, remote=True)
+        self.setup = spec.setup(hosts, remote=True)
         self._trail = f"hubbub-trail-{secrets.token_hex(8)}" if trailing else None
         self._remotes: list[Remote] = []
         self.lost: Lost | None = None
@@ -47,21 +47,21 @@ class RayStage:
         return self
 
     async def __aexit__(self, kind: object, error: object, trace: object) -> None:
-        control = self._session.control
+        shutdown = self._session.shutdown
         try:
             if isinstance(error, Lost):
                 # The hosts that live have calls in flight, which need not be paid for twice.
-                control.held = True
-                await control.drain()
+                shutdown.held = True
+                await shutdown.drain()
             elif error is None:
                 await together([remote.leave() for remote in self._remotes])
         finally:
             for remote in self._remotes:
                 remote.kill()
-            control.held = False
+            shutdown.held = False
 
     async def prepare(self) -> None:
-        hooks = pickled(self._production.interventions, "An intervention")
+        hooks = pickle_or_refuse(self._spec.interventions, "An intervention")
         classes = _classes_of_script() if self.setup.home == "__main__" else []
 
         async def prepare(number: int, remote: Remote) -> None:
@@ -74,15 +74,15 @@ class RayStage:
 
         await together([prepare(*numbered) for numbered in enumerate(self._remotes)])
 
-    async def start(self) -> list[Report]:
-        production, hosts = self._production, self.setup.hosts
-        placement = Placement(production.size, hosts)
-        casts = [cast_for(production.world, placement.range_of(n)) for n in range(hosts)]
-        parts = zip(self._remotes, [*casts, production.world.arbiter], strict=True)
+    async def start(self) -> list[StepResult]:
+        spec, hosts = self._spec, self.setup.hosts
+        placement = Placement(spec.size, hosts)
+        casts = [cast_for(spec.world, placement.range_of(n)) for n in range(hosts)]
+        parts = zip(self._remotes, [*casts, spec.world.arbiter], strict=True)
         reports = await together([remote.call("start", self._parcel(it)) for remote, it in parts])
         return [reports[-1], *reports[:-1]]
 
-    def chair(self, method: str, *arguments: Any) -> Awaitable[Any]:
+    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]:
         if self.lost is not None:
             raise self.lost
         return self._remotes[-1].call(method, *arguments)
@@ -109,7 +109,7 @@ class RayStage:
     def residents(self, lost: Lost) -> range:
         """The places in the first roster of the agents that a host held."""
         number = self._remotes.index(lost.remote)
-        placement = Placement(self._production.size, self.setup.hosts)
+        placement = Placement(self._spec.size, self.setup.hosts)
         return placement.range_of(number) if number < self.setup.hosts else range(0)
 
     def _on_lost(self, lost: Lost) -> None:
@@ -120,9 +120,9 @@ class RayStage:
 
     def _parcel(self, part: object) -> bytes:
         try:
-            return parcel(part)
+            return pickle_for_host(part)
         except Exception:  # An agent holds a lock, say. Its host will build the world itself.
-            return pickled(replace(self._production), "The scenario")
+            return pickle_or_refuse(replace(self._spec), "The scenario")
 
 
 def _classes_of_script() -> list[bytes]:
@@ -131,13 +131,13 @@ def _classes_of_script() -> list[bytes]:
     for name, value in list(vars(sys.modules["__main__"]).items()):
         if isinstance(value, type) and (value.__module__, value.__qualname__) == ("__main__", name):
             with suppress(Exception):  # If the world needs it, sending the world will say so.
-                found.append(parcel(value))
+                found.append(pickle_for_host(value))
     return found
 
 
-def pickled(thing: object, what: str) -> bytes:
+def pickle_or_refuse(thing: object, what: str) -> bytes:
     try:
-        return parcel(thing)
+        return pickle_for_host(thing)
     except Exception as error:
         raise BadInput(
             f"{what} cannot be sent to Ray: {error}.",

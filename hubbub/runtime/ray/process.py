@@ -12,16 +12,16 @@ from typing import Any
 
 from hubbub.actors.agent import Arbiter
 from hubbub.actors.failure import Abort
-from hubbub.actors.hosting.arbiter_host import Chair
+from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.backends import Backends
 from hubbub.actors.hosting.host import Host, cast_for
-from hubbub.actors.hosting.state import Scene
-from hubbub.actors.protocol import Report, Setup
+from hubbub.actors.hosting.state import HostState
+from hubbub.actors.protocol import Setup, StepResult
 from hubbub.bus.codec import Codec
 from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.models.registry import Access
 from hubbub.runtime.loading import shipping
-from hubbub.runtime.loop.watchdog import Watch
+from hubbub.runtime.loop.watchdog import Watchdog
 from hubbub.runtime.ray.channel import HostEnd
 
 
@@ -38,13 +38,13 @@ class Boot:
     environment: dict[str, str]
 
 
-class Worker:
+class ActorProcess:
     def __init__(self, boot: Boot, scratch: Path) -> None:
-        self.desk = HostEnd()
-        self.watch = Watch(boot.tick_deadline_s)
+        self.driver = HostEnd()
+        self.watchdog = Watchdog(boot.tick_deadline_s)
         self._boot, self._scratch = boot, scratch
         self._backends = Backends(boot.access)
-        self._role: Host | Chair | None = None
+        self._role: Host | ArbiterHost | None = None
 
     async def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         """An error is returned as data."""
@@ -78,12 +78,14 @@ class Worker:
         shipping.unpack(shipments, self._scratch)
 
     async def become(
-        self, setup: Setup, number: int | None, parcel: bytes, trail: str | None
+        self, setup: Setup, number: int | None, pickled: bytes, trail: str | None
     ) -> None:
         """Be host `number`, or with None the arbiter's."""
-        scene = Scene(setup, self.desk, self._backends, Codec(setup.home, setup.max_message_bytes))
-        self._role = Chair(scene, _open(parcel)) if number is None else Host(scene, number)
-        self.watch.watched.add(self._role)
+        state = HostState(
+            setup, self.driver, self._backends, Codec(setup.home, setup.max_message_bytes)
+        )
+        self._role = ArbiterHost(state, _open(pickled)) if number is None else Host(state, number)
+        self.watchdog.watched.add(self._role)
         if trail is not None and isinstance(self._role, Host):
             descriptor = os.open(self._scratch / trail, os.O_WRONLY | os.O_CREAT, 0o600)
 
@@ -96,32 +98,32 @@ class Worker:
         assert isinstance(self._role, Host)
         self._role.stepper.trail = None
 
-    async def start(self, parcel: bytes) -> Report:
-        """The parcel is this host's part of the world or, if that has no pickle, a production."""
-        role, part = self._role, _open(parcel)
+    async def start(self, pickled: bytes) -> StepResult:
+        """This is the host's part of the world or, if that has no pickle, its spec."""
+        role, part = self._role, _open(pickled)
         assert role is not None
-        if isinstance(role, Chair):
+        if isinstance(role, ArbiterHost):
             return await role.start(part if isinstance(part, Arbiter) else part.world.arbiter)
         if not isinstance(part, list):
-            part = cast_for(part.world, role.scene.placement.range_of(role.number))
+            part = cast_for(part.world, role.state.placement.range_of(role.number))
         report = await role.start(part)
         gc.freeze()
         return report
 
-    async def play(self, parcel: bytes) -> None:
+    async def play(self, pickled: bytes) -> None:
         from hubbub.runtime.loop.episode import play_episode
 
-        await play_episode(_open(parcel), self.desk, self._backends, self.watch)
+        await play_episode(_open(pickled), self.driver, self._backends, self.watchdog)
 
     async def leave(self) -> None:
         """Let the driver hear all that has been said, and end the models' processes."""
-        await self.desk.call("sync", None)
+        await self.driver.call("sync", None)
         await self._backends.close()
 
 
-def _open(parcel: bytes) -> Any:
+def _open(pickled: bytes) -> Any:
     try:
-        return pickle.loads(parcel)
+        return pickle.loads(pickled)
     except HubbubError:
         raise
     except Exception as error:

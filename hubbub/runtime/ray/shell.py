@@ -9,10 +9,10 @@ from typing import Any, TextIO
 
 import ray
 
-from hubbub.actors.protocol import Delivery, Order, Report
+from hubbub.actors.protocol import Delivery, StepRequest, StepResult
 from hubbub.runtime.loop.watchdog import Sighting
 from hubbub.runtime.ray.channel import Word
-from hubbub.runtime.ray.process import Boot, Worker
+from hubbub.runtime.ray.process import ActorProcess, Boot
 
 # Mail past this size goes from host to host through the object store, not through the driver.
 _BY_REFERENCE = 100_000
@@ -43,13 +43,13 @@ class Hubbub:
 
     def __init__(self, boot: Boot) -> None:
         self._boot = boot
-        self._made: Worker | None = None
+        self._made: ActorProcess | None = None
         self._lines: deque[tuple[str, str]] = deque()
         self._oldest: tuple[str, str] | None = None
 
-    def _worker(self) -> Worker:
+    def _worker(self) -> ActorProcess:
         if self._made is None:  # Not in __init__, which is not on the event loop.
-            self._made = Worker(self._boot, _scratch())
+            self._made = ActorProcess(self._boot, _scratch())
             for name in ("stdout", "stderr"):
                 setattr(sys, name, _Relay(name, self._lines))
         return self._made
@@ -72,12 +72,12 @@ class Hubbub:
 
     async def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Printed]:
         if method == "step":
-            order: Order = arguments[0]
+            order: StepRequest = arguments[0]
             await _fetch(order.late)
         elif method == "settle":
             await _fetch(arguments[0])
         result = await self._worker().call(method, arguments)
-        if isinstance(result, Report):
+        if isinstance(result, StepResult):
             for bucket in result.buckets[:-1]:
                 if sum(len(packet[2]) for packet in bucket) > _BY_REFERENCE:
                     held = ray.put([packet[2] for packet in bucket])
@@ -87,19 +87,21 @@ class Hubbub:
     async def listen(self) -> str:
         """The path of a socket that takes the place of `pull` and `push` on one machine."""
         path = str(_scratch() / "sockets" / f"h{os.getpid()}")
-        self._listener = await asyncio.start_unix_server(self._worker().desk.talk, path)
+        self._listener = await asyncio.start_unix_server(self._worker().driver.talk, path)
         return path
 
     async def pull(self) -> list[Word]:
-        return await self._worker().desk.take()
+        return await self._worker().driver.take()
 
     async def push(self, words: list[Word]) -> None:
-        self._worker().desk.hear(words)
+        self._worker().driver.hear(words)
 
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     async def look(self) -> tuple[Sighting, Printed]:
         """On a thread of its own, so that it answers while an agent blocks."""
-        return Sighting([]) if self._made is None else self._made.watch.look(), self._left_waiting()
+        return Sighting(
+            []
+        ) if self._made is None else self._made.watchdog.look(), self._left_waiting()
 
 
 def _scratch() -> Path:

@@ -17,11 +17,11 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.driver.service import FrontDesk, as_hubbub_error
-from hubbub.runtime.driver.shutdown import Control
+from hubbub.runtime.driver.service import DriverService, as_hubbub_error
+from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.loading.code import not_while_loading
 from hubbub.runtime.loop.inline import lazy_collector
-from hubbub.runtime.loop.watchdog import Sighting, Watch, too_slow
+from hubbub.runtime.loop.watchdog import Sighting, Watchdog, too_slow
 from hubbub.runtime.session import signals
 from hubbub.runtime.settings import CUSTOM, Config, specs_of
 from hubbub.runtime.telemetry.attach import telemetry
@@ -44,7 +44,7 @@ class Session:
     def __init__(self, folder: RunFolder, config: Config) -> None:
         self.folder, self.config, self.settings = folder, config, config.settings
         self.began = monotonic()
-        self.control = Control()
+        self.shutdown = Shutdown()
         writes = isinstance(folder, Journal)
         self.events = Events(folder.path if writes else None, list(config.listeners))
         self.backends = Backends(config.access)
@@ -52,7 +52,7 @@ class Session:
         """The latest from each process."""
         self.figures: dict[str, Any] = {}
         """More fields for progress events."""
-        self.on_overdue: Callable[[int, Pause], None] = lambda _, error: self.control.stop(error)
+        self.on_overdue: Callable[[int, Pause], None] = lambda _, error: self.shutdown.stop(error)
         self._loop = asyncio.get_running_loop()
         self._impatient = asyncio.Event()
         self._signals = 0
@@ -63,13 +63,13 @@ class Session:
         with ExitStack() as exits:
             exits.callback(self.events.close)
             exits.enter_context(telemetry(self.events, self.settings, self.folder))
-            self.desk = FrontDesk(self.folder, self.config, self.events, self.control)
+            self.driver = DriverService(self.folder, self.config, self.events, self.shutdown)
             if isinstance(self.folder, Journal):
                 for spec in specs_of(self.settings):
-                    self.desk.exchanges.ledger.check_priced(spec)
+                    self.driver.exchanges.ledger.check_priced(spec)
             exits.enter_context(lazy_collector())
-            self.watch = Watch(self.settings.tick_deadline_s)
-            exits.callback(self.watch.close)
+            self.watchdog = Watchdog(self.settings.tick_deadline_s)
+            exits.callback(self.watchdog.close)
             exits.enter_context(signals.heard_by(self))
             done = threading.Event()
             threading.Thread(target=self._keep_watch, args=[done], daemon=True).start()
@@ -81,7 +81,7 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await self.desk.exchanges.close()
+            await self.driver.exchanges.close()
             await self.backends.close()
         finally:
             self._exits.close()
@@ -97,7 +97,7 @@ class Session:
     async def load_prices(self) -> None:
         """Ahead of the first call, which would otherwise wait for the table."""
         for spec in self.remote_models:
-            await self.desk.exchanges.ledger.load_price(spec)
+            await self.driver.exchanges.ledger.load_price(spec)
 
     def log(self, message: str, level: Literal["info", "warning"] = "info", **fields: Any) -> None:
         self.events.emit("log", level=level, message=message, **fields)
@@ -110,22 +110,22 @@ class Session:
 
     async def supervise(self, work: Coroutine[Any, Any, T]) -> T | HubbubError:
         """Do the work, unless something stops the run first. Calls in flight are then recorded."""
-        control, task = self.control, asyncio.ensure_future(work)
+        shutdown, task = self.shutdown, asyncio.ensure_future(work)
         try:
-            either: list[asyncio.Future[Any]] = [task, control.stopped]
+            either: list[asyncio.Future[Any]] = [task, shutdown.stopped]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if task.done() and (error := task.exception()) is not None:
-                control.stop(
+                shutdown.stop(
                     self._interrupted if isinstance(error, Abort) else as_hubbub_error(error)
                 )
-            if not control.stopped.done():
+            if not shutdown.stopped.done():
                 return task.result()
-            stopped = control.stopped.result()
-            if control.flying and not task.done():
-                self.log(f"Stopping once {control.flying} calls in flight are recorded.")
+            stopped = shutdown.stopped.result()
+            if shutdown.flying and not task.done():
+                self.log(f"Stopping once {shutdown.flying} calls in flight are recorded.")
                 hurried = stopped.code in ("interrupted", "deadline", "tick_deadline", "disk_full")
                 with anyio.move_on_after(GRACE_S if hurried else None):
-                    while control.flying and not self._impatient.is_set() and not task.done():
+                    while shutdown.flying and not self._impatient.is_set() and not task.done():
                         await asyncio.sleep(0.01)
             return stopped
         finally:
@@ -160,31 +160,31 @@ class Session:
 
     def interrupt(self) -> None:
         """As Ctrl-C. A second one does not wait for calls in flight."""
-        if self.control.stopped.done():
+        if self.shutdown.stopped.done():
             self._impatient.set()
-        self.control.stop(self._interrupted)
+        self.shutdown.stop(self._interrupted)
 
     def on_signal(self) -> None:
         """May be called from a signal handler, or any thread."""
         self._signals += 1
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self.interrupt)
-        if self._signals > 1 and self.watch.stalled_s > _BREAK_OUT_S:
+        if self._signals > 1 and self.watchdog.stalled_s > _BREAK_OUT_S:
             # A hook that holds the interpreter's lock lets no other thread run.
             signals.break_out(self)
 
     def may_break_out(self) -> bool:
         """If this says so, `Abort` is raised in the hook that is running."""
-        if not self.watch.is_in_hook():
+        if not self.watchdog.is_in_hook():
             return False
-        recorder = self.desk.recorder
+        recorder = self.driver.recorder
         recorder.broken_out_at = recorder.broken_out_at or time()
         return True
 
     def _keep_watch(self, done: threading.Event) -> None:
         """Inline hooks share the driver's thread, so one that blocks has to be broken out of."""
         while not done.wait(0.2):
-            sighting = self.watch.look()
+            sighting = self.watchdog.look()
             try:
                 self._loop.call_soon_threadsafe(self.saw, self, sighting)
             except RuntimeError:  # The loop has closed.
@@ -197,10 +197,10 @@ class Session:
             late = deadline_s is not None and monotonic() - self.began > deadline_s
             if late:
                 with suppress(RuntimeError):
-                    self._loop.call_soon_threadsafe(self.control.stop, self._late)
-            stopping = late or self._signals or self.control.stopped.done()
+                    self._loop.call_soon_threadsafe(self.shutdown.stop, self._late)
+            stopping = late or self._signals or self.shutdown.stopped.done()
             if (blocking and sighting.overdue) or (
-                stopping and self.watch.stalled_s > _BREAK_OUT_S
+                stopping and self.watchdog.stalled_s > _BREAK_OUT_S
             ):
                 signals.break_out(self)
 
@@ -221,10 +221,10 @@ class Session:
         self.events.send({"time": time(), "type": "progress"} | self._state(), tell=listeners)
 
     def _state(self) -> dict[str, Any]:
-        exchanges, latest = self.desk.exchanges, self.desk.recorder.latest
-        waiting = list(self.control.waiting.items())
+        exchanges, latest = self.driver.exchanges, self.driver.recorder.latest
+        waiting = list(self.shutdown.waiting.items())
         processing = [who for it in list(self.sightings.values()) for who in it.processing]
-        ledger = None if self.desk.recorder.replaying else exchanges.ledger
+        ledger = None if self.driver.recorder.replaying else exchanges.ledger
         return {
             "ticks": latest.ticks,
             "agents": latest.agents,
@@ -233,7 +233,7 @@ class Session:
             "replayed": exchanges.replayed,
             "cost_usd": ledger.cost_usd if ledger else 0.0,
             "unpriced_calls": ledger.unpriced_calls if ledger else 0,
-            "in_flight": self.control.flying,
+            "in_flight": self.shutdown.flying,
             "waiting_count": len(waiting),
             "waiting": [
                 {

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from hubbub.actors.failure import Abort
-from hubbub.runtime.loop.watchdog import Watch
+from hubbub.runtime.loop.watchdog import Watchdog
 
 # Ignored by default, so one that arrives after the run has ended does no harm.
 _BREAK = signal.SIGURG
 
 
 class Hearer(Protocol):
-    watch: Watch
+    watchdog: Watchdog
 
     def on_signal(self) -> None: ...
 
@@ -69,7 +69,7 @@ def break_out(hearer: Hearer) -> None:
 
     Only on the main thread does that also end a call that waits, such as `time.sleep`.
     """
-    thread = hearer.watch.thread
+    thread = hearer.watchdog.thread
     if thread == threading.main_thread().ident:
         _blocked.append(hearer)
         signal.pthread_kill(thread, _BREAK)

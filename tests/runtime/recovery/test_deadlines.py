@@ -8,15 +8,15 @@ from support.chaos import Driver
 
 import hubbub
 from hubbub import Agent, Arbiter, World, scenario
-from hubbub.runtime.loop.watchdog import Sighting, Watch
+from hubbub.runtime.loop.watchdog import Sighting, Watchdog
 from hubbub.testing import ScriptedModel
 
 
 @pytest.fixture
 def watched_once_sprung(traps, monkeypatch):
     """On a busy machine, an honest step before the trap could pass a short deadline too."""
-    look, sprung = Watch.look, (traps / "sprung").exists
-    monkeypatch.setattr(Watch, "look", lambda self: look(self) if sprung() else Sighting([]))
+    look, sprung = Watchdog.look, (traps / "sprung").exists
+    monkeypatch.setattr(Watchdog, "look", lambda self: look(self) if sprung() else Sighting([]))
 
 
 @pytest.mark.usefixtures("watched_once_sprung")
