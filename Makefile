@@ -12,7 +12,7 @@ $(UV):
 	.tools/bin/python -m pip install --quiet --disable-pip-version-check uv
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --quiet --compile-bytecode --python $(PYTHON)
+	$(UV) sync --frozen --all-extras --quiet --compile-bytecode --python $(PYTHON)
 	@touch $@
 
 run: $(READY)

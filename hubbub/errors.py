@@ -84,3 +84,12 @@ class Divergence(HubbubError):
     """Running the code again gave something other than the record."""
 
     code = "divergence"
+
+
+def needs_extra(what: str, extra: str) -> BadInput:
+    """The error for a feature whose packages are not installed."""
+    return BadInput(
+        f"{what} needs Hubbub's `{extra}` extra, which is not installed.",
+        f'In a clone of Hubbub, run: pip install ".[{extra}]"',
+        "missing_extra",
+    )
