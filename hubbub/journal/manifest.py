@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hubbub.errors import BadInput
 
-FORMAT = 1
+FORMAT = 2
 TIERS = ("fast", "balanced", "deep")
 
 
@@ -74,6 +74,8 @@ class Plan(_Data):
     parent: dict[str, Any] | None = None
     data_files: dict[str, str] | None = None
     """In a sweep, the hashes of the files that the episode may depend on, by their paths."""
+    format: int = 1
+    """The format under which the episode began. It holds for a resume and a fork of it too."""
 
 
 class Manifest(_Data):

@@ -18,7 +18,7 @@ from hubbub.bus.codec import show
 from hubbub.bus.roster import Roster
 from hubbub.bus.shapes import Described
 from hubbub.errors import BadInput
-from hubbub.journal import requests
+from hubbub.journal import requests, schema
 from hubbub.journal.lock import is_locked
 from hubbub.journal.manifest import Plan, damaged, read_manifest
 from hubbub.journal.records import TickRecord
@@ -85,6 +85,7 @@ class RunFolder:
         self._classes: dict[bytes, Described] = {}
         try:
             self.query("SELECT 1 FROM episodes, ticks, calls, ledger LIMIT 0")
+            self._fit_schema()
         except BadInput:
             self.db.close()
             raise
@@ -104,6 +105,9 @@ class RunFolder:
             return sqlite3.connect(uri, uri=True, check_same_thread=False)
         except sqlite3.Error as error:
             raise damaged(self.path, f"journal.db: {error}") from None
+
+    def _fit_schema(self) -> None:
+        schema.stand_in(self.db)
 
     @property
     def is_live(self) -> bool:
@@ -195,8 +199,8 @@ class RunFolder:
     def classes(self) -> dict[bytes, Described]:
         if len(self._classes) != self.query("SELECT count(*) FROM classes")[0][0]:
             self._classes = {
-                tag: Described(tag, name, json.loads(fields), json.loads(schema))
-                for tag, name, fields, schema in self.query("SELECT * FROM classes")
+                tag: Described(tag, name, json.loads(fields), json.loads(form))
+                for tag, name, fields, form in self.query("SELECT * FROM classes")
             }
         return self._classes
 

@@ -1,3 +1,5 @@
+-- To add a table, an index or a column, see schema.py.
+
 CREATE TABLE episodes (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,

@@ -11,13 +11,12 @@ import shutil
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput, Pause
-from hubbub.journal import lock
-from hubbub.journal.manifest import Manifest, Plan, read_manifest, write_manifest
+from hubbub.journal import lock, schema
+from hubbub.journal.manifest import FORMAT, Manifest, Plan, read_manifest, write_manifest
 from hubbub.journal.reader import RunFolder
 
 OWN_FILES = ("manifest.json", "journal.db", "events.jsonl", "checkpoints", "source")
@@ -48,6 +47,8 @@ class Journal(RunFolder):
                 self.db.execute("PRAGMA journal_mode = MEMORY")
                 self.db.execute("PRAGMA journal_mode = WAL")
             self.db.execute("PRAGMA synchronous = FULL")
+            self.revise(format=FORMAT)  # First, so that no earlier version writes here again.
+            schema.upgrade(self.db)
             # Whatever was in flight when the last writer died may have been billed.
             self.write("UPDATE ledger SET state = 'unknown' WHERE state = 'open' AND batch IS NULL")
         except BaseException as error:
@@ -73,9 +74,8 @@ class Journal(RunFolder):
             os.close(held)
             raise
         try:
-            schema = resources.files(__package__).joinpath("schema.sql").read_text()
             with closing(sqlite3.connect(path / "journal.db")) as db:
-                db.executescript(f"BEGIN; {schema}")
+                db.executescript(f"BEGIN; {schema.script()}")
                 if first is not None:
                     db.execute(_ADD_EPISODE, _episode_row(cell, 0, first, {}))
                 db.commit()
@@ -99,6 +99,9 @@ class Journal(RunFolder):
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path / "journal.db", check_same_thread=False)
+
+    def _fit_schema(self) -> None:
+        """A writer upgrades the journal itself, once it is in WAL mode."""
 
     def write(self, sql: str, values: Sequence[object] = ()) -> int:
         """Returns the new row's id."""

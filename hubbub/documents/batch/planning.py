@@ -17,7 +17,7 @@ from hubbub.documents.extraction.formats import tesseract
 from hubbub.documents.schemas.loading import Schema, load_schema
 from hubbub.documents.team import documents
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import Plan
+from hubbub.journal.manifest import FORMAT, Plan
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.commands.pool import latest
@@ -167,6 +167,7 @@ class Planner:
             params |= {"text": order.extract_only, "chunk_characters": order.chunk_characters}
             asking = self._segment.asking.model_copy(update={"max_tokens": max_tokens})
             self._plans[key] = Plan(
+                format=FORMAT,
                 scenario=self._scenario.name,
                 code=self._scenario.code,
                 params=self._scenario.check(params),

@@ -184,8 +184,9 @@ class _Pool:
             return episode
         self._playing[cell] = asyncio.Event()
         episode_pool = await self._open()
+        plan = job.plan
         if episode is not None and episode.status == "paused":
-            number = episode.number
+            number, plan = episode.number, plan.model_copy(update={"format": episode.plan.format})
         else:
             attempt = 0 if episode is None else episode.attempt + 1
             number = journal.add_episode(cell, attempt, self._with_sources(job.plan), job.label)
@@ -197,7 +198,7 @@ class _Pool:
             self._session.driver.exchanges.salvage[number] = Salvage(journal, job.earlier)
         settings = self._session.settings
         await episode_pool.play(
-            EpisodeSpec(number, job.plan, job.function, job.interventions, settings)
+            EpisodeSpec(number, plan, job.function, job.interventions, settings)
         )
         self._session.driver.inputs.pop(number, None)
         self._session.driver.exchanges.salvage.pop(number, None)

@@ -11,7 +11,7 @@ from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal import checkpoints
 from hubbub.journal.events import Events
 from hubbub.journal.lock import check_free
-from hubbub.journal.manifest import Plan, Segment, segment_at
+from hubbub.journal.manifest import FORMAT, Plan, Segment, segment_at
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.records import Difference
 from hubbub.journal.writer import Journal
@@ -87,7 +87,7 @@ def plan_for(
     scenario: Scenario, params: Mapping[str, Any] | None, segment: Segment, ticks: int | None
 ) -> Plan:
     checked = scenario.check(params)
-    shape = {"params": checked, "ticks": _ticks(ticks), "segments": [segment]}
+    shape = {"params": checked, "ticks": _ticks(ticks), "segments": [segment], "format": FORMAT}
     return Plan.model_validate({"scenario": scenario.name, "code": scenario.code} | shape)
 
 

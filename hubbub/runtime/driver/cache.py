@@ -25,7 +25,7 @@ class EarlierRun:
         # A reused answer is as old as the call that was paid for, which may be long gone.
         fresh = "source != 'reused' AND started >= ?" if max_age_s else "? IS NULL"
         sql = (
-            f"SELECT {_COLUMNS}, rowid FROM calls WHERE kind = 'model'"
+            f"SELECT {_COLUMNS}, rowid FROM main.calls WHERE kind = 'model'"
             f" AND fault IS NULL AND invalid IS NULL AND name != 'human' AND {fresh}"
             " ORDER BY episode, tick, number, step"
         )
@@ -64,7 +64,7 @@ class EarlierRun:
 
     def _offers(self, question: _Question, key: Key) -> Iterator[tuple[tuple[int, int], bytes]]:
         """The answers that an episode has not had, those from the same place in the run first."""
-        place, sql = (key.tick, key.number), "SELECT result FROM calls WHERE rowid = ?"
+        place, sql = (key.tick, key.number), "SELECT result FROM main.calls WHERE rowid = ?"
         for _, rowid in sorted(self._rows.get(question, ()), key=lambda row: row[0] != place):
             if (key.episode, rowid) not in self._taken:
                 yield (key.episode, rowid), expand(self._folder.query(sql, [rowid])[0][0])

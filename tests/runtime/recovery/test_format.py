@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support.chaos import contents
 
 import hubbub
+from hubbub.journal.reader import RunFolder
 
 KEPT = Path(__file__).parents[2] / "fixtures" / "format-1"
 
@@ -48,3 +51,19 @@ def test_a_folder_from_an_older_pydantic_replays_with_its_repairs_and_summaries(
 
     assert (result.status, result.error) == ("finished", None)
     assert result.usage.replayed == result.usage.calls > 36 and result.validity.repaired == 3
+
+
+def test_an_old_journal_reads_as_if_it_had_every_table_and_a_writer_adds_them(expected, server):
+    with closing(sqlite3.connect("run/journal.db")) as db:
+        db.executescript("DROP TABLE approvals; ALTER TABLE episodes DROP COLUMN failures")
+    before = contents("run")
+
+    with RunFolder("run") as folder:
+        assert (folder.approvals(), folder.episode().failures) == ([], 0)
+    assert hubbub.fork("run", 3, base_url=server.url).digest == expected["final_digest"]
+    assert contents("run") == before
+
+    assert hubbub.resume("run", base_url=server.url).digest == expected["final_digest"]
+    with RunFolder("run") as folder:
+        assert (folder.manifest.format, folder.episode().plan.format) == (2, 1)
+        assert not folder.query("SELECT * FROM sqlite_temp_master")

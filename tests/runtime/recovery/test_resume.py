@@ -157,7 +157,7 @@ def flip(table, column):
 
 def newer():
     path = Path("run/manifest.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
 
 
 HARMS = {
