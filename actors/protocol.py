@@ -1,4 +1,8 @@
-"""What hosts and the driver say to each other. All of it is data."""
+"""What hosts and the driver say to each other: the data first, then the three interfaces.
+
+The inline engine calls the real objects. On Ray, a stand-in with the same methods carries each call
+to another process, so a new method needs only its line here and its body.
+"""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Protocol
@@ -9,25 +13,11 @@ from hubbub.bus.packets import Packet
 from hubbub.bus.roster import Group
 from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
-from hubbub.journal.ticks import Notes
-from hubbub.models.protocol import Reply, Request
+from hubbub.journal.ticks import Cast, FailureRow, Notes, TickRow
+from hubbub.models.protocol import BackendError, Reply, Request
 
-Perform = Callable[[Any], Awaitable[Any]]
-
-
-class Driver(Protocol):
-    """A host's only line to the driver, which holds the journal and the limits."""
-
-    async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
-        """The driver may have `perform` run here, any number of times, before it answers.
-
-        While the run is being paused, no answer comes.
-        """
-        ...
-
-    def tell(self, operation: str, payload: Any) -> None:
-        """Send word without waiting. It may be lost in a crash."""
-        ...
+# The lowest and highest place in a pickled block of slots, and the pickle.
+PickledBlock = tuple[int, int, bytes]
 
 
 class Key(NamedTuple):
@@ -155,3 +145,142 @@ class ArbiterResult(Struct):
     accepts: list[Any] = []
     metrics: dict[str, Any] = {}
     stop: str | None = None
+
+
+class EpisodeStatus(Struct):
+    """An episode so far, or at its end."""
+
+    episode: int
+    ticks: int = 0
+    agents: int = 0
+    digest: str | None = None
+    failures: int = 0
+    validity: dict[str, int] = {}
+    status: str = "paused"
+    reason: str | None = None
+    error: dict[str, str] | None = None
+    outcome: Any = None
+    setup_s: float = 0.0
+    run_s: float = 0.0
+
+
+class ModelAttempt(NamedTuple):
+    """One try at an exchange, as the driver allows it."""
+
+    model: str
+    timeout_s: float
+    max_input: int | None
+
+
+class ToolAttempt(NamedTuple):
+    """One try at a tool or, with `lookup`, at finding out whether an earlier try took effect."""
+
+    idempotency_key: str
+    lookup: bool
+
+
+# The driver decides whether and when a call is made, and the host makes it.
+PerformModel = Callable[[ModelAttempt], Awaitable[Reply | BackendError]]
+PerformTool = Callable[[ToolAttempt], Awaitable[ToolOutcome]]
+
+
+class Driver(Protocol):
+    """A host's only line to the journal and the limits.
+
+    When the run pauses, a waiting async method never returns, so no hook can catch the pause.
+    The other methods do not wait, and what they say may be lost in a crash.
+    """
+
+    async def exchange(self, exchange: Exchange, *, perform: PerformModel) -> Answer:
+        """Answer from the record, or have `perform` run until there is an answer to record."""
+
+    async def use_tool(self, use: ToolUse, *, perform: PerformTool) -> ToolOutcome:
+        """Answer from the record, or have `perform` run as the tool's effect allows."""
+
+    async def refuse_without_model(self, key: Key) -> None:
+        """Pause the run: an ask has neither a model nor an offline answer."""
+
+    async def read_input(self, episode: int) -> bytes | OSError:
+        """The bytes of the file that an episode was given."""
+
+    async def begin(self, episode: int, cast: Cast | None) -> int:
+        """Returns the last tick that has any record. After a restore there is no `cast`."""
+
+    async def commit(
+        self, rows: list[TickRow], *, classes: list[Described], status: EpisodeStatus
+    ) -> None:
+        """Keep new ticks, and hold those that are kept already to the record."""
+
+    def commit_soon(
+        self, rows: list[TickRow], *, classes: list[Described], status: EpisodeStatus
+    ) -> None:
+        """As `commit`, for ticks past the record, which cannot differ from it."""
+
+    async def sync(self) -> None:
+        """Returns when all that has been said is on disk."""
+
+    async def end(self, status: EpisodeStatus) -> None:
+        """Keep how an episode ended."""
+
+    def mark_invalid(self, key: Key, why: str) -> None:
+        """Note what was wrong with a recorded reply."""
+
+    def note_data_files(self, episode: int, files: dict[str, str]) -> None:
+        """Note the hashes of the data files that an episode has read."""
+
+    def note_span(self, span: dict[str, Any]) -> None:
+        """Add a span to the trace."""
+
+    def warn(self, message: str) -> None:
+        """Show a warning once, however many hosts and episodes give it."""
+
+
+class HostCalls(Protocol):
+    """What the tick loop asks of a host of agents."""
+
+    async def step(self, request: StepRequest) -> StepResult:
+        """Deliver the mail, and run the steps of the agents that are awake."""
+
+    async def settle(
+        self, late: list[Delivery], classes: list[Announced], last: bool
+    ) -> StepResult:
+        """Deliver what a tick has left, without starting another. `last` means no more comes."""
+
+    async def outcomes(self) -> StepResult:
+        """The agents' outcomes, which travel as decisions do."""
+
+    async def snapshot(self) -> list[PickledBlock]:
+        """The agents and their mail, for a checkpoint."""
+
+    async def restore(
+        self, spawned: list[str], gone: list[int], blocks: list[PickledBlock]
+    ) -> None:
+        """Take this host's agents out of blocks that any number of hosts may have written."""
+
+
+class ArbiterCalls(Protocol):
+    """What the tick loop asks of the arbiter's host."""
+
+    async def open(self, number: int) -> ArbiterResult:
+        """Run the tick's interventions, and then the arbiter's `open`."""
+
+    async def resolve(
+        self,
+        mail: list[Packet],
+        decisions: list[Packet],
+        failures: list[FailureRow],
+        classes: list[Announced],
+    ) -> ArbiterResult:
+        """Run the arbiter's `resolve` on what the agents did."""
+
+    async def has_mail(self) -> bool: ...
+
+    async def unanswered(self) -> int: ...
+
+    async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
+        """The world's outcome, as JSON data."""
+
+    async def snapshot(self) -> bytes:
+        """The arbiter and its mail, for a checkpoint."""
+
+    async def restore(self, spawned: list[str], gone: list[int], pickled: bytes) -> StepResult: ...

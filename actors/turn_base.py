@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from random import Random
 from time import time
-from typing import Any, TypeVar, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from msgspec import Struct
 
@@ -33,6 +33,19 @@ _code_of = KIND_CODES.get
 _span: ContextVar[tuple["TurnBase", str] | None] = ContextVar("span", default=None)
 # JSON leaves these as they are, and many readers take them for line ends.
 _LINE_ENDS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+
+
+class AskOptions(TypedDict, total=False):
+    """The keywords that every form of `ask` takes."""
+
+    check: Check | None
+    offline: Any
+    context: str | None
+    model: str | None
+    max_tokens: int | None
+    timeout_s: float | None
+    temperature: float | None
+    effort: str | None
 
 
 class TurnBase(Struct, eq=False):
@@ -132,14 +145,16 @@ class TurnBase(Struct, eq=False):
         (self._slot.contexts or {}).pop(context, None)
 
     @overload
-    async def ask(self, prompt: str, schema: type[T], **options: Any) -> T: ...
+    async def ask(self, prompt: str, schema: type[T], **options: Unpack[AskOptions]) -> T: ...
     @overload
-    async def ask(self, prompt: str, *, choices: Iterable[T], **options: Any) -> T: ...
+    async def ask(
+        self, prompt: str, *, choices: Iterable[T], **options: Unpack[AskOptions]
+    ) -> T: ...
     @overload
-    async def ask(self, prompt: str, schema: None = None, **options: Any) -> str: ...
+    async def ask(self, prompt: str, schema: None = None, **options: Unpack[AskOptions]) -> str: ...
     @overload
-    async def ask(self, prompt: str, schema: object, **options: Any) -> Any: ...
-    async def ask(  # type: ignore[misc]
+    async def ask(self, prompt: str, schema: object, **options: Unpack[AskOptions]) -> Any: ...
+    async def ask(
         self,
         prompt: str,
         schema: object = None,
@@ -285,7 +300,7 @@ class TurnBase(Struct, eq=False):
         where = {"episode": self._state.setup.episode, "tick": self._tick, "agent": self._slot.name}
         timing = {"start": began, "seconds": time() - began}
         span = {"kind": kind, "name": name, "id": own, "parent": parent}
-        self._state.driver.tell("span", span | where | timing | fields)
+        self._state.driver.note_span(span | where | timing | fields)
 
     def _end_span(self, failed: bool) -> None:
         """A turn has a span only if it has something under it."""

@@ -140,7 +140,7 @@ class Ask:
     async def _converse(self, keys: Keys) -> Any:
         assert self._talk is not None
         if self._model == "offline":
-            await self._state.driver.call("no_model", keys.next())
+            await self._state.driver.refuse_without_model(keys.next())
         return await self._talk.hold(keys)
 
     async def _ask_helper(self, helper: Any, task: str, keys: Keys) -> str:

@@ -20,12 +20,12 @@ from hubbub.actors.asking.schemas import Complaint
 from hubbub.actors.asking.tool_calls import Keys, serve_tool
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.state import HostState, seed_of
-from hubbub.actors.protocol import Answer, Exchange, Key
+from hubbub.actors.protocol import Answer, Exchange, Key, ModelAttempt
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import tools_of
 from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
 from hubbub.models.bounds import within
-from hubbub.models.protocol import Entry, Reply, Request, ToolCall, ToolResult
+from hubbub.models.protocol import BackendError, Entry, Reply, Request, ToolCall, ToolResult
 
 _SUMMARISE = (
     "{record}\n\n"
@@ -102,7 +102,7 @@ class Conversation:
                 # The step may pass the error's text on, so a replay words it as the run did.
                 if found_before and all(words in found_before for words in theirs):
                     why = found_before
-                self._state.driver.tell("invalid", (key, why))
+                self._state.driver.mark_invalid(key, why)
                 if repairs == self._rules.max_repairs and self._model != "human":
                     raise _gave_up(repairs + 1, reply, why) from None
                 entries.append(Entry("assistant", reply.text.strip() or "(no reply)"))
@@ -202,13 +202,21 @@ class Conversation:
         if request.sdk_options is not None:  # Hooks and servers stay on this host.
             shown = replace(request, sdk_options=_outline(request.sdk_options))
 
-        async def perform(order: tuple[str, float, int | None]) -> object:
-            model, timeout_s, max_input = order
-            return await state.backends.attempt(model, within(request, max_input), timeout_s)
+        async def perform(attempt: ModelAttempt) -> Reply | BackendError:
+            allowed = within(request, attempt.max_input)
+            return await state.backends.attempt(attempt.model, allowed, attempt.timeout_s)
 
-        details = question.form.name, state.segment.seed, question.timeout_s, self._keys.span
-        exchange = Exchange(key, self._model, shown, purpose, *details)
-        answer: Answer = await state.driver.call("exchange", exchange, perform)
+        exchange = Exchange(
+            key=key,
+            model=self._model,
+            request=shown,
+            purpose=purpose,
+            form=question.form.name,
+            seed=state.segment.seed,
+            timeout_s=question.timeout_s,
+            span=self._keys.span,
+        )
+        answer = await state.driver.exchange(exchange, perform=perform)
         self._degraded |= answer.degraded
         return answer
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from hubbub.actors.asking.schemas import to_text
 from hubbub.actors.failure import describe, is_failure
 from hubbub.actors.hosting.state import HostState
-from hubbub.actors.protocol import Key, ToolOutcome, ToolUse
+from hubbub.actors.protocol import Key, ToolAttempt, ToolOutcome, ToolUse
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import Tool
 from hubbub.bus.codec import Codec, show
@@ -48,7 +48,7 @@ class Keys:
 async def episode_input() -> bytes:
     """Inside an async tool: the episode's input, fetched from the driver. It is not recorded."""
     state = _state.get()
-    data: bytes | OSError = await state.driver.call("input", state.setup.episode)
+    data = await state.driver.read_input(state.setup.episode)
     if isinstance(data, OSError):
         raise data
     return data
@@ -93,8 +93,8 @@ async def _use(
     """Raises `ToolError` unless there is a result."""
     marks, redact = tool.marks, state.backends.access.redact
 
-    async def perform(order: tuple[str, bool]) -> ToolOutcome:
-        idempotency_key, lookup = order
+    async def perform(attempt: ToolAttempt) -> ToolOutcome:
+        idempotency_key, lookup = attempt
         _state.set(state)
         try:
             with anyio.move_on_after(marks.timeout_s):
@@ -119,7 +119,7 @@ async def _use(
     named = json.loads(redact(json.dumps(named).encode()))
     has_lookup = marks.lookup is not None
     use = ToolUse(key, tool.name, marks.effect, named, tool.takes_key, has_lookup, cause, span)
-    outcome: ToolOutcome = await state.driver.call("tool", use, perform)
+    outcome = await state.driver.use_tool(use, perform=perform)
     if outcome.degraded:
         state.counts["degraded"] += 1
     if outcome.body is None:

@@ -11,7 +11,7 @@ from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
 from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.hosting.stepping import Block, Stepper
-from hubbub.actors.protocol import Announced, Delivery, StepRequest, StepResult
+from hubbub.actors.protocol import Announced, Delivery, PickledBlock, StepRequest, StepResult
 from hubbub.actors.world import Crowd, World, check_instance, parts_of
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
@@ -22,8 +22,6 @@ _PICKLED_TOGETHER = 16_384
 
 # From a first place in the roster: named agents, or a crowd and the indices within it.
 Cast = list[tuple[int, dict[str, Agent] | tuple[Crowd, range]]]
-# The lowest and highest place in a pickled block of slots.
-PickledBlock = tuple[int, int, bytes]
 
 
 def cast_for(world: World, places: range) -> Cast:
@@ -43,6 +41,8 @@ def cast_for(world: World, places: range) -> Cast:
 
 
 class Host:
+    """`HostCalls` says what its methods promise."""
+
     def __init__(self, state: HostState, number: int) -> None:
         self.state, self.number = state, number
         self.stepper = Stepper(state)
@@ -60,18 +60,18 @@ class Host:
                 self._build(first, *part)
         return self.state.report()
 
-    async def step(self, order: StepRequest) -> StepResult:
+    async def step(self, request: StepRequest) -> StepResult:
         state = self.state
-        if order.classes:
-            state.learn(order.classes)
-        if order.late or self._changes:
-            self._end_tick(order.late)
-        if order.early is not None:
-            self._deliver(order.early)
-        if order.accepts:
-            self.stepper.accepts = state.from_host(order.accepts[0])
-        state.begin(order.tick)
-        state.view, state.views = order.view, order.views
+        if request.classes:
+            state.learn(request.classes)
+        if request.late or self._changes:
+            self._end_tick(request.late)
+        if request.early is not None:
+            self._deliver(request.early)
+        if request.accepts:
+            self.stepper.accepts = state.from_host(request.accepts[0])
+        state.begin(request.tick)
+        state.view, state.views = request.view, request.views
         letters: list[Packet] = []
         decisions: list[Packet] = []
         buckets: list[list[Packet]] = [[] for _ in range(state.setup.hosts + 1)]
@@ -83,7 +83,7 @@ class Host:
             if block.decisions:
                 decisions.append(pack(block.first, block.decisions))
 
-        steps = await self.stepper.run(self._blocks(self._awake(order.woken)), order, seal)
+        steps = await self.stepper.run(self._blocks(self._awake(request.woken)), request, seal)
         report = self._report()
         self._changes = report.notes.subscriptions
         report.letters, report.decisions, report.buckets = letters, decisions, buckets
@@ -93,7 +93,6 @@ class Host:
     async def settle(
         self, late: list[Delivery], classes: list[Announced], last: bool
     ) -> StepResult:
-        """Deliver what a tick has left, without starting another. `last` means no more comes."""
         self.state.learn(classes)
         if last:
             self._end_tick(late)
@@ -103,7 +102,6 @@ class Host:
         return self._report()
 
     async def outcomes(self) -> StepResult:
-        """The agents' outcomes travel as decisions do."""
         packets = []
         for slots in self._blocks(self._slots.values()):
             found = {}
@@ -131,7 +129,6 @@ class Host:
     async def restore(
         self, spawned: list[str], gone: list[int], blocks: list[PickledBlock]
     ) -> None:
-        """Take this host's agents out of blocks that any number of hosts may have written."""
         state = self.state
         for name in spawned:
             state.roster.add(name)

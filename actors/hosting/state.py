@@ -103,7 +103,7 @@ class HostState:
             if type(agent) not in self._classes:
                 self._classes.add(type(agent))
                 for warning in slips(agent):
-                    self.driver.tell("warning", warning)
+                    self.driver.warn(warning)
         return slot
 
     def connect(self, slot: AgentSlot) -> None:

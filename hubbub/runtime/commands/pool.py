@@ -24,7 +24,7 @@ from hubbub.runtime.driver.salvage import Salvage
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode import play_episode
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
-from hubbub.runtime.loop.inline import together
+from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.result import Figures, usage_of
 from hubbub.runtime.session.session import Session, status_of
 from hubbub.runtime.settings import Config, PathName

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
+from hubbub.actors.protocol import EpisodeStatus
 from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal import checkpoints
@@ -33,7 +34,7 @@ from hubbub.runtime.commands.reviving import (
     revive,
 )
 from hubbub.runtime.commands.world_runner import WorldRunner
-from hubbub.runtime.driver.recorder import EpisodeStatus, diverged
+from hubbub.runtime.driver.recorder import diverged
 from hubbub.runtime.loading.code import Function, locate
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_function, find_scenario
 from hubbub.runtime.loop.episode_spec import EpisodeSpec

@@ -7,15 +7,16 @@ from importlib.metadata import version
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from hubbub.actors.protocol import EpisodeStatus
 from hubbub.bus.roster import Roster
 from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal import checkpoints
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
-from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading.code import source_hash
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
-from hubbub.runtime.loop.inline import InlineHostGroup, together
+from hubbub.runtime.loop.inline import InlineHostGroup
+from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost, TickLoop
 from hubbub.runtime.loop.watchdog import too_slow
 from hubbub.runtime.session.session import Session
@@ -59,7 +60,7 @@ class WorldRunner:
                 self._restoring = False
                 continue
             status.setup_s = (self._first_open or monotonic()) - self._session.began
-            await self._session.driver.call("end", status)
+            await self._session.driver.end(status)
             return status
 
     async def _inline(self) -> EpisodeStatus:
@@ -70,7 +71,7 @@ class WorldRunner:
         async with InlineHostGroup(
             spec, hosts, session.driver, session.backends, session.watchdog
         ) as it:
-            return await self._conduct(TickLoop(it, session.driver, it.setup, spec.limit))
+            return await self._run_loop(TickLoop(it, session.driver, it.setup, spec.limit))
 
     async def _on_ray(self) -> EpisodeStatus:
         from hubbub.runtime.ray import cluster
@@ -106,7 +107,7 @@ class WorldRunner:
                 async with group:
                     await group.prepare()
                     tick_loop = TickLoop(group, session.driver, group.setup, spec.limit)
-                    return await self._conduct(tick_loop, past_the_crash if suspects else None)
+                    return await self._run_loop(tick_loop, past_the_crash if suspects else None)
             except Lost as error:
                 lost = group.lost or error
             if progress != session.shutdown.progress:
@@ -138,7 +139,7 @@ class WorldRunner:
             )
         return max(1, size) if hosts == "each" else hosts or default
 
-    async def _conduct(
+    async def _run_loop(
         self, tick_loop: TickLoop, chore: Callable[[], Awaitable[None]] | None = None
     ) -> EpisodeStatus:
         if (checkpoint := self._latest()) is None:

@@ -11,7 +11,7 @@ import pydantic
 
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import Answer, Exchange, Perform
+from hubbub.actors.protocol import Answer, Exchange, PerformModel
 from hubbub.errors import Pause
 from hubbub.journal import requests
 from hubbub.journal.activity import tell_activity
@@ -57,7 +57,7 @@ class ModelCalls:
         if self.earlier is not None:
             self.earlier.close()
 
-    async def answer(self, exchange: Exchange, perform: Perform) -> Answer:
+    async def answer(self, exchange: Exchange, perform: PerformModel) -> Answer:
         key, started, source = exchange.key, time(), "live"
         outline, parts = requests.outline(exchange.request)
         digest = hashlib.sha256(outline).digest()

@@ -9,9 +9,9 @@ from typing import Any
 
 import pydantic
 import zstandard
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 
-from hubbub.actors.protocol import Key
+from hubbub.actors.protocol import EpisodeStatus, Key
 from hubbub.bus.message import ARBITER
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
@@ -30,23 +30,6 @@ from hubbub.runtime.driver.shutdown import Shutdown
 _EVENTFUL_TICKS = 200
 _ERROR_EVENTS = 20
 _KEY = "episode = ? AND tick = ? AND agent = ? AND number = ? AND step = ?"
-
-
-class EpisodeStatus(Struct):
-    """An episode so far, or at its end."""
-
-    episode: int
-    ticks: int = 0
-    agents: int = 0
-    digest: str | None = None
-    failures: int = 0
-    validity: dict[str, int] = {}
-    status: str = "paused"
-    reason: str | None = None
-    error: dict[str, str] | None = None
-    outcome: Any = None
-    setup_s: float = 0.0
-    run_s: float = 0.0
 
 
 @dataclass
@@ -94,8 +77,8 @@ class Recorder:
         assert isinstance(self.folder, Journal)
         return self.folder
 
-    def begin(self, episode: int, cast: Cast | None) -> tuple[int, int]:
-        """How many ticks are kept, and the last tick that has any record."""
+    def begin(self, episode: int, cast: Cast | None) -> int:
+        """Returns the last tick that has any record."""
         sql = "SELECT coalesce(max(tick), -1) FROM {} WHERE episode = ?"
         last, called = (
             self.folder.query(sql.format(t), [episode])[0][0] for t in ("ticks", "calls")
@@ -108,7 +91,7 @@ class Recorder:
         elif cast is not None and not self.replaying:
             sql = "UPDATE episodes SET roster = ?, agents = ? WHERE number = ?"
             self.journal.write(sql, [squeeze(encode(cast)), len(Roster(cast.groups)), episode])
-        return last + 1, max(last, called)
+        return int(max(last, called))
 
     def commit(self, rows: list[TickRow], classes: list[Described], status: EpisodeStatus) -> None:
         episode, known = status.episode, self._known[status.episode]

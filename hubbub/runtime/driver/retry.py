@@ -10,7 +10,7 @@ import anyio
 
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import Answer, Exchange, Perform
+from hubbub.actors.protocol import Answer, Exchange, ModelAttempt, PerformModel
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
@@ -40,7 +40,7 @@ class Call:
     """`keep` records an answer, with what it cost, and returns it as the agent is to get it."""
 
     exchange: Exchange
-    perform: Perform
+    perform: PerformModel
     digest: bytes
     keep: Callable[[Answer, float | None], Awaitable[Answer]]
     model: str
@@ -158,9 +158,7 @@ class Attempts:
             self._shutdown.wait_on(exchange.key, call.model)
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
-            result: Reply | BackendError = await call.perform(
-                (call.model, timeout_s, call.max_input)
-            )
+            result = await call.perform(ModelAttempt(call.model, timeout_s, call.max_input))
             return result
         except BaseException:
             self.ledger.settle(ticket, used)

@@ -1,21 +1,67 @@
 """The driver's end of every host's line."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from hubbub.actors.protocol import Key, Perform
+from hubbub.actors.protocol import (
+    Answer,
+    EpisodeStatus,
+    Exchange,
+    Key,
+    PerformModel,
+    PerformTool,
+    ToolOutcome,
+    ToolUse,
+)
+from hubbub.bus.shapes import Described
 from hubbub.errors import BadInput, HubbubError
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
+from hubbub.journal.ticks import Cast, TickRow
 from hubbub.runtime.driver.models import ModelCalls
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.shutdown import Shutdown, forever
 from hubbub.runtime.driver.tools import ToolCalls
 from hubbub.runtime.settings import Config
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _answers(
+    method: Callable[Concatenate["DriverService", P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["DriverService", P], Coroutine[Any, Any, T]]:
+    """An error stops the run, and the caller gets no answer, so no hook can catch it."""
+
+    @wraps(method)
+    async def guarded(self: "DriverService", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return await method(self, *arguments, **keywords)
+        except Exception as error:
+            self._shutdown.stop(as_hubbub_error(error))
+        await forever()
+
+    return guarded
+
+
+def _hears(
+    method: Callable[Concatenate["DriverService", P], None],
+) -> Callable[Concatenate["DriverService", P], None]:
+    """An error stops the run, and the caller goes on to its next wait."""
+
+    @wraps(method)
+    def guarded(self: "DriverService", /, *arguments: P.args, **keywords: P.kwargs) -> None:
+        try:
+            method(self, *arguments, **keywords)
+        except Exception as error:
+            self._shutdown.stop(as_hubbub_error(error))
+
+    return guarded
+
 
 class DriverService:
-    """An error here stops the run, and the caller gets no answer, so no hook can catch it."""
+    """`Driver` says what its methods promise."""
 
     def __init__(
         self, folder: RunFolder, config: Config, events: Events, shutdown: Shutdown
@@ -27,57 +73,25 @@ class DriverService:
         self.inputs: dict[int, Callable[[], bytes]] = {}
         self._warned: set[str] = set()
 
-    async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
-        try:
-            if perform is not None and operation == "exchange":
-                return await self.exchanges.answer(payload, perform)
-            if perform is not None and operation == "tool":
-                return await self._effects.use(payload, perform)
-            result = getattr(self, f"_on_{operation}")(payload)
-            if operation in ("sync", "end") and not self.recorder.replaying:
-                await self.recorder.journal.durable()
-            return result
-        except Exception as error:
-            self._shutdown.stop(as_hubbub_error(error))
-        await forever()
+    @_answers
+    async def exchange(self, exchange: Exchange, *, perform: PerformModel) -> Answer:
+        return await self.exchanges.answer(exchange, perform)
 
-    def tell(self, operation: str, payload: Any) -> None:
-        try:
-            getattr(self, f"_on_{operation}")(payload)
-        except Exception as error:
-            self._shutdown.stop(as_hubbub_error(error))
+    @_answers
+    async def use_tool(self, use: ToolUse, *, perform: PerformTool) -> ToolOutcome:
+        return await self._effects.use(use, perform)
 
-    def _on_begin(self, payload: Any) -> tuple[int, int]:
-        return self.recorder.begin(*payload)
+    @_answers
+    async def refuse_without_model(self, key: Key) -> None:
+        raise BadInput(
+            f"{key.agent} needs a model to go on (tick {key.tick}), and the run has none.",
+            "Pass --model, such as claude-haiku-5-5, or random for a dry run; or give the ask "
+            "an offline=... answer.",
+            "no_model",
+        )
 
-    def _on_commit(self, payload: Any) -> None:
-        self.recorder.commit(*payload)
-
-    def _on_end(self, payload: Any) -> None:
-        self.recorder.end(payload)
-
-    def _on_sync(self, payload: None) -> None:
-        pass
-
-    def _on_invalid(self, payload: Any) -> None:
-        self.recorder.mark_invalid(*payload)
-
-    def _on_data_files(self, payload: Any) -> None:
-        (episode, files), journal = payload, self.recorder.journal
-        plan = journal.episode(episode).plan
-        journal.replan(episode, plan.model_copy(update={"data_files": files}))
-
-    def _on_warning(self, message: str) -> None:
-        """Every host and episode may have the same to say."""
-        if message not in self._warned:
-            self._warned.add(message)
-            self._events.emit("log", level="warning", message=message)
-
-    def _on_span(self, span: dict[str, Any]) -> None:
-        self.recorder.mark_eventful(span["episode"], span["tick"])
-        self._events.emit("trace_span", **span)
-
-    def _on_input(self, episode: int) -> bytes | OSError:
+    @_answers
+    async def read_input(self, episode: int) -> bytes | OSError:
         try:
             return self.inputs[episode]()
         except KeyError:
@@ -85,13 +99,52 @@ class DriverService:
         except OSError as error:
             return OSError(error.strerror or str(error))
 
-    def _on_no_model(self, key: Key) -> None:
-        raise BadInput(
-            f"{key.agent} needs a model to go on (tick {key.tick}), and the run has none.",
-            "Pass --model, such as claude-haiku-5-5, or random for a dry run; or give the ask "
-            "an offline=... answer.",
-            "no_model",
-        )
+    @_answers
+    async def begin(self, episode: int, cast: Cast | None) -> int:
+        return self.recorder.begin(episode, cast)
+
+    @_answers
+    async def commit(
+        self, rows: list[TickRow], *, classes: list[Described], status: EpisodeStatus
+    ) -> None:
+        self.recorder.commit(rows, classes, status)
+
+    @_hears
+    def commit_soon(
+        self, rows: list[TickRow], *, classes: list[Described], status: EpisodeStatus
+    ) -> None:
+        self.recorder.commit(rows, classes, status)
+
+    @_answers
+    async def sync(self) -> None:
+        if not self.recorder.replaying:
+            await self.recorder.journal.durable()
+
+    @_answers
+    async def end(self, status: EpisodeStatus) -> None:
+        self.recorder.end(status)
+        await self.sync()
+
+    @_hears
+    def mark_invalid(self, key: Key, why: str) -> None:
+        self.recorder.mark_invalid(key, why)
+
+    @_hears
+    def note_data_files(self, episode: int, files: dict[str, str]) -> None:
+        journal = self.recorder.journal
+        plan = journal.episode(episode).plan
+        journal.replan(episode, plan.model_copy(update={"data_files": files}))
+
+    @_hears
+    def note_span(self, span: dict[str, Any]) -> None:
+        self.recorder.mark_eventful(span["episode"], span["tick"])
+        self._events.emit("trace_span", **span)
+
+    @_hears
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._events.emit("log", level="warning", message=message)
 
 
 def as_hubbub_error(error: BaseException) -> HubbubError:

@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 from msgspec import msgpack
 
-from hubbub.actors.protocol import Perform, ToolOutcome, ToolUse
+from hubbub.actors.protocol import PerformTool, ToolAttempt, ToolOutcome, ToolUse
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
@@ -41,7 +41,7 @@ class ToolCalls:
         self._reruns: dict[int, bool] = {}
         self._slots = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
 
-    async def use(self, use: ToolUse, perform: Perform) -> ToolOutcome:
+    async def use(self, use: ToolUse, perform: PerformTool) -> ToolOutcome:
         shown = {"tool": use.tool, "arguments": use.arguments}
         request = json.dumps(shown, ensure_ascii=False).encode()
         row = self._recorder.find(use.key, hashlib.sha256(request).digest(), lambda: shown)
@@ -105,7 +105,7 @@ class ToolCalls:
             self._reruns[number] = bool(episode.plan.parent or effects)
         return self._reruns[number]
 
-    async def _try(self, call: "_Call", perform: Perform, tries: int) -> ToolOutcome | None:
+    async def _try(self, call: "_Call", perform: PerformTool, tries: int) -> ToolOutcome | None:
         """None means that the outcome is unknown."""
         use = call.use
         unknown = use.effect != "read" and call.attempts
@@ -119,14 +119,16 @@ class ToolCalls:
                 if use.effect != "read":
                     await call.keep(None)
                 self._events.emit("tool_start", **call.where, attempt=call.attempts)
-                outcome: ToolOutcome = await perform((call.idempotency_key, False))
+                outcome: ToolOutcome = await perform(
+                    ToolAttempt(call.idempotency_key, lookup=False)
+                )
                 if outcome.fault == "timeout" and use.effect != "read":
                     return None
                 await call.keep(outcome)
                 return outcome
 
     async def _settle_unknown(
-        self, call: "_Call", perform: Perform, tries: int
+        self, call: "_Call", perform: PerformTool, tries: int
     ) -> ToolOutcome | None:
         """The outcome of a write that may have happened, or None if it is to be made again."""
         use = call.use
@@ -135,7 +137,7 @@ class ToolCalls:
         if use.has_lookup:
             await self._shutdown.wait_if_stopping()
             with self._shutdown.flight():
-                found = await perform((call.idempotency_key, True))
+                found = await perform(ToolAttempt(call.idempotency_key, lookup=True))
             safe |= found is not None and found.fault == "absent"
         if found is None or found.fault is not None:
             message = f"Whether {use.tool} took effect is unknown. It was not called again."

@@ -3,9 +3,8 @@
 from time import monotonic
 
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import Driver
+from hubbub.actors.protocol import Driver, EpisodeStatus
 from hubbub.errors import HubbubError
-from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading.data_files import watching
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
@@ -22,8 +21,8 @@ async def play_episode(
         with watching(named) as files:
             status = await _play(spec, driver, backends, watchdog)
         if files or named:
-            driver.tell("data_files", (spec.episode, files))
-    await driver.call("end", status)
+            driver.note_data_files(spec.episode, files)
+    await driver.end(status)
     return status
 
 

@@ -1,10 +1,9 @@
 """The inline engine: the same hosts, in the caller's process."""
 
-import asyncio
 import gc
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.backends import Backends
@@ -23,46 +22,25 @@ class InlineHostGroup:
         self._world, self._watchdog = spec.world, watchdog
         self.setup = setup = spec.setup(hosts, remote=False)
         codec = Codec(setup.home, setup.max_message_bytes)
-        self._arbiter_host = ArbiterHost(
-            HostState(setup, driver, backends, codec), spec.interventions
-        )
-        self._hosts = [Host(HostState(setup, driver, backends, codec), n) for n in range(hosts)]
+        self.arbiter = ArbiterHost(HostState(setup, driver, backends, codec), spec.interventions)
+        self.hosts = [Host(HostState(setup, driver, backends, codec), n) for n in range(hosts)]
 
     async def __aenter__(self) -> Self:
-        self._watchdog.watched.update([self._arbiter_host, *self._hosts])
+        self._watchdog.watched.update([self.arbiter, *self.hosts])
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._watchdog.watched.difference_update([self._arbiter_host, *self._hosts])
-        await self._arbiter_host.close()
-        for host in self._hosts:
+        self._watchdog.watched.difference_update([self.arbiter, *self.hosts])
+        await self.arbiter.close()
+        for host in self.hosts:
             await host.close()
 
     async def start(self) -> list[StepResult]:
-        reports = [await self._arbiter_host.start(self._world.arbiter)]
-        for host in self._hosts:
+        reports = [await self.arbiter.start(self._world.arbiter)]
+        for host in self.hosts:
             places = host.state.placement.range_of(host.number)
             reports.append(await host.start(cast_for(self._world, places)))
         return reports
-
-    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]:
-        return getattr(self._arbiter_host, method)(*arguments)  # type: ignore[no-any-return]
-
-    async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        if len(self._hosts) == 1:
-            return [await getattr(self._hosts[0], method)(*arguments[0])]
-        pairs = zip(self._hosts, arguments, strict=True)
-        return await together([getattr(host, method)(*own) for host, own in pairs])
-
-
-async def together(work: list[Awaitable[Any]]) -> list[Any]:
-    """As `gather`, but the first error cancels the rest."""
-    tasks = [asyncio.ensure_future(item) for item in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic, time
 from typing import Any, Protocol
 
@@ -11,9 +11,12 @@ from msgspec import Raw
 
 from hubbub.actors.protocol import (
     Announced,
+    ArbiterCalls,
     ArbiterResult,
     Delivery,
     Driver,
+    EpisodeStatus,
+    HostCalls,
     Setup,
     StepRequest,
     StepResult,
@@ -24,7 +27,7 @@ from hubbub.bus.shapes import Described
 from hubbub.errors import HubbubError
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.ticks import Cast, Covered, Hook, Notes, TickRow, chain, first_digest
-from hubbub.runtime.driver.recorder import EpisodeStatus
+from hubbub.runtime.loop.tasks import together
 
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
 _FLUSH_S = 0.05
@@ -45,15 +48,14 @@ class Lost(Exception):
 class HostGroup(Protocol):
     """An arbiter's host and the agents' hosts, somewhere."""
 
+    @property
+    def arbiter(self) -> ArbiterCalls: ...
+
+    @property
+    def hosts(self) -> Sequence[HostCalls]: ...
+
     async def start(self) -> list[StepResult]:
         """Put the world's arbiter and agents in place."""
-        ...
-
-    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]: ...
-
-    async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        """Call every host at once, each with its own arguments."""
-        ...
 
 
 class TickLoop:
@@ -69,6 +71,7 @@ class TickLoop:
         pooled: bool = False,
     ) -> None:
         self._pooled = pooled
+        self._arbiter, self._hosts = group.arbiter, group.hosts
         self._group, self._driver, self._setup, self._limit = group, driver, setup, limit
         self._founders = Roster(setup.groups).base
         self._placement = Placement(self._founders, setup.hosts)
@@ -81,7 +84,7 @@ class TickLoop:
         self._late: list[list[Delivery]] = [[] for _ in range(setup.hosts)]
         self._notes = Notes()
         self._for_hosts: list[Announced] = []
-        self._for_chair: list[Announced] = []
+        self._for_arbiter: list[Announced] = []
         self._described: list[Described] = []
         self._rows: list[TickRow] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -93,7 +96,7 @@ class TickLoop:
             self._absorb(report)
         cast = Cast(self._setup.groups, self._setup.private, self._notes.profiles)
         self._notes = Notes()
-        _, self._horizon = await self._driver.call("begin", (self._setup.episode, cast))
+        self._horizon = await self._driver.begin(self._setup.episode, cast)
 
     async def restore(self, checkpoint: Checkpoint) -> None:
         spawned, gone, shares = checkpoint.spawned, checkpoint.gone, []
@@ -104,13 +107,14 @@ class TickLoop:
                 for low, high, data in checkpoint.agents
                 if high >= self._founders or (low < own.stop and high >= own.start)
             ]
-            shares.append((spawned, gone, blocks))
-        self._absorb(await self._group.arbiter_host("restore", spawned, gone, checkpoint.arbiter))
-        await self._group.hosts("restore", shares)
+            shares.append(blocks)
+        self._absorb(await self._arbiter.restore(spawned, gone, checkpoint.arbiter))
+        pairs = zip(self._hosts, shares, strict=True)
+        await together([host.restore(spawned, gone, blocks) for host, blocks in pairs])
         self.ticks, self._digest = checkpoint.ticks, checkpoint.digest
         self._failures, self._validity = checkpoint.failures, Counter(checkpoint.validity)
         self._spawned, self._gone, self._notes = list(spawned), list(gone), checkpoint.notes
-        _, self._horizon = await self._driver.call("begin", (self._setup.episode, None))
+        self._horizon = await self._driver.begin(self._setup.episode, None)
 
     async def run(
         self, until: int | None = None, between: Callable[[], Awaitable[None] | None] | None = None
@@ -122,13 +126,14 @@ class TickLoop:
         try:
             while not (over or (limit is not None and self.ticks >= limit)):
                 if until is not None and self.ticks >= until:
-                    return self._tally()
+                    return self._status()
                 busy = await self._tick()
                 over = self._stop is not None or (
                     limit is None and not busy and await self._quiet()
                 )
                 if self.ticks <= self._horizon + 1:
-                    await self._driver.call("commit", self._take_rows())
+                    rows, classes = self._take_rows()
+                    await self._driver.commit(rows, classes=classes, status=self._status())
                 if self._timer is None:
                     self._timer = loop.call_later(flush_s, self.flush)
                 if monotonic() - yielded > _FLUSH_S:
@@ -144,20 +149,20 @@ class TickLoop:
             if self._sorting is not None and not self._sorting.cancel():
                 self._sorting.exception()
         if not self._pooled:
-            await self._driver.call("sync", None)
+            await self._driver.sync()
         run_s = monotonic() - began
         outcome = await self._outcome()
-        status = self._tally()
+        status = self._status()
         status.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
         status.status, status.reason = "finished", self._stop
         status.outcome, status.run_s = outcome, run_s
-        if self._stop is None and (owed := await self._group.arbiter_host("unanswered")):
+        if self._stop is None and (owed := await self._arbiter.unanswered()):
             status.failures += owed
             status.reason = f"the tick limit left {owed:,} of the tasks unanswered"
         return status
 
     def failed(self, error: HubbubError) -> EpisodeStatus:
-        status = self._tally()
+        status = self._status()
         status.status, status.error = "failed", error.to_dict()
         return status
 
@@ -166,28 +171,37 @@ class TickLoop:
             self._timer.cancel()
             self._timer = None
         if self._rows:
-            self._driver.tell("commit", self._take_rows())
+            rows, classes = self._take_rows()
+            self._driver.commit_soon(rows, classes=classes, status=self._status())
 
     async def snapshot(self, stamp: str) -> Checkpoint:
         await self._settle()
         self.flush()
-        await self._driver.call("sync", None)
-        arbiter = await self._group.arbiter_host("snapshot")
-        shares = await self._group.hosts("snapshot", [()] * self._setup.hosts)
-        blocks = [block for share in shares for block in share]
-        counts = self._failures, dict(self._validity)
-        roster = list(self._spawned), list(self._gone)
-        where = stamp, self.ticks, self._digest
-        return Checkpoint(*where, *counts, *roster, self._notes, arbiter, blocks)
+        await self._driver.sync()
+        arbiter = await self._arbiter.snapshot()
+        shares = await together([host.snapshot() for host in self._hosts])
+        return Checkpoint(
+            stamp=stamp,
+            ticks=self.ticks,
+            digest=self._digest,
+            failures=self._failures,
+            validity=dict(self._validity),
+            spawned=list(self._spawned),
+            gone=list(self._gone),
+            notes=self._notes,
+            arbiter=arbiter,
+            agents=[block for share in shares for block in share],
+        )
 
     async def _tick(self) -> bool:
         """Returns True if another tick is sure to have something to do."""
-        group, number, started = self._group, self.ticks, time()
-        opening: ArbiterResult = await group.arbiter_host("open", number)
+        number, started = self.ticks, time()
+        opening = await self._arbiter.open(number)
         self._absorb(opening.report)
         if self._sorting is not None:
             await self._catch_up()
-        reports: list[StepResult] = await group.hosts("step", self._orders(number, opening))
+        pairs = zip(self._hosts, self._requests(number, opening), strict=True)
+        reports = await together([host.step(request) for host, request in pairs])
         steps, busy = 0, False
         for report in reports:
             self._absorb(report)
@@ -203,10 +217,8 @@ class TickLoop:
             if self._setup.remote and count(letters) > _SORT_EARLY:
                 self._sorting = asyncio.ensure_future(self._send_late(last=False))
         notes.failures.sort()
-        classes, self._for_chair = self._for_chair, []
-        closing: ArbiterResult = await group.arbiter_host(
-            "resolve", mail, decisions, notes.failures, classes
-        )
+        classes, self._for_arbiter = self._for_arbiter, []
+        closing = await self._arbiter.resolve(mail, decisions, notes.failures, classes)
         self._absorb(closing.report)
         for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
             if delivery is not None:
@@ -214,7 +226,7 @@ class TickLoop:
         self._keep(started, opening, letters, decisions, closing, steps)
         return busy and not closing.removals
 
-    def _orders(self, number: int, opening: ArbiterResult) -> list[tuple[Any, ...]]:
+    def _requests(self, number: int, opening: ArbiterResult) -> list[StepRequest]:
         hosts, host_of = self._setup.hosts, self._placement.host_of
         views, woken = [opening.views], [opening.woken]
         if hosts > 1:
@@ -226,22 +238,22 @@ class TickLoop:
                 shares[host_of(index)].append(index)
             woken = [None if opening.woken is None else share for share in shares]
         early = self._deliveries(opening) or [None] * hosts
-        phase, view, accepts, classes = (
-            opening.phase,
-            opening.view,
-            opening.accepts,
-            self._for_hosts,
-        )
-        orders: list[tuple[Any, ...]] = [
-            (
-                StepRequest(
-                    number, phase, late, early[h], view, views[h], woken[h], accepts, classes
-                ),
+        requests = [
+            StepRequest(
+                tick=number,
+                phase=opening.phase,
+                late=late,
+                early=early[host],
+                view=opening.view,
+                views=views[host],
+                woken=woken[host],
+                accepts=opening.accepts,
+                classes=self._for_hosts,
             )
-            for h, late in enumerate(self._late)
+            for host, late in enumerate(self._late)
         ]
         self._late, self._for_hosts = [[] for _ in range(hosts)], []
-        return orders
+        return requests
 
     def _deliveries(self, done: ArbiterResult) -> list[Delivery | None]:
         """For each host, or empty if the hook left nothing for any."""
@@ -268,7 +280,7 @@ class TickLoop:
             self._described += [announced.described for announced in report.classes]
             if self._setup.remote:
                 self._for_hosts += report.classes
-                self._for_chair += report.classes
+                self._for_arbiter += report.classes
 
     def _keep(
         self,
@@ -326,27 +338,36 @@ class TickLoop:
         self.ticks += 1
         self._failures += len(notes.failures)
 
-    def _take_rows(self) -> tuple[list[TickRow], list[Described], EpisodeStatus]:
-        taken = self._rows, self._described, self._tally()
+    def _take_rows(self) -> tuple[list[TickRow], list[Described]]:
+        taken = self._rows, self._described
         self._rows, self._described = [], []
         return taken
 
-    def _tally(self) -> EpisodeStatus:
-        agents = self._founders + len(self._spawned)
-        counts = self._failures, dict(self._validity)
-        return EpisodeStatus(self._setup.episode, self.ticks, agents, self._digest.hex(), *counts)
+    def _status(self) -> EpisodeStatus:
+        return EpisodeStatus(
+            episode=self._setup.episode,
+            ticks=self.ticks,
+            agents=self._founders + len(self._spawned),
+            digest=self._digest.hex(),
+            failures=self._failures,
+            validity=dict(self._validity),
+        )
 
     async def _settle(self) -> list[StepResult]:
         await self._catch_up()
-        reports: list[StepResult] = await self._send_late(last=True)
+        reports = await self._send_late(last=True)
         for report in reports:
             self._absorb(report)
         return reports
 
     def _send_late(self, *, last: bool) -> Awaitable[list[StepResult]]:
-        shares: list[tuple[Any, ...]] = [(late, self._for_hosts, last) for late in self._late]
-        self._late, self._for_hosts = [[] for _ in shares], []
-        return self._group.hosts("settle", shares)
+        pairs, classes = list(zip(self._hosts, self._late, strict=True)), self._for_hosts
+        self._late, self._for_hosts = [[] for _ in pairs], []
+
+        async def send() -> list[StepResult]:
+            return await together([host.settle(late, classes, last) for host, late in pairs])
+
+        return send()
 
     async def _catch_up(self) -> None:
         if self._sorting is not None:
@@ -356,17 +377,15 @@ class TickLoop:
 
     async def _quiet(self) -> bool:
         """Whether everyone waits for mail and there is none."""
-        return not (
-            any(r.busy for r in await self._settle()) or await self._group.arbiter_host("has_mail")
-        )
+        return not (any(r.busy for r in await self._settle()) or await self._arbiter.has_mail())
 
     async def _outcome(self) -> Any:
         await self._settle()
-        reports: list[StepResult] = await self._group.hosts("outcomes", [()] * self._setup.hosts)
+        reports = await together([host.outcomes() for host in self._hosts])
         for report in reports:
             self._absorb(report)
         outcomes = in_order([report.decisions for report in reports])
-        return await self._group.arbiter_host("outcome", outcomes, self._for_chair)
+        return await self._arbiter.outcome(outcomes, self._for_arbiter)
 
 
 def _hook(done: ArbiterResult) -> Hook:

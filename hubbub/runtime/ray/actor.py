@@ -20,8 +20,9 @@ from hubbub.runtime.loading import shipping
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray import cluster
 from hubbub.runtime.ray.channel import DriverEnd
-from hubbub.runtime.ray.process import Boot
+from hubbub.runtime.ray.process import ActorProcess, Boot
 from hubbub.runtime.ray.shell import Hubbub, Printed
+from hubbub.runtime.ray.stand_ins import Invocation, stand_in
 from hubbub.runtime.session.session import Session
 
 _LOOK_S = 0.5
@@ -66,6 +67,7 @@ class Remote:
         self._actor = _Actor.options(scheduling_strategy=placed, max_concurrency=100_000).remote(
             boot
         )
+        self.process: ActorProcess = stand_in(ActorProcess, self.call)
         self._line = DriverEnd(session.driver)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Future[Any]] = set()
@@ -77,10 +79,10 @@ class Remote:
     def is_lost(self) -> bool:
         return self._lost.done()
 
-    async def call(self, method: str, *arguments: Any) -> Any:
+    async def call(self, invocation: Invocation) -> Any:
         if self.is_lost:
             raise Lost(self)
-        pending = asyncio.wrap_future(self._actor.call.remote(method, arguments).future())
+        pending = asyncio.wrap_future(self._actor.call.remote(invocation).future())
         self._calls.add(pending)
         try:
             result, printed = await pending
@@ -114,7 +116,7 @@ class Remote:
 
     async def leave(self) -> None:
         with anyio.move_on_after(2), suppress(Lost):
-            await self.call("leave")
+            await self.process.leave()
 
     def kill(self) -> None:
         if self.is_lost:

@@ -12,8 +12,9 @@ from typing import Any
 
 import cloudpickle
 
-from hubbub.actors.protocol import Driver, Perform
-from hubbub.runtime.loop.inline import together
+from hubbub.actors.protocol import Driver
+from hubbub.runtime.loop.tasks import together
+from hubbub.runtime.ray.stand_ins import Invocation, stand_in
 
 # What it is, the call that it belongs to, and its content.
 Word = tuple[str, int, Any]
@@ -89,23 +90,24 @@ class _End:
 
 
 class HostEnd(_End):
-    """The driver that a remote host sees."""
+    """Its `driver` is the one that a remote host sees. A call's `perform` stays on this side."""
 
     def __init__(self) -> None:
         super().__init__()
         self._numbers = count()
         self._performers: dict[int, Any] = {}
+        self.driver: Driver = stand_in(Driver, self._call, self._tell)
 
-    async def call(self, operation: str, payload: Any, perform: Perform | None = None) -> Any:
+    async def _call(self, invocation: Invocation) -> Any:
         number = next(self._numbers)
-        self._performers[number] = perform
+        perform = self._performers[number] = invocation.keywords.pop("perform", None)
         try:
-            return await self._ask(("call", number, (operation, payload, perform is not None)))
+            return await self._ask(("call", number, (invocation, perform is not None)))
         finally:
             del self._performers[number]
 
-    def tell(self, operation: str, payload: Any) -> None:
-        self._say(("tell", -1, (operation, payload)))
+    def _tell(self, invocation: Invocation) -> None:
+        self._say(("tell", -1, invocation))
 
     def hear(self, words: list[Word]) -> None:
         for kind, number, content in words:
@@ -125,14 +127,14 @@ class DriverEnd(_End):
             if kind == "answer":
                 self._resolve(number, content)
             elif kind == "tell":
-                self._driver.tell(*content)
+                content.on(self._driver)
             else:
                 self._serve(number, *content)
 
-    def _serve(self, number: int, operation: str, payload: Any, performs: bool) -> None:
-        async def perform(order: Any) -> Any:
-            return await self._ask(("perform", number, order))
+    def _serve(self, number: int, invocation: Invocation, performs: bool) -> None:
+        async def perform(attempt: object) -> Any:
+            return await self._ask(("perform", number, attempt))
 
-        self._answer(
-            number, lambda: self._driver.call(operation, payload, perform if performs else None)
-        )
+        if performs:
+            invocation.keywords["perform"] = perform
+        self._answer(number, lambda: invocation.on(self._driver))

@@ -4,11 +4,11 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
+from hubbub.actors.protocol import EpisodeStatus
 from hubbub.errors import HubbubError, Pause
-from hubbub.runtime.driver.recorder import EpisodeStatus
 from hubbub.runtime.loading import shipping
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
-from hubbub.runtime.loop.inline import together
+from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray.actor import Remote, boot_for, places
 from hubbub.runtime.ray.host_group import pickle_or_refuse
@@ -65,7 +65,7 @@ class RayEpisodePool:
                 error = HubbubError("It kills its worker every time.", "Mend it.", "crash_loop")
             if error is not None:
                 status = EpisodeStatus(episode, status="failed", error=error.to_dict())
-                await self._session.driver.call("end", status)
+                await self._session.driver.end(status)
                 return
 
     async def close(self, *, calmly: bool) -> None:
@@ -83,9 +83,9 @@ class RayEpisodePool:
             modules = " ".join(function.__module__ for function in (spec.function, *hooks))
             if modules not in actor.shipped:
                 shipments = shipping.pack(spec.codes())
-                actor.shipped[modules] = asyncio.ensure_future(actor.remote.call("ship", shipments))
+                actor.shipped[modules] = asyncio.ensure_future(actor.remote.process.ship(shipments))
             await asyncio.shield(actor.shipped[modules])
-            await actor.remote.call("play", pickled)
+            await actor.remote.process.play(pickled)
         finally:
             actor.playing -= 1
 
@@ -106,7 +106,7 @@ class RayEpisodePool:
             ]
             self._everyone = {remote for remote in self._everyone if not remote.is_lost} | {*hired}
             with suppress(Lost):
-                await together([remote.call("prepare", True) for remote in hired])
+                await together([remote.process.prepare(True) for remote in hired])
                 return [_PoolActor(remote) for remote in hired]
             for remote in hired:
                 remote.kill()

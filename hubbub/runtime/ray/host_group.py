@@ -2,22 +2,23 @@
 
 import secrets
 import sys
-from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from hubbub.actors.hosting.copying import pickle_for_host
 from hubbub.actors.hosting.host import cast_for
-from hubbub.actors.protocol import StepResult
+from hubbub.actors.protocol import ArbiterCalls, HostCalls, StepResult
 from hubbub.bus.roster import Placement
 from hubbub.errors import BadInput
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
-from hubbub.runtime.loop.inline import together
+from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray.actor import Remote, places
 from hubbub.runtime.ray.nodes import read_trail
 from hubbub.runtime.ray.process import Boot
+from hubbub.runtime.ray.stand_ins import Invocation, stand_in
 from hubbub.runtime.session.session import Session
 
 
@@ -44,6 +45,9 @@ class RayHostGroup:
         session, boot, nodes = self._session, self._boot, places(self._nodes)
         titles = [*(f"host {n}" for n in range(self.setup.hosts)), "the arbiter"]
         self._remotes = [Remote(session, boot, next(nodes), it, self._on_lost) for it in titles]
+        *hosts, arbiter = (partial(self._call, remote) for remote in self._remotes)
+        self.hosts: list[HostCalls] = [stand_in(HostCalls, call) for call in hosts]
+        self.arbiter: ArbiterCalls = stand_in(ArbiterCalls, arbiter)
         return self
 
     async def __aexit__(self, kind: object, error: object, trace: object) -> None:
@@ -65,12 +69,12 @@ class RayHostGroup:
         classes = _classes_of_script() if self.setup.home == "__main__" else []
 
         async def prepare(number: int, remote: Remote) -> None:
-            await remote.call("prepare", remote is not self._remotes[-1], classes)
+            await remote.process.prepare(remote is not self._remotes[-1], classes)
             if remote is self._remotes[-1]:
-                await remote.call("become", self.setup, None, hooks, None)
+                await remote.process.become(self.setup, None, hooks, None)
             else:
                 trail = self._trail and f"{self._trail}-{number}"
-                await remote.call("become", self.setup, number, b"", trail)
+                await remote.process.become(self.setup, number, b"", trail)
 
         await together([prepare(*numbered) for numbered in enumerate(self._remotes)])
 
@@ -79,19 +83,13 @@ class RayHostGroup:
         placement = Placement(spec.size, hosts)
         casts = [cast_for(spec.world, placement.range_of(n)) for n in range(hosts)]
         parts = zip(self._remotes, [*casts, spec.world.arbiter], strict=True)
-        reports = await together([remote.call("start", self._parcel(it)) for remote, it in parts])
+        reports = await together([remote.process.start(self._pickled(it)) for remote, it in parts])
         return [reports[-1], *reports[:-1]]
 
-    def arbiter_host(self, method: str, *arguments: Any) -> Awaitable[Any]:
+    async def _call(self, remote: Remote, invocation: Invocation) -> Any:
         if self.lost is not None:
             raise self.lost
-        return self._remotes[-1].call(method, *arguments)
-
-    async def hosts(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        if self.lost is not None:
-            raise self.lost
-        pairs = zip(self._remotes, arguments, strict=False)
-        return await together([remote.call(method, *own) for remote, own in pairs])
+        return await remote.call(invocation)
 
     async def culprit(self, lost: Lost) -> str | None:
         """The agent whose code was running when its host died, if that is known."""
@@ -104,7 +102,7 @@ class RayHostGroup:
     async def stop_trailing(self) -> None:
         if self._trail is not None:
             self._trail = None
-            await self.hosts("stop_trailing", [()] * self.setup.hosts)
+            await together([remote.process.stop_trailing() for remote in self._remotes[:-1]])
 
     def residents(self, lost: Lost) -> range:
         """The places in the first roster of the agents that a host held."""
@@ -118,7 +116,7 @@ class RayHostGroup:
         for remote in self._remotes:
             remote.abandon_calls()
 
-    def _parcel(self, part: object) -> bytes:
+    def _pickled(self, part: object) -> bytes:
         try:
             return pickle_for_host(part)
         except Exception:  # An agent holds a lock, say. Its host will build the world itself.

@@ -23,6 +23,7 @@ from hubbub.models.registry import Access
 from hubbub.runtime.loading import shipping
 from hubbub.runtime.loop.watchdog import Watchdog
 from hubbub.runtime.ray.channel import HostEnd
+from hubbub.runtime.ray.stand_ins import Invocation
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,17 @@ class Boot:
 
 class ActorProcess:
     def __init__(self, boot: Boot, scratch: Path) -> None:
-        self.driver = HostEnd()
+        self.line = HostEnd()
+        self.driver = self.line.driver
         self.watchdog = Watchdog(boot.tick_deadline_s)
         self._boot, self._scratch = boot, scratch
         self._backends = Backends(boot.access)
         self._role: Host | ArbiterHost | None = None
 
-    async def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        """An error is returned as data."""
+    async def call(self, invocation: Invocation) -> Any:
+        """Call a method of this process, or of the host in it. An error is returned as data."""
         try:
-            return await getattr(self if hasattr(self, method) else self._role, method)(*arguments)
+            return await invocation.on(self if hasattr(self, invocation.method) else self._role)
         except Abort:
             return Pause("The run was interrupted.", "Resume it.", "interrupted")
         except Exception as error:
@@ -117,7 +119,7 @@ class ActorProcess:
 
     async def leave(self) -> None:
         """Let the driver hear all that has been said, and end the models' processes."""
-        await self.driver.call("sync", None)
+        await self.driver.sync()
         await self._backends.close()
 
 

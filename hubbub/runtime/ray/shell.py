@@ -13,6 +13,7 @@ from hubbub.actors.protocol import Delivery, StepRequest, StepResult
 from hubbub.runtime.loop.watchdog import Sighting
 from hubbub.runtime.ray.channel import Word
 from hubbub.runtime.ray.process import ActorProcess, Boot
+from hubbub.runtime.ray.stand_ins import Invocation
 
 # Mail past this size goes from host to host through the object store, not through the driver.
 _BY_REFERENCE = 100_000
@@ -47,7 +48,7 @@ class Hubbub:
         self._lines: deque[tuple[str, str]] = deque()
         self._oldest: tuple[str, str] | None = None
 
-    def _worker(self) -> ActorProcess:
+    def _process(self) -> ActorProcess:
         if self._made is None:  # Not in __init__, which is not on the event loop.
             self._made = ActorProcess(self._boot, _scratch())
             for name in ("stdout", "stderr"):
@@ -70,13 +71,13 @@ class Hubbub:
             return []
         return self._printed() if before is self._oldest else []
 
-    async def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Printed]:
-        if method == "step":
-            order: StepRequest = arguments[0]
-            await _fetch(order.late)
-        elif method == "settle":
-            await _fetch(arguments[0])
-        result = await self._worker().call(method, arguments)
+    async def call(self, invocation: Invocation) -> tuple[Any, Printed]:
+        if invocation.method == "step":
+            request: StepRequest = invocation.arguments[0]
+            await _fetch(request.late)
+        elif invocation.method == "settle":
+            await _fetch(invocation.arguments[0])
+        result = await self._process().call(invocation)
         if isinstance(result, StepResult):
             for bucket in result.buckets[:-1]:
                 if sum(len(packet[2]) for packet in bucket) > _BY_REFERENCE:
@@ -87,14 +88,14 @@ class Hubbub:
     async def listen(self) -> str:
         """The path of a socket that takes the place of `pull` and `push` on one machine."""
         path = str(_scratch() / "sockets" / f"h{os.getpid()}")
-        self._listener = await asyncio.start_unix_server(self._worker().driver.talk, path)
+        self._listener = await asyncio.start_unix_server(self._process().line.talk, path)
         return path
 
     async def pull(self) -> list[Word]:
-        return await self._worker().driver.take()
+        return await self._process().line.take()
 
     async def push(self, words: list[Word]) -> None:
-        self._worker().driver.hear(words)
+        self._process().line.hear(words)
 
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     async def look(self) -> tuple[Sighting, Printed]:
