@@ -52,7 +52,7 @@ def check_same_cells(path: Path, design: Design, before: Config) -> None:
     """On a resume, another model or a longer answer would quietly buy every episode again."""
     now, then = (config.segment(0, 0) for config in (design.config, before))
     with RunFolder(path) as folder:
-        if now != then and folder.query("SELECT 1 FROM episodes WHERE status = 'finished' LIMIT 1"):
+        if now != then and folder.episode_rows.any_finished():
             raise BadInput(
                 f"With another model, or other settings for its answers, every episode of {path} "
                 "would be a new one.",

@@ -15,12 +15,6 @@ Row = dict[str, Any]
 
 MAX_COLUMNS = 1000
 
-# The last answer to each call. Attempts that failed or were cut off are in the sweep's own usage.
-_ANSWERS = """
-    SELECT episode, input_tokens, output_tokens, cost_usd FROM ledger WHERE id IN (
-        SELECT max(id) FROM ledger WHERE state = 'answered'
-        GROUP BY episode, tick, agent, number, step)
-"""
 _FOLDERS = re.compile(r"(?<= at )/.*?([^/]+\.py, line)")
 
 
@@ -31,7 +25,8 @@ def last_attempts(folder: RunFolder) -> dict[str, Episode]:
 def rows_of(folder: RunFolder, design: Design, kept: dict[str, Episode]) -> list[list[Row]]:
     """For each condition, a row for each seed."""
     answers = defaultdict(list)
-    for episode, *amounts in folder.stream(_ANSWERS):
+    # Attempts that failed or were cut off are in the sweep's own usage.
+    for episode, *amounts in folder.ledger_rows.last_answers():
         answers[episode].append(amounts)
     return [
         [

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,10 +22,13 @@ from hubbub.journal import requests, schema
 from hubbub.journal.lock import is_locked
 from hubbub.journal.manifest import Plan, damaged, read_manifest
 from hubbub.journal.records import TickRecord
+from hubbub.journal.sql.approvals import ApprovalRows
+from hubbub.journal.sql.calls import CallRows
+from hubbub.journal.sql.episodes import LATEST, EpisodeRows
+from hubbub.journal.sql.ledger import LedgerRows
+from hubbub.journal.sql.ticks import TickRows
 from hubbub.journal.ticks import Cast, expand
 
-# Selects the episodes that no later attempt has replaced.
-LATEST = "number IN (SELECT max(number) FROM episodes GROUP BY cell)"
 VALIDITY = ("offline", "repaired", "trimmed", "degraded", "dropped")
 
 _EPISODE = (
@@ -81,6 +84,9 @@ class RunFolder:
             raise damaged(self.path, "journal.db is missing")
         self.db = self._connect()
         self.db.row_factory = sqlite3.Row
+        self.episode_rows, self.tick_rows = EpisodeRows(self), TickRows(self)
+        self.call_rows, self.ledger_rows = CallRows(self), LedgerRows(self)
+        self.approval_rows = ApprovalRows(self)
         self._rosters: dict[int, tuple[Roster, int]] = {}
         self._classes: dict[bytes, Described] = {}
         try:
@@ -125,6 +131,22 @@ class RunFolder:
                 raise BadInput(f"{self.path} is closed.", "Read it inside the `with`.") from None
             raise damaged(self.path, f"journal.db: {error}") from None
 
+    def write(self, sql: str, values: Sequence[object] = ()) -> int:
+        raise TypeError("A folder that was opened for reading cannot be changed.")
+
+    def write_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self.write(sql)
+
+    def data_version(self) -> int:
+        """Changes whenever another process has written to the journal."""
+        return int(self.query("PRAGMA data_version")[0][0])
+
+    def extent(self) -> tuple[int, int]:
+        """How many ticks and calls the folder holds."""
+        sql = "SELECT (SELECT count(*) FROM ticks), (SELECT count(*) FROM calls)"
+        [(ticks, calls)] = self.query(sql)
+        return ticks, calls
+
     def check(self) -> None:
         """Read the whole journal, and refuse it if any page is broken."""
         if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
@@ -140,6 +162,12 @@ class RunFolder:
                 raise damaged(self.path, f"episode {row['id']} cannot be read") from None
             fields["validity"] = dict.fromkeys(VALIDITY, 0) | fields["validity"]
             yield Episode(plan_json=fields.pop("plan"), **fields)
+
+    def last_attempts(self) -> Iterator[Episode]:
+        return self.episodes(LATEST)
+
+    def last_attempt(self, cell: str) -> Episode | None:
+        return [None, *self.episodes("cell = ?", [cell])][-1]
 
     def episode(self, which: str | int | None = None) -> Episode:
         """An episode by number, by id or the start of one, or the only one.

@@ -87,7 +87,7 @@ class Api:
         folder = self.folder
         files = [folder.path / name for name in _FILES if not name.startswith("journal")]
         stamps = tuple(file.stat().st_mtime_ns if file.exists() else 0 for file in files)
-        return f"{hash((folder.query('PRAGMA data_version')[0][0], folder.is_live, stamps)):x}"
+        return f"{hash((folder.data_version(), folder.is_live, stamps)):x}"
 
     def _folder(self) -> Row:
         version, now = self._version(), live_status(self.folder)
@@ -116,14 +116,11 @@ class Api:
         folder.manifest = read_manifest(folder.path)  # A later command may have changed the job.
         episodes = dict.fromkeys(("total", "finished", "failed", "paused"), 0)
         validity, failures = Counter(dict.fromkeys(VALIDITY, 0)), 0
-        for status, counts, failed, count in folder.query(
-            "SELECT status, validity, sum(failures), count(*) FROM episodes WHERE number IN"
-            " (SELECT max(number) FROM episodes GROUP BY cell) GROUP BY status, validity"
-        ):
+        for status, counts, failed, count in folder.episode_rows.standings():
             episodes["total"] += count
             episodes[status] += count
             failures += failed
-            validity.update({name: each * count for name, each in json.loads(counts).items()})
+            validity.update({name: each * count for name, each in counts.items()})
         usage = folder.usage()
         return {"episodes": episodes, "failures": failures, "usage": usage, "validity": validity}
 

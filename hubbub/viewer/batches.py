@@ -19,7 +19,6 @@ from hubbub.journal.reports.status import Pulse
 from hubbub.viewer.episode import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
-_LAST_ATTEMPTS = "number IN (SELECT max(number) FROM episodes GROUP BY cell)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IN_TABLE = ("file", "status", "reason", "episode", "format", "pages", "fields", "flagged")
 _NOT_BEGUN = {
@@ -127,7 +126,7 @@ class BatchAnswers:
     @cached_property
     def _current(self) -> list[tuple[str | None, Episode]]:
         """Each cell's last attempt, with the name of its condition."""
-        cells = {episode.cell: episode for episode in self._folder.episodes(_LAST_ATTEMPTS)}
+        cells = {episode.cell: episode for episode in self._folder.last_attempts()}
         if self._summary is None:
             return [(episode.label.get("condition"), episode) for episode in cells.values()]
         return [

@@ -67,18 +67,14 @@ class EpisodeAnswers:
         return self._series.up_to(self._ticks())
 
     def tick(self, tick: int) -> Row:
-        rows = self._folder.query(
-            "SELECT tick, phase, steps, messages, decisions, failures, started, seconds, metrics"
-            " FROM ticks WHERE episode = ? AND tick = ?",
-            [self._number, tick],
-        )
+        rows = self._folder.tick_rows.figures(self._number, tick, tick + 1)
         if not rows:
             fix = f"It has {self._ticks():,}, numbered from 0."
             raise BadInput(f"This episode has no tick {tick}.", fix, "unknown_tick")
-        sql = "SELECT total(cost_usd) FROM ledger WHERE episode = ? AND tick = ?"
-        cost_usd = self._folder.query(sql, [self._number, tick])[0][0]
+        cost_usd = self._folder.ledger_rows.cost_of_tick(self._number, tick)
         metrics = json.loads(rows[0]["metrics"] or "{}")
-        return dict(rows[0]) | {"cost_usd": cost_usd, "metrics": metrics}
+        figures = {name: value for name, value in dict(rows[0]).items() if name != "changed"}
+        return figures | {"cost_usd": cost_usd, "metrics": metrics}
 
     def transcript(
         self,
@@ -125,5 +121,4 @@ class EpisodeAnswers:
         return {"start": start, "seconds": end - start} | page(spans, offset, limit)
 
     def _ticks(self) -> int:
-        sql = "SELECT coalesce(max(tick) + 1, 0) FROM ticks WHERE episode = ?"
-        return int(self._folder.query(sql, [self._number])[0][0])
+        return self._folder.tick_rows.count(self._number)

@@ -17,8 +17,7 @@ _MESSAGES = 100_000
 
 def sample(folder: RunFolder, episode: int) -> tuple[list[int], int]:
     """Evenly spread ticks that have messages, and how many ticks have any."""
-    sql = "SELECT tick, messages FROM ticks WHERE episode = ? AND messages ORDER BY tick"
-    rows = folder.query(sql, [episode])
+    rows = folder.tick_rows.with_messages(episode)
     messages = max(1, sum(row[1] for row in rows))
     count = min(len(rows), _TICKS, max(1, len(rows) * _MESSAGES // messages))
     return [rows[(2 * i + 1) * len(rows) // (2 * count)][0] for i in range(count)], len(rows)

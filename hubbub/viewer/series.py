@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import json
 
 from hubbub.journal.reader import RunFolder
+from hubbub.journal.sql.ticks import COUNTS
 from hubbub.viewer.paging import Row
 
 MAX_POINTS = 512
 MAX_CHARTS = 48
 MAX_LINES = 12
 
-_COUNTS = ("steps", "messages", "decisions", "failures", "changed", "seconds")
 _Line = tuple[str, str | None]
 _Bucket = tuple[Row, dict[_Line, tuple[float, float, float]]]
 
@@ -34,8 +34,7 @@ class Series:
         for first in range(len(buckets) * width, ticks, width):
             buckets.append(self._bucket(first, min(ticks, first + width)))
         self._full = buckets[: ticks // width]
-        sql = "SELECT tick / ?, total(cost_usd) FROM ledger WHERE episode = ? GROUP BY 1"
-        costs = {at: usd for at, usd in self._folder.query(sql, [width, self._episode])}
+        costs = self._folder.ledger_rows.costs_by_ticks(self._episode, width)
         charts: dict[str, list[_Line]] = defaultdict(list)
         for line in dict.fromkeys(line for _, lines in buckets for line in lines):
             charts[line[0]].append(line)
@@ -57,14 +56,10 @@ class Series:
         }
 
     def _bucket(self, first: int, end: int) -> _Bucket:
-        rows = self._folder.query(
-            f"SELECT phase, metrics, {', '.join(_COUNTS)} FROM ticks"
-            " WHERE episode = ? AND tick >= ? AND tick < ?",
-            [self._episode, first, end],
-        )
-        phases, metrics, *counts = zip(*rows, strict=True)
+        rows = self._folder.tick_rows.figures(self._episode, first, end)
+        _, phases, metrics, _, *counts = zip(*rows, strict=True)
         point = {"tick": first, "phase": phases[0] if len(set(phases)) == 1 else None}
-        point |= dict(zip(_COUNTS, map(sum, counts), strict=True))
+        point |= dict(zip(COUNTS, map(sum, counts), strict=True))
         values: dict[_Line, list[float]] = defaultdict(list)
         for recorded in json.decode(f"[{','.join(filter(None, metrics))}]"):
             for name, value in recorded.items():

@@ -23,11 +23,6 @@ _TICK_COST = 25
 # The type, the agent, and the rest when it is wanted: a tick may have a million entries.
 _Entry = tuple[str, str, Callable[[], Row]]
 
-# Notes name their fields, so a tick without a rejection is known without decoding it, unless it
-# is long enough to be compressed.
-_MAY_HAVE_RULINGS = """(failures OR changed OR tick = ?3 OR instr(notes, CAST('rejections' AS BLOB))
-    OR substr(notes, 1, 4) = x'28b52ffd')"""
-
 
 def transcript(
     folder: RunFolder,
@@ -43,13 +38,10 @@ def transcript(
 ) -> Row:
     """`next` is where to go on, or None after the last tick before `end`."""
     only_rulings = set(types) <= set(RULINGS)
-    sql = (
-        "SELECT tick FROM ticks WHERE episode = ?1 AND tick >= ?2 AND tick <= ?3"
-        f" AND {_MAY_HAVE_RULINGS if only_rulings else 1} ORDER BY tick LIMIT ?4"
-    )
+    most = _SCAN // _TICK_COST + 1
     rows: list[Row] = []
     scanned, q = 0, q.lower()
-    for (number,) in folder.query(sql, [episode, tick, end - 1, _SCAN // _TICK_COST + 1]):
+    for number in folder.tick_rows.between(episode, tick, end - 1, most, only_rulings=only_rulings):
         if scanned >= _SCAN or len(rows) == limit:
             return {"rows": rows, "next": {"tick": number, "offset": 0}}
         record, skipped = read(number), offset if number == tick else 0

@@ -141,8 +141,7 @@ def _brief(value: Any, depth: int = 0) -> str:
 def _failures(folder: "RunFolder", episode: int, total: int) -> list[str]:
     """The first few, each with who, when, what and where."""
     lines: list[str] = []
-    sql = "SELECT tick FROM ticks WHERE episode = ? AND failures ORDER BY tick LIMIT ?"
-    for (tick,) in folder.query(sql, [episode, _LISTED]) if total else ():
+    for tick in folder.tick_rows.with_failures(episode, _LISTED) if total else ():
         for _, name, kind, message, trace in folder.tick(episode, tick).notes.failures[:_LISTED]:
             frames = [f for f in _FRAME.findall(trace) if "site-packages" not in f[0]]
             where = f" ({os.path.basename(frames[-1][0])}, line {frames[-1][1]})" if frames else ""

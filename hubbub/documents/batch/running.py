@@ -148,8 +148,7 @@ class _Batch:
 
     def _jobs(self, redo: bool) -> Iterator[EpisodeRequest]:
         earlier: dict[str, list[int]] = {}
-        sql = "SELECT json_extract(label, '$.sha256'), number FROM episodes ORDER BY number"
-        for sha256, number in self._journal.stream(sql):
+        for number, sha256 in self._journal.episode_rows.labelled("sha256"):
             earlier.setdefault(sha256, []).append(number)
         used = self._journal if earlier else None
         for index, name in enumerate(self._listing.names):
@@ -199,8 +198,7 @@ class _Batch:
     def _rows(self) -> Iterator[Row]:
         journal, counted, sizes = self._journal, bytearray(), set[int]()
         if self._episodes.count(0) > len(self._unopened):
-            sql = "SELECT json_extract(label, '$.bytes') FROM episodes WHERE status = 'finished'"
-            sizes = {row[0] for row in journal.stream(sql)}
+            sizes = {n for _, n in journal.episode_rows.labelled("bytes", finished_only=True)}
         for index, name in enumerate(self._listing.names):
             number = self._episodes[index]
             found = journal.episode(number) if number else self._unopened.get(index)

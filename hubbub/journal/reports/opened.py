@@ -12,11 +12,12 @@ from hubbub.errors import BadInput
 from hubbub.journal.event_types import AnyEvent
 from hubbub.journal.eventlog import end_of_events, event_filter, latest_events, read_events
 from hubbub.journal.events import EventType
-from hubbub.journal.reader import LATEST, Episode, RunFolder
+from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports import tables as flat
 from hubbub.journal.reports.comparing import compare
 from hubbub.journal.reports.overview import overview
 from hubbub.journal.reports.turns import Turns, bounds
+from hubbub.journal.sql.episodes import LATEST
 
 Data = dict[str, Any]
 PathName = str | PathLike[str]

@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Any
 
 from hubbub.journal.eventlog import latest_events
-from hubbub.journal.reader import LATEST, VALIDITY, Episode, RunFolder, whole_cost
+from hubbub.journal.reader import VALIDITY, Episode, RunFolder, whole_cost
 from hubbub.journal.reports.status import live_status
 from hubbub.journal.reports.turns import bounds
+from hubbub.journal.sql.episodes import LATEST
 
 Data = dict[str, Any]
 

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from msgspec import msgpack
 
 from hubbub.journal.reader import RunFolder
-from hubbub.journal.ticks import FreeAsk, Notes, expand
+from hubbub.journal.ticks import FreeAsk, Notes
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
 from hubbub.runtime.checks.dry_run import rehearse
@@ -105,9 +105,10 @@ def _doubt(result: Result) -> Figures | None:
     if not result.failures:
         return None
     with RunFolder(result.path) as folder:
-        if not (first := folder.query("SELECT episode, tick FROM ticks WHERE failures LIMIT 1")):
+        episode = folder.episode().number
+        if not (first := folder.tick_rows.with_failures(episode, 1)):
             return None  # A team was cut off by --ticks, and the figures are for those ticks.
-        episode, tick = first[0]
+        tick = first[0]
         record = folder.tick(episode, tick)
         _, name, kind, said, _ = record.notes.failures[0]
     message = (
@@ -119,8 +120,8 @@ def _doubt(result: Result) -> Figures | None:
 
 def _asks(path: Path) -> Iterator[FreeAsk]:
     with RunFolder(path) as folder:
-        for (notes,) in folder.stream("SELECT notes FROM ticks ORDER BY tick"):
-            yield from msgpack.decode(expand(notes), type=Notes).asks
+        for notes in folder.tick_rows.notes():
+            yield from msgpack.decode(notes, type=Notes).asks
 
 
 class _Totals:

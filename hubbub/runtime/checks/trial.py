@@ -70,8 +70,7 @@ def play(job: TrialInput, folder: Path) -> dict[str, object]:
         """What a tool reads may change, and that is what the record is for."""
         if job.first is not None:
             with RunFolder(job.first) as first:
-                for row in first.stream("SELECT * FROM calls"):
-                    journal.write(f"INSERT INTO calls VALUES ({','.join('?' * len(row))})", [*row])
+                journal.call_rows.copy(first.call_rows.of(first.episode().number))
 
     for _ in range(1 + trial.twice):
         shutil.rmtree(folder / "run", ignore_errors=True)

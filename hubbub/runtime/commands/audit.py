@@ -37,14 +37,11 @@ def _in_ticks(folder: RunFolder, episode: Episode) -> str | None:
     digest, count = first_digest(folder.cast(episode.number).groups), 0
     decode = msgpack.Decoder(Notes).decode
     # A live run may have gone on since the episode was read.
-    sql = "SELECT tick, digest, covered, notes FROM ticks WHERE episode = ? AND tick < ?"
-    for tick, kept, covered, notes in folder.stream(
-        f"{sql} ORDER BY tick", [episode.number, episode.ticks]
-    ):
+    for tick, kept, covered, notes in folder.tick_rows.records(episode.number, episode.ticks):
         if tick != count:
             break
-        digest, count = chain(digest, expand(covered)), count + 1
-        decode(expand(notes))
+        digest, count = chain(digest, covered), count + 1
+        decode(notes)
         if digest != kept:
             return f"tick {tick} is not what its digest says"
     if count != episode.ticks:
@@ -57,10 +54,9 @@ def _in_ticks(folder: RunFolder, episode: Episode) -> str | None:
 
 
 def _in_calls(folder: RunFolder, episode: Episode) -> str | None:
-    sql = "SELECT tick, agent, hash, request, result FROM calls WHERE episode = ?"
-    for tick, agent, kept, request, result in folder.stream(sql, [episode.number]):
-        if sha256(expand(request)).digest() != kept:
-            return f"a request of {agent} at tick {tick} is not what its hash says"
-        if result is not None:
-            expand(result)  # Checks the frame's checksum.
+    for row in folder.call_rows.of(episode.number):
+        if sha256(expand(row["request"])).digest() != row["hash"]:
+            return f"a request of {row['agent']} at tick {row['tick']} is not what its hash says"
+        if row["result"] is not None:
+            expand(row["result"])  # Checks the frame's checksum.
     return None

@@ -71,12 +71,9 @@ def unless_stillborn(journal: Journal) -> Iterator[Journal]:
     try:
         yield journal
     except BadInput:
-        kept = "SELECT 1 FROM calls WHERE source != 'inherited' UNION ALL SELECT 1 FROM ledger"
-        spent = journal.query(f"{kept} WHERE state != 'failed' LIMIT 1")
+        spent = journal.call_rows.any_made() or journal.ledger_rows.any_billed()
         inherited = (journal.manifest.parent or {}).get("tick", 0)
-        if not spent and not journal.query(
-            "SELECT 1 FROM ticks WHERE tick >= ? LIMIT 1", [inherited]
-        ):
+        if not spent and not journal.tick_rows.any_from(inherited):
             journal.discard()
         raise
     finally:

@@ -100,7 +100,7 @@ def open_batch(
 
 def latest(folder: RunFolder, plan: Plan) -> Episode | None:
     """The last attempt at a plan."""
-    return [None, *folder.episodes("cell = ?", [cell_of(plan)])][-1]
+    return folder.last_attempt(cell_of(plan))
 
 
 async def run_jobs(

@@ -71,13 +71,11 @@ def resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segm
         return segments
     first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
     same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
-    cut_short, where = "FROM calls WHERE episode = ? AND tick >= ?", [episode.number, first]
-    effects = f"SELECT 1 {cut_short} AND kind = 'tool' AND purpose != 'read'"
-    if wanted.model in ("offline", "random") and not journal.query(effects, where):
-        journal.write(f"DELETE {cut_short}", where)
+    calls = journal.call_rows
+    if wanted.model in ("offline", "random") and not calls.any_write_from(episode.number, first):
+        calls.delete_from(episode.number, first)
     if not same_calls or last.asking != wanted.asking:
-        called = journal.query("SELECT max(tick) FROM calls WHERE episode = ?", [episode.number])
-        first = first if called[0][0] is None else max(first, called[0][0] + 1)
+        first = max(first, journal.call_rows.last_tick(episode.number) + 1)
     if first == last.first_tick:
         return [*segments[:-1], wanted]
     return [*segments, config.segment(first, last.seed)]

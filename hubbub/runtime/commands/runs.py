@@ -50,7 +50,6 @@ _RESUMERS = {
 }
 # What a parent was allowed or limited to says nothing of its fork.
 _NOT_INHERITED = ("allow_destructive", "allow_fork_effects", "reuse")
-_EXTENT = "SELECT (SELECT count(*) FROM ticks), (SELECT count(*) FROM calls)"
 
 
 def run(
@@ -172,7 +171,7 @@ async def _resume(path: Path, spec: EpisodeSpec, config: Config) -> Result:
 
         def take_back() -> None:
             """What could not go on from the record is not the run's code, or its settings."""
-            if journal.query(_EXTENT) == extent:
+            if journal.extent() == extent:
                 with suppress(Pause):
                     journal.replan(episode.number, episode.plan)
                     journal.revise(settings=manifest.settings, **mirrored(episode.plan))
@@ -182,7 +181,7 @@ async def _resume(path: Path, spec: EpisodeSpec, config: Config) -> Result:
             await journal.durable()
         except Pause as error:
             return result_of(journal, episode, status="paused", error=error.to_dict())
-        extent = journal.query(_EXTENT)
+        extent = journal.extent()
         try:
             result = await _perform(journal, config, spec)
         except BadInput:
@@ -322,9 +321,7 @@ def forked(
     if hook is not None:
         hooks.setdefault(at, []).append(hook)
     seed = segment_at(plan.segments, at).seed if seed is None else seed
-    digest = parent.query(
-        "SELECT digest FROM ticks WHERE episode = ? AND tick = ?", [source.number, at - 1]
-    )
+    digest = parent.tick_rows.digest(source.number, at - 1)
     origin = {"run": parent.manifest.id, "episode": source.id, "tick": at}
     plan = plan.model_copy(
         update={
@@ -332,7 +329,7 @@ def forked(
             "segments": [*shared, config.segment(at, seed, hook and locate(hook))],
             "ticks": plan.ticks if ticks is None else ticks,
             "data_files": None,
-            "parent": origin | {"digest": digest[0][0].hex() if digest else source.cell},
+            "parent": origin | {"digest": digest.hex() if digest else source.cell},
         }
     )
     return EpisodeSpec(1, plan, function, hooks, config.settings)

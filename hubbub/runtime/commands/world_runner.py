@@ -173,9 +173,8 @@ class WorldRunner:
 
     def _latest(self) -> Checkpoint | None:
         folder, episode = self._session.folder, self._spec.episode
-        sql = "SELECT 1 FROM ticks WHERE episode = ? AND tick = ? AND digest = ?"
         for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
-            if folder.query(sql, [episode, found.ticks - 1, found.digest]):
+            if folder.tick_rows.digest(episode, found.ticks - 1) == found.digest:
                 return found
         return None
 

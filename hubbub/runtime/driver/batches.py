@@ -58,7 +58,7 @@ class Batcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._uncollected: dict[str, list[_Item]] = {}
         self._warned: set[str] = set()
-        for row in journal.query("SELECT * FROM ledger WHERE state = 'open' AND batch NOT NULL"):
+        for row in journal.ledger_rows.uncollected():
             item = _Item(Ticket(row["id"], row["model"], row["reserved_usd"], batch=True))
             self._items[Key(*(row[name] for name in Key._fields))] = item
             self._uncollected.setdefault(row["batch"], []).append(item)
@@ -177,8 +177,7 @@ class Batcher:
                 item.done.set_result((failure, None))
 
     async def _record(self, batch: str, items: list[_Item]) -> None:
-        rows = [(batch, item.ticket.id) for item in items]
-        self._journal.write_many("UPDATE ledger SET batch = ? WHERE id = ?", rows)
+        self._journal.ledger_rows.put_in_batch(batch, [item.ticket.id for item in items])
         await self._journal.durable()
 
     async def _collect(
@@ -203,10 +202,8 @@ class Batcher:
 
         Only a batch that has ended shows its requests' ids, so each that may be it is waited for.
         """
-        client, query, began = await self._batches(), self._journal.query, monotonic()
-        sql = "SELECT max(started), count(*) FROM ledger WHERE batch = ?"
-        [(sent, size)] = query(sql, [unnamed])
-        others = {batch for (batch,) in query("SELECT DISTINCT batch FROM ledger")}
+        client, ledger, began = await self._batches(), self._journal.ledger_rows, monotonic()
+        (sent, size), others = ledger.batch_sent(unnamed), ledger.batches()
         first = f"{self._prefix}{items[0].ticket.id}-"
 
         async def look() -> Results | None:

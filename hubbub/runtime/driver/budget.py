@@ -4,7 +4,6 @@ import asyncio
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, replace
-from time import time
 
 from hubbub.actors.protocol import Key
 from hubbub.errors import BadInput, Pause
@@ -53,12 +52,8 @@ class Ledger:
         self._open_usd = 0.0
         self._open_for: Counter[str] = Counter()
         self._settled = asyncio.Event()
-        self._unclaimed = journal.query("SELECT count(*) FROM ledger WHERE state = 'open'")[0][0]
-        seen = journal.query(
-            "SELECT model, max(cost_usd * (cost_usd > reserved_usd + 1e-9)) FROM ledger"
-            " WHERE state = 'answered' GROUP BY model"
-        )
-        self._surcharges: dict[str, float] = {model: usd or 0.0 for model, usd in seen}
+        self._unclaimed = journal.ledger_rows.open_count()
+        self._surcharges = journal.ledger_rows.surcharges()
         """For each model that has answered, its dearest call that passed its worst case, or 0."""
         self._priced: set[str] = set()
         self._loading: dict[str, asyncio.Future[bool]] = {}
@@ -128,11 +123,7 @@ class Ledger:
         return self.prices.ceiling(model, tokens, batch=batch) + self._surcharges.get(model, 0.0)
 
     def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
-        sql = (
-            "INSERT INTO ledger (episode, tick, agent, number, step, model, started, reserved_usd)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        )
-        ticket = Ticket(self._journal.write(sql, [*key, model, time(), usd]), model, usd, batch)
+        ticket = Ticket(self._journal.ledger_rows.reserve(key, model, usd), model, usd, batch)
         self._hold(ticket)
         return ticket
 
@@ -158,7 +149,7 @@ class Ledger:
         if tokens is None:
             self._unconfirmed_usd += ticket.reserved_usd
             if not self._journal.broken:
-                self._journal.write("UPDATE ledger SET state = 'unknown' WHERE id = ?", [ticket.id])
+                self._journal.ledger_rows.mark_unknown(ticket.id)
             return 0.0
         usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
         self.cost_usd += usd
@@ -168,27 +159,17 @@ class Ledger:
         if answered:
             self.calls += 1
             self._learn(ticket, usd)
-        counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
-        self._journal.write(
-            "UPDATE ledger SET state = ?, input_tokens = ?, output_tokens = ?,"
-            " cache_read_tokens = ?, cache_write_tokens = ?, cost_usd = ? WHERE id = ?",
-            ["answered" if answered else "failed", *counts, known, ticket.id],
-        )
+        self._journal.ledger_rows.settle(ticket.id, tokens, answered=answered, cost_usd=known)
         return known
 
     def _price_earlier_calls(self) -> None:
         """A cap covers the folder's whole life, also if it and the price come with a resume."""
-        sql = (
-            "SELECT id, model, batch, input_tokens, output_tokens, cache_read_tokens,"
-            " cache_write_tokens FROM ledger WHERE cost_usd IS NULL"
-        )
         if costs := [
-            (self.prices.cost(model, Tokens(*counts), batch=batch is not None), id_)
-            for id_, model, batch, *counts in self._journal.query(sql)
+            (id_, self.prices.cost(model, tokens, batch=batch))
+            for id_, model, tokens, batch in self._journal.ledger_rows.unpriced()
             if self.prices.known(model)
         ]:
-            sql = "UPDATE ledger SET cost_usd = ?, reserved_usd = ? WHERE id = ?"
-            self._journal.write_many(sql, [(usd, usd, id_) for usd, id_ in costs])
+            self._journal.ledger_rows.set_costs(costs)
 
     def _hold(self, ticket: Ticket) -> None:
         self._open[ticket.id] = ticket

@@ -11,7 +11,6 @@ from hubbub.journal.ticks import expand
 
 # A request's hash, its model, the seed and the agent.
 _Question = tuple[bytes, str, int, str]
-_COLUMNS = "hash, name, seed, agent, episode, tick, number, step"
 
 
 class EarlierRun:
@@ -22,19 +21,12 @@ class EarlierRun:
         self.hits = self.misses = 0
         self._rows: dict[_Question, list[tuple[tuple[int, int], int]]] = {}
         self._taken: set[tuple[int, int]] = set()
-        # A reused answer is as old as the call that was paid for, which may be long gone.
-        fresh = "source != 'reused' AND started >= ?" if max_age_s else "? IS NULL"
-        sql = (
-            f"SELECT {_COLUMNS}, rowid FROM main.calls WHERE kind = 'model'"
-            f" AND fault IS NULL AND invalid IS NULL AND name != 'human' AND {fresh}"
-            " ORDER BY episode, tick, number, step"
-        )
-        for row in self._folder.stream(sql, [max_age_s and time() - max_age_s]):
+        since = time() - max_age_s if max_age_s else None
+        for row in self._folder.call_rows.good_answers(since):
             place = row["tick"], row["number"]
             self._rows.setdefault(tuple(row[:4]), []).append((place, row["rowid"]))
         # What this run took before a resume, or shares with its parent, is not given again.
-        sql = f"SELECT {_COLUMNS}, result FROM calls WHERE kind = 'model' AND source != 'live'"
-        for row in own.stream(sql):
+        for row in own.call_rows.borrowed_answers():
             key, had = Key(*(row[name] for name in Key._fields)), expand(row["result"])
             same = (mark for mark, result in self._offers(tuple(row[:4]), key) if result == had)
             if (mark := next(same, None)) is not None:
@@ -64,7 +56,7 @@ class EarlierRun:
 
     def _offers(self, question: _Question, key: Key) -> Iterator[tuple[tuple[int, int], bytes]]:
         """The answers that an episode has not had, those from the same place in the run first."""
-        place, sql = (key.tick, key.number), "SELECT result FROM main.calls WHERE rowid = ?"
+        place = key.tick, key.number
         for _, rowid in sorted(self._rows.get(question, ()), key=lambda row: row[0] != place):
             if (key.episode, rowid) not in self._taken:
-                yield (key.episode, rowid), expand(self._folder.query(sql, [rowid])[0][0])
+                yield (key.episode, rowid), self._folder.call_rows.result(rowid)

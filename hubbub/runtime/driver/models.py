@@ -134,7 +134,7 @@ class ModelCalls:
             for name, body in parts.items()
             if name not in self._stored
         ]
-        self._recorder.journal.write_many("INSERT OR IGNORE INTO parts VALUES (?, ?)", fresh)
+        self._recorder.journal.call_rows.add_parts(fresh)
         self._stored.update(parts)
 
     def _tell_of(self, call: Call, answer: Answer, **figures: Any) -> None:

@@ -65,11 +65,7 @@ class Rates:
             if limit is None:
                 continue
             # The server has not forgotten the last minute of the command before this one.
-            rows = journal.query(
-                "SELECT started, 1 AS requests, input_tokens + output_tokens AS tokens FROM ledger"
-                " WHERE started > ? AND batch IS NULL ORDER BY started",
-                [time() - WINDOW_S],
-            )
+            rows = journal.ledger_rows.sent_since(time() - WINDOW_S)
             earlier = [(monotonic() - max(0, time() - row[0]), row[measure]) for row in rows]
             self._windows.append(_Window(measure, limit, earlier))
 

@@ -29,7 +29,6 @@ from hubbub.runtime.driver.shutdown import Shutdown
 # A long or fast run keeps its ticks' timings in the journal alone.
 _EVENTFUL_TICKS = 200
 _ERROR_EVENTS = 20
-_KEY = "episode = ? AND tick = ? AND agent = ? AND number = ? AND step = ?"
 
 
 @dataclass
@@ -79,19 +78,17 @@ class Recorder:
 
     def begin(self, episode: int, cast: Cast | None) -> int:
         """Returns the last tick that has any record."""
-        sql = "SELECT coalesce(max(tick), -1) FROM {} WHERE episode = ?"
-        last, called = (
-            self.folder.query(sql.format(t), [episode])[0][0] for t in ("ticks", "calls")
-        )
+        last = self.folder.tick_rows.count(episode) - 1
+        called = self.folder.call_rows.last_tick(episode)
         self._known[episode] = _Known(last + 1, max(last, called))
         if cast is not None and last >= 0:
             before = self.folder.cast(episode).groups
             if before != cast.groups:
                 raise diverged(episode, Difference(0, "the world", "roster", before, cast.groups))
         elif cast is not None and not self.replaying:
-            sql = "UPDATE episodes SET roster = ?, agents = ? WHERE number = ?"
-            self.journal.write(sql, [squeeze(encode(cast)), len(Roster(cast.groups)), episode])
-        return int(max(last, called))
+            roster, agents = squeeze(encode(cast)), len(Roster(cast.groups))
+            self.journal.episode_rows.keep_roster(episode, roster, agents)
+        return max(last, called)
 
     def commit(self, rows: list[TickRow], classes: list[Described], status: EpisodeStatus) -> None:
         episode, known = status.episode, self._known[status.episode]
@@ -109,23 +106,10 @@ class Recorder:
             return
         if fresh := [item for item in classes if item.tag not in self._stored]:
             self._stored.update(item.tag for item in fresh)
-            self.journal.write_many(
-                "INSERT OR IGNORE INTO classes VALUES (?, ?, ?, ?)",
-                [
-                    (c.tag, c.name, json.dumps(c.fields), json.dumps(c.schema, default=str))
-                    for c in fresh
-                ],
-            )
+            self.journal.tick_rows.add_classes(fresh)
         if not (new := [row for row in rows if row.tick >= known.ticks]):
             return
-        self.journal.write_many(
-            f"INSERT INTO ticks VALUES ({', '.join('?' * 14)})",
-            [
-                (episode, r.tick, r.digest, r.phase, r.steps, r.messages, r.decisions, r.failures)
-                + (r.changed, r.metrics, r.started, r.seconds, squeeze(r.covered), squeeze(r.notes))
-                for r in new
-            ],
-        )
+        self.journal.tick_rows.add(episode, new)
         self._update(status)
         self._shutdown.progress += 1
         self._tell_of(episode, known, new)
@@ -166,53 +150,52 @@ class Recorder:
         if key.tick > known.horizon:
             return None
         known.used.add(key)
-        rows = self.folder.query(f"SELECT * FROM calls WHERE {_KEY}", key)
-        if rows and rows[0]["hash"] == digest:
-            return rows[0]
-        if rows or key.tick < known.ticks or self.replaying:
-            before, now = self.folder.call(rows[0])["request"] if rows else None, shown()
-            if before and "entries" in before and "entries" in now:
-                same = rows[0]["pydantic"] == pydantic.VERSION
+        row = self.folder.call_rows.at(key)
+        if row and row["hash"] == digest:
+            return row
+        if row or key.tick < known.ticks or self.replaying:
+            before, now = self.folder.call(row)["request"] if row else None, shown()
+            if row and before and "entries" in before and "entries" in now:
+                same = row["pydantic"] == pydantic.VERSION
                 before, now = (as_asked(it, same_pydantic=same) for it in (before, now))
                 if json.dumps(before) == json.dumps(now):
-                    return rows[0]
+                    return row
             raise diverged(key.episode, _requests_differ(key, before, now))
         return None
 
     def keep(self, key: Key, **columns: Any) -> None:
         columns["request"] = squeeze(columns["request"])
         columns["result"] = columns["result"] and self._checked(columns["result"])
-        names, marks = ", ".join([*Key._fields, *columns]), ", ".join("?" * (5 + len(columns)))
-        sql = f"INSERT OR REPLACE INTO calls ({names}) VALUES ({marks})"
-        self.journal.write(sql, [*key, *columns.values()])
+        self.journal.call_rows.keep(key, columns)
         self._shutdown.progress += columns["result"] is not None
 
     def mark_invalid(self, key: Key, why: str) -> None:
         if not self.replaying:
-            self.journal.write(f"UPDATE calls SET invalid = ? WHERE {_KEY}", [why, *key])
+            self.journal.call_rows.mark_invalid(key, why)
 
     def _update(self, status: EpisodeStatus) -> None:
-        self.journal.write(
-            "UPDATE episodes SET ticks = ?, agents = ?, digest = ?, failures = ?, validity = ?"
-            " WHERE number = ?",
-            [status.ticks, status.agents, status.digest, status.failures]
-            + [json.dumps(status.validity), status.episode],
+        self.journal.episode_rows.keep_progress(
+            status.episode,
+            ticks=status.ticks,
+            agents=status.agents,
+            digest=status.digest,
+            failures=status.failures,
+            validity=status.validity,
         )
 
     def _compare(self, episode: int, row: TickRow) -> None:
         folder = self.folder
-        sql = "SELECT digest FROM ticks WHERE episode = ? AND tick = ?"
-        kept = folder.query(sql, [episode, row.tick])
-        if not kept:
+        kept = folder.tick_rows.digest(episode, row.tick)
+        if kept is None:
             raise damaged(folder.path, f"tick {row.tick} is missing")
-        if kept[0][0] == row.digest and not self.replaying:
+        if kept == row.digest and not self.replaying:
             return
         # A replay also vouches for what `show` will say.
         if folder.covered(episode, row.tick) == row.covered:
-            if kept[0][0] == row.digest:
+            if kept == row.digest:
                 return
             raise damaged(folder.path, f"the digest of tick {row.tick} is not that of its record")
-        if kept[0][0] == row.digest:
+        if kept == row.digest:
             raise damaged(folder.path, f"tick {row.tick} is not what its digest says")
         before = folder.tick(episode, row.tick)
         roster = Roster(before.roster.groups)
@@ -228,11 +211,10 @@ class Recorder:
 
     def _check_all_used(self, episode: int, tick: int) -> None:
         used = self._known[episode].used
-        sql = "SELECT episode, tick, agent, number, step FROM calls WHERE episode = ? AND tick = ?"
-        for row in self.folder.query(sql, [episode, tick]):
-            if (key := Key(*row)) not in used:
-                before = next(self.folder.calls(_KEY, key))["request"]
-                raise diverged(episode, _requests_differ(key, before, None))
+        for key in self.folder.call_rows.keys(episode, tick):
+            if key not in used and (row := self.folder.call_rows.at(key)):
+                before = self.folder.call(row)["request"]
+                raise diverged(episode, _requests_differ(Key(*key), before, None))
         used.clear()
 
     def _tell_of(self, episode: int, known: _Known, rows: list[TickRow]) -> None:

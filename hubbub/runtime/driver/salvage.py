@@ -9,11 +9,6 @@ from hubbub.actors.protocol import Exchange
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.ticks import expand
 
-_CALLS = (
-    "SELECT tick, agent, number, name, fault, invalid, request, rowid FROM calls"
-    " WHERE episode = ? AND kind = 'model' ORDER BY tick, agent, number, step"
-)
-
 
 class Salvage:
     """An ask that ended in a valid answer is given again whole, with its repairs."""
@@ -22,7 +17,7 @@ class Salvage:
         self._folder = folder
         self._rows: dict[tuple[str, str, bytes], int] = {}
         for episode in episodes:
-            for _, steps in groupby(folder.stream(_CALLS, [episode]), lambda row: row[:3]):
+            for _, steps in groupby(folder.call_rows.exchanges(episode), lambda row: row[:3]):
                 rows = list(steps)
                 if rows[-1]["fault"] is None and rows[-1]["invalid"] is None:
                     for row in rows:
@@ -31,8 +26,7 @@ class Salvage:
 
     def find(self, exchange: Exchange, outline: bytes) -> bytes | None:
         rowid = self._rows.get((exchange.key.agent, exchange.model, _question(outline)))
-        sql = "SELECT result FROM calls WHERE rowid = ?"
-        return None if rowid is None else expand(self._folder.query(sql, [rowid])[0][0])
+        return None if rowid is None else self._folder.call_rows.result(rowid)
 
 
 def _question(outline: bytes) -> bytes:

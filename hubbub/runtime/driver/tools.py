@@ -96,12 +96,7 @@ class ToolCalls:
         if number not in self._reruns:
             folder = self._recorder.folder
             episode = folder.episode(number)
-            effects = folder.query(
-                "SELECT 1 FROM episodes JOIN calls ON calls.episode = episodes.number"
-                " WHERE cell = ? AND attempt < ? AND kind = 'tool' AND purpose != 'read'"
-                " AND attempts LIMIT 1",
-                [episode.cell, episode.attempt],
-            )
+            effects = folder.call_rows.any_write_before(episode.cell, episode.attempt)
             self._reruns[number] = bool(episode.plan.parent or effects)
         return self._reruns[number]
 
@@ -153,25 +148,17 @@ class ToolCalls:
 
     def _withdraw(self, call: "_Call", *whys: str) -> None:
         """A person who has not decided yet no longer needs to."""
-        sql = "DELETE FROM approvals WHERE id = ? AND status = 'pending'"
-        self._recorder.journal.write_many(sql, [[call.request_id(why)] for why in whys])
+        self._recorder.journal.approval_rows.withdraw(map(call.request_id, whys))
 
     def _decision(self, call: "_Call", why: str) -> str | None:
-        sql = "SELECT status FROM approvals WHERE id = ?"
-        rows = self._recorder.journal.query(sql, [call.request_id(why)])
-        return rows[0][0] if rows else None
+        return self._recorder.journal.approval_rows.status(call.request_id(why))
 
     async def _granted(self, call: "_Call", why: str) -> bool:
         """A person's decision. Until there is one, the run pauses."""
         if (status := self._decision(call, why)) in ("granted", "denied"):
             return status == "granted"
         use, journal, id_ = call.use, self._recorder.journal, call.request_id(why)
-        journal.write(
-            "INSERT OR IGNORE INTO approvals"
-            " (id, episode, tick, agent, tool, arguments, why, asked)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [id_, *use.key[:3], use.tool, json.dumps(use.arguments), why, time()],
-        )
+        journal.approval_rows.ask(id_, use.key, tool=use.tool, arguments=use.arguments, why=why)
         self._shutdown.wait_on(use.key, f"approval {id_}")
         await self._shutdown.park(
             Pause(
@@ -245,6 +232,5 @@ def approve(
                     "unknown_request",
                 )
         if isinstance(journal, Journal):
-            sql = "UPDATE approvals SET status = ?, decided = ? WHERE id = ?"
-            journal.write_many(sql, [(status, time(), id_) for id_, status in decisions])
+            journal.approval_rows.decide(decisions)
         return list(pending.values())

@@ -1,0 +1,1 @@
+"""A run folder's SQL as named methods, with a module for each table."""
