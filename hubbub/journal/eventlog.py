@@ -36,6 +36,21 @@ def read_events(
         time.sleep(_POLL_S)
 
 
+def events_after(folder: Path, start: int) -> list[tuple[int, Event]]:
+    """Some of the next events after a byte offset, each with the offset after it."""
+    found: list[tuple[int, Event]] = []
+    if (file := _open(folder)) is not None:
+        with file:
+            at = file.seek(start)
+            for line in file:
+                if not line.endswith(b"\n") or (found and at - start > _BLOCK):
+                    break
+                at += len(line)
+                if (event := _parse(line)) is not None:
+                    found.append((at, event))
+    return found
+
+
 def latest_events(folder: Path, *, end: int | None = None) -> Iterator[Event]:
     """Events from the last, or from a byte offset, to the first."""
     return (event for line in _lines_back(folder, end) if (event := _parse(line)) is not None)

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from time import time
+from typing import Any
 
 from hubbub.journal.sql.table import CallKey, Table
 from hubbub.models.protocol import Tokens
@@ -56,6 +57,17 @@ class LedgerRows(Table):
         """The cost of each run of `width` ticks, by the run's number."""
         sql = "SELECT tick / ?, total(cost_usd) FROM ledger WHERE episode = ? GROUP BY 1"
         return {at: usd for at, usd in self._db.query(sql, [width, episode])}
+
+    def by_month(self) -> list[dict[str, Any]]:
+        """What each model was sent in each month of UTC. An open attempt counts as unconfirmed."""
+        rows = self._db.query(
+            "SELECT strftime('%Y-%m', started, 'unixepoch') AS month, model,"
+            " sum(state = 'answered') AS calls, sum(input_tokens) AS input_tokens,"
+            " sum(output_tokens) AS output_tokens, total(cost_usd) AS cost_usd,"
+            " total(reserved_usd * (state IN ('open', 'unknown'))) AS unconfirmed_usd,"
+            " count(*) - count(cost_usd) AS unpriced_calls FROM ledger GROUP BY 1, 2"
+        )
+        return [dict(row) for row in rows]
 
     def uncollected(self) -> list[sqlite3.Row]:
         """The attempts that are in a Message Batch whose results have not been read."""

@@ -4,6 +4,7 @@ import asyncio
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hubbub.actors.protocol import Key
 from hubbub.errors import BadInput, Pause
@@ -11,11 +12,12 @@ from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
+from hubbub.runtime.driver.sharing import SharedAccount, joined
 from hubbub.runtime.settings import CUSTOM, Settings
 
 # Until a server has been seen to bill within the worst case, its calls in flight may hold only
 # this share of what is left.
-_UNPROVEN_SHARE = 0.1
+UNPROVEN_SHARE = 0.1
 # How long a resumed run gets to ask again for the calls that are in a submitted batch.
 _CLAIM_S = 2.0
 
@@ -57,9 +59,11 @@ class Ledger:
         """For each model that has answered, its dearest call that passed its worst case, or 0."""
         self._priced: set[str] = set()
         self._loading: dict[str, asyncio.Future[bool]] = {}
+        self._shared = None if (limits := joined()) is None else SharedAccount(limits)
 
     def check_priced(self, model: str) -> None:
-        if self._budget_usd is not None and not self.prices.known(model):
+        capped = self._budget_usd is not None or (self._shared and self._shared.capped)
+        if capped and not self.prices.known(model):
             raise BadInput(
                 f"A spending cap cannot be held on {model}, which has no known price.",
                 "Give its USD per million tokens with "
@@ -86,6 +90,15 @@ class Ledger:
 
         A call that can be held to less, down to `least`, gets all that is left once it is alone.
         """
+        if self._shared is None:
+            return await self._own_room_for(model, worst, batch, least)
+        own_room = partial(self._own_room_for, model, worst, batch, least)
+        least_usd = None if least is None else self._worth(model, least)
+        return await self._shared.room_for(model, own_room, least_usd, batch)
+
+    async def _own_room_for(
+        self, model: str, worst: Tokens, batch: bool, least: Tokens | None
+    ) -> float:
         patient = True
         while True:
             usd = self._worth(model, worst, batch)
@@ -93,7 +106,7 @@ class Ledger:
                 return usd
             left = room = self._budget_usd - self.cost_usd - self._unconfirmed_usd
             if model not in self._surcharges and self._open_for[model] and not batch:
-                room *= _UNPROVEN_SHARE
+                room *= UNPROVEN_SHARE
             if self._open_usd + usd <= room:
                 return usd
             if self._open:
@@ -117,6 +130,9 @@ class Ledger:
 
     def ran_out(self, model: str) -> Pause:
         """For a call that was held to what was left, and needed more."""
+        if self._budget_usd is None:
+            message = f"A call to {model} needs more than the monthly budget has left."
+            return Pause(message, "Resume it next month, or under a higher cap.", "monthly_budget")
         return self._spent(model, "has sdk_options and needs more. Its loop will start again")
 
     def _worth(self, model: str, tokens: Tokens, batch: bool = False) -> float:
@@ -125,6 +141,8 @@ class Ledger:
     def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
         ticket = Ticket(self._journal.ledger_rows.reserve(key, model, usd), model, usd, batch)
         self._hold(ticket)
+        if self._shared is not None and usd:
+            self._shared.take(ticket.id)
         return ticket
 
     def claim(self, ticket: Ticket) -> None:
@@ -146,12 +164,16 @@ class Ledger:
         self._open_usd = self._open_usd - ticket.reserved_usd if self._open else 0.0
         self._settled.set()
         self._settled = asyncio.Event()
+        usd = ticket.reserved_usd
+        if tokens is not None:
+            usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
+        if self._shared is not None:
+            self._shared.settle(ticket.id, usd, answered=answered)
         if tokens is None:
             self._unconfirmed_usd += ticket.reserved_usd
             if not self._journal.broken:
                 self._journal.ledger_rows.mark_unknown(ticket.id)
             return 0.0
-        usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
         self.cost_usd += usd
         is_billed = answered or tokens != Tokens()
         known = None if is_billed and not self.prices.known(ticket.model) else usd
