@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 READY := .venv/.ready
 
-.PHONY: setup run test lint chaos bench
+.PHONY: setup run test lint options chaos bench
 
 setup: $(READY)
 
@@ -26,6 +26,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+options: $(READY)
+	$(BIN)/python tests/settings/write_options.py
 
 chaos: $(READY)
 	$(BIN)/python benchmarks/chaos.py $(ARGS)

@@ -43,10 +43,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hubbub.cli.flags import FLAGS, PANELS, options_from, pairs, seconds
+from hubbub.cli.flags import options_from
 from hubbub.cli.rendering.output import Output, counted, exit_code, money, safe
 from hubbub.cli.rendering.progress import Progress
 from hubbub.errors import BadInput
+from hubbub.settings.definition import FLAGS
+from hubbub.settings.flags import pairs, seconds
 
 __all__ = [
     "Command",
@@ -134,12 +136,11 @@ def _shared(wanted: set[str]) -> Iterator[inspect.Parameter]:
         about = "Read parameters from JSON, TOML or YAML."
         yield option("params_file", str, "--params", metavar="FILE", help=about)
     yield option("as_json", bool, "--json", help="Print only one JSON document.")
-    for panel, flags in PANELS.items() if "options" in wanted else ():
-        for name, flag in flags.items():
-            details = {"metavar": flag.metavar, "help": flag.help, "rich_help_panel": panel}
-            yield option(name, flag.type, flag.spelling, **details)
-            if flag.type is bool:
-                yield option(f"no_{name}", bool, f"--no-{flag.spelling[2:]}", hidden=True)
+    for name, flag in FLAGS.items() if "options" in wanted else ():
+        details = {"metavar": flag.metavar, "help": flag.help, "rich_help_panel": flag.panel}
+        yield option(name, flag.type, flag.spelling, **details)
+        if flag.type is bool:
+            yield option(f"no_{name}", bool, f"--no-{flag.spelling[2:]}", hidden=True)
 
 
 def _params(file: str | None, typed: list[str]) -> Params:

@@ -17,7 +17,8 @@ from hubbub.runtime.commands.runs import fork_config, forked
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_function
 from hubbub.runtime.session.session import complete
-from hubbub.runtime.settings import Config, Options, PathName
+from hubbub.runtime.settings import Config, PathName
+from hubbub.settings.options import Options
 
 
 def counterfactual(

@@ -7,7 +7,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.files import read_data
-from hubbub.runtime.settings import Settings
+from hubbub.settings.definition import Settings
 
 _SUFFIXES = (".toml", ".yaml", ".yml", ".json", ".txt")
 _KEYS = ("scenario", "params", "vary", "seeds", "ticks", "out", *Settings.model_fields)

@@ -17,7 +17,8 @@ from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.commands.reviving import functions_of
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_scenario
 from hubbub.runtime.session.session import complete
-from hubbub.runtime.settings import Config, Options, PathName, configure
+from hubbub.runtime.settings import Config, PathName, configure
+from hubbub.settings.options import Options
 
 
 def sweep(

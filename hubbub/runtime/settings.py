@@ -1,17 +1,17 @@
-"""Settings: defaults, then `.env`, then the environment, then what the caller passes."""
+"""Settings come from defaults, then `.env`, then the environment, then the caller."""
 
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
@@ -21,63 +21,13 @@ from hubbub.journal.manifest import TIERS, Asking, Code, Segment
 from hubbub.models.protocol import Backend
 from hubbub.models.registry import ACCESS_VARIABLES, Access, check_spec
 from hubbub.runtime.thresholds import check_alerts
+from hubbub.settings.definition import FLAGS, Settings
 
 CUSTOM = "custom:"
-MAX_HOSTS = 1000
 
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
 PathName = str | PathLike[str]
 
 
-class Settings(BaseModel):
-    """Each is a keyword of `run`, a flag of the CLI, and a variable `HUBBUB_<NAME>`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    model: str | None = None
-    models: dict[str, str] = {}
-    fallback_model: str | None = None
-    play: list[str] = []
-    base_url: str | None = None
-    batch_api: bool = False
-    reuse: str | None = None
-    reuse_max_age_s: Positive | None = None
-
-    max_tokens: Count = 1024
-    context_tokens: Annotated[int, Field(ge=100)] = 16_000
-    max_repairs: Annotated[int, Field(ge=0)] = 2
-    max_tool_rounds: Count = 10
-    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
-    effort: str | None = None
-
-    budget_usd: Annotated[float, Field(ge=0)] | None = None
-    prices: dict[str, list[float]] = {}
-    concurrency: Count = 16
-    requests_per_minute: Count | None = None
-    tokens_per_minute: Count | None = None
-    request_timeout_s: Positive = 300
-    retry_deadline_s: Positive = 120
-
-    allow_destructive: bool = False
-    allow_fork_effects: bool = False
-    read_only_tools: bool = False
-
-    engine: Literal["ray", "inline"] = "ray"
-    hosts: Annotated[int, Field(ge=1, le=MAX_HOSTS)] | Literal["each"] | None = None
-    address: str | None = None
-    deadline_s: Positive | None = None
-    tick_deadline_s: Positive = 600
-    max_mailbox: Count = 100_000
-    max_message_bytes: Count = 1 << 20
-
-    metrics_port: Annotated[int, Field(ge=0, le=65535)] | None = None
-    otlp_endpoint: str | None = None
-    alerts: dict[str, float] = {}
-
-
-# These say where and how long one command runs, and so are not kept for the next.
-_NOT_KEPT = {"deadline_s", "metrics_port", "otlp_endpoint"}
 # Keywords that some ways of running take, and others do not.
 _ELSEWHERE = {
     "seed": "`run` and `fork` take `seed`; `run_many` and `sweep` take `seeds`.",
@@ -85,47 +35,6 @@ _ELSEWHERE = {
     "vary": "To vary a parameter, use `sweep`.",
     "params": "A run keeps its parameters. To change its world, fork it with an intervention.",
 }
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every way of running takes. None stands for "not given"."""
-
-    model: str | Backend | None
-    models: Mapping[str, str | Backend] | None
-    fallback_model: str | Backend | None
-    play: str | Sequence[str] | None
-    base_url: str | None
-    batch_api: bool | None
-    reuse: PathName | None
-    reuse_max_age_s: float | None
-    max_tokens: int | None
-    context_tokens: int | None
-    max_repairs: int | None
-    max_tool_rounds: int | None
-    temperature: float | None
-    effort: str | None
-    budget_usd: float | None
-    prices: Mapping[str, Sequence[float]] | None
-    concurrency: int | None
-    requests_per_minute: int | None
-    tokens_per_minute: int | None
-    request_timeout_s: float | None
-    retry_deadline_s: float | None
-    allow_destructive: bool | None
-    allow_fork_effects: bool | None
-    read_only_tools: bool | None
-    engine: Literal["ray", "inline"] | None
-    hosts: int | Literal["each"] | None
-    address: str | None
-    deadline_s: float | None
-    tick_deadline_s: float | None
-    max_mailbox: int | None
-    max_message_bytes: int | None
-    metrics_port: int | None
-    otlp_endpoint: str | None
-    alerts: Mapping[str, float] | None
-    env_file: PathName | None
-    on_event: Listener | None
 
 
 @dataclass(frozen=True)
@@ -155,7 +64,9 @@ class Config:
 
     def kept(self) -> dict[str, Any]:
         """The settings for a manifest."""
-        return self.settings.model_dump(mode="json", exclude=_NOT_KEPT)
+        return self.settings.model_dump(
+            mode="json", exclude={name for name, flag in FLAGS.items() if not flag.kept}
+        )
 
 
 def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None) -> Config:
@@ -164,7 +75,7 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
     environment = _environment(given.pop("env_file", None))
     listeners = [given.pop("on_event")] if "on_event" in given else []
     for name in given.keys() - Settings.model_fields.keys():
-        near = get_close_matches(name, Options.__annotations__, n=1)
+        near = get_close_matches(name, FLAGS, n=1)
         fix = f"Did you mean {near[0]!r}?" if near else "A scenario's parameters go in `params`."
         raise BadInput(f"There is no setting {name!r}.", _ELSEWHERE.get(name, fix))
     backends = _name_backends(given)
@@ -174,7 +85,7 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
         given["reuse"] = os.path.abspath(given["reuse"])
     variables = _variables(environment)
     values = variables | {k: v for k, v in (kept or {}).items() if k in Settings.model_fields}
-    for name in given.keys() & values.keys() & {"models", "prices", "alerts"}:
+    for name in given.keys() & values.keys():
         if isinstance(given[name], Mapping) and isinstance(values[name], Mapping):
             given[name] = {**values[name], **given[name]}
     if given.get("engine") == "inline":
@@ -258,8 +169,10 @@ def _variables(environment: Mapping[str, str]) -> dict[str, Any]:
         variable = f"HUBBUB_{name.upper()}"
         if not (text := environment.get(variable, "").strip()):
             continue
-        values[name] = [part.strip() for part in text.split(",")] if name == "play" else text
-        if name in ("models", "prices", "alerts"):
+        values[name] = (
+            [part.strip() for part in text.split(",")] if FLAGS[name].type is list else text
+        )
+        if FLAGS[name].type is dict:
             try:
                 values[name] = dict(json.loads(text))
             except (ValueError, TypeError):

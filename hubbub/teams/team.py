@@ -20,7 +20,8 @@ from hubbub.teams.workers import Answerer, task_of
 
 if TYPE_CHECKING:
     from hubbub.runtime.result import Result
-    from hubbub.runtime.settings import Options, PathName
+    from hubbub.runtime.settings import PathName
+    from hubbub.settings.options import Options
 
 
 @dataclass

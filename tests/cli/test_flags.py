@@ -9,12 +9,14 @@ import pytest
 import typer
 from support.cli import here, here_json, hubbub
 
-from hubbub.cli.flags import FLAGS, options_from, respell, seconds
+from hubbub.cli.flags import options_from, respell
 from hubbub.cli.main import COMMANDS, _app
 from hubbub.cli.rendering.output import safe
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import read_manifest
-from hubbub.runtime.settings import Settings, configure
+from hubbub.runtime.settings import configure
+from hubbub.settings.definition import FLAGS, Settings
+from hubbub.settings.flags import seconds
 
 ROOT = Path(__file__).parents[2]
 

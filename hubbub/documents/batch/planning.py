@@ -22,7 +22,8 @@ from hubbub.journal.reader import Episode, RunFolder
 from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.commands.pool import latest
 from hubbub.runtime.loading.scenarios import find_scenario
-from hubbub.runtime.settings import Config, Options, PathName, configure
+from hubbub.runtime.settings import Config, PathName, configure
+from hubbub.settings.options import Options
 
 Paths = PathName | Iterable[PathName]
 

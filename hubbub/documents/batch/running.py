@@ -24,7 +24,8 @@ from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.pool import EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.result import Figures
 from hubbub.runtime.session.session import complete
-from hubbub.runtime.settings import Config, Options
+from hubbub.runtime.settings import Config
+from hubbub.settings.options import Options
 
 _PENDING = Document("error", "Not done yet: the batch stopped first. Resume it.")
 

@@ -11,7 +11,8 @@ from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Result
 from hubbub.runtime.session.session import complete
-from hubbub.runtime.settings import Config, Settings
+from hubbub.runtime.settings import Config
+from hubbub.settings.definition import Settings
 
 _IDLE = "model models fallback_model play batch_api reuse budget_usd metrics_port otlp_endpoint"
 

@@ -17,7 +17,9 @@ from hubbub.runtime.checks.dry_run import rehearse
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_scenario
 from hubbub.runtime.result import Figures, Result
-from hubbub.runtime.settings import Options, Settings, configure
+from hubbub.runtime.settings import configure
+from hubbub.settings.definition import Settings
+from hubbub.settings.options import Options
 
 # The runtime counts a token for every three bytes, to be safe. English has about four.
 _TERSE = 3 / 4

@@ -16,7 +16,8 @@ from hubbub.journal.writer import Journal
 from hubbub.models.registry import Access
 from hubbub.runtime.checks.dry_run import rehearse
 from hubbub.runtime.loading.code import Function, find_again
-from hubbub.runtime.settings import Config, Settings
+from hubbub.runtime.settings import Config
+from hubbub.settings.definition import Settings
 
 # More than a year, and no whole number of weeks, days, hours, minutes or seconds.
 _LATER_S = 431 * 86_400 + 7 * 3600 + 1021.37

@@ -28,7 +28,8 @@ from hubbub.runtime.commands.world_runner import ONE_ACTOR_EACH
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_scenario
 from hubbub.runtime.result import Figures
-from hubbub.runtime.settings import Config, Options, configure
+from hubbub.runtime.settings import Config, configure
+from hubbub.settings.options import Options
 
 _CAUSES = {
     "wall clock": (

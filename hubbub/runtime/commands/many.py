@@ -16,7 +16,8 @@ from hubbub.runtime.loading.code import find_again, keep_copy
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_scenario
 from hubbub.runtime.result import Result, result_of
 from hubbub.runtime.session.session import complete
-from hubbub.runtime.settings import Config, Options, PathName, configure
+from hubbub.runtime.settings import Config, PathName, configure
+from hubbub.settings.options import Options
 
 MAX_EPISODES = 1_000_000
 

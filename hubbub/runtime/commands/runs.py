@@ -40,7 +40,8 @@ from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_functi
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Figures, Result, result_of
 from hubbub.runtime.session.session import Session, complete, status_of
-from hubbub.runtime.settings import Config, Options, PathName, configure
+from hubbub.runtime.settings import Config, PathName, configure
+from hubbub.settings.options import Options
 
 # A batch is taken up again by the module that began it.
 _RESUMERS = {

@@ -20,7 +20,7 @@ from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost, TickLoop
 from hubbub.runtime.loop.watchdog import too_slow
 from hubbub.runtime.session.session import Session
-from hubbub.runtime.settings import MAX_HOSTS
+from hubbub.settings.definition import MAX_HOSTS
 
 if TYPE_CHECKING:
     from hubbub.runtime.ray.host_group import RayHostGroup

@@ -13,7 +13,8 @@ from hubbub.journal.writer import Journal
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
 from hubbub.runtime.driver.sharing import SharedAccount, joined
-from hubbub.runtime.settings import CUSTOM, Settings
+from hubbub.runtime.settings import CUSTOM
+from hubbub.settings.definition import Settings
 
 # Until a server has been seen to bill within the worst case, its calls in flight may hold only
 # this share of what is left.

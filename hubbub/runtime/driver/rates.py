@@ -9,7 +9,7 @@ from time import monotonic, time
 import anyio
 
 from hubbub.journal.writer import Journal
-from hubbub.runtime.settings import Settings
+from hubbub.settings.definition import Settings
 
 WINDOW_S = 60.0
 _LOOK_S = 0.05

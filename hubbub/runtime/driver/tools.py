@@ -19,7 +19,7 @@ from hubbub.journal.ticks import expand
 from hubbub.journal.writer import Journal
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.shutdown import Shutdown
-from hubbub.runtime.settings import Settings
+from hubbub.settings.definition import Settings
 
 MAX_AT_ONCE = 256
 # How often one command tries a write whose outcome is unknown, before it asks a person.

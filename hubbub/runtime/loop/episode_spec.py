@@ -10,7 +10,7 @@ from hubbub.bus.roster import Roster
 from hubbub.journal.manifest import Code, Plan
 from hubbub.runtime.loading.code import Function, locate
 from hubbub.runtime.loading.scenarios import Scenario
-from hubbub.runtime.settings import Settings
+from hubbub.settings.definition import Settings
 
 
 @dataclass

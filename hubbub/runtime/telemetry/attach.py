@@ -7,7 +7,7 @@ from typing import Any
 
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
-from hubbub.runtime.settings import Settings
+from hubbub.settings.definition import Settings
 
 
 @contextmanager
