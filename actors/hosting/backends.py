@@ -45,7 +45,9 @@ class Backends:
                 return _broken(
                     spec, f"gave the fault {error.fault!r}, which is not one of {known}."
                 )
-            return BackendError(error.fault, str(error.message), error.retry_after_s, error.tokens)
+            plain = BackendError(error.fault, str(error.message), error.retry_after_s, error.tokens)
+            plain.limits = error.limits
+            return plain
         except BaseException as error:
             if not is_failure(error):
                 raise

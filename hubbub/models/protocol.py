@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from hubbub.models.rate_limits import RateLimit
+
 Stop = Literal["end", "tool_use", "max_tokens", "refusal"]
 
 Fault = Literal[
@@ -74,6 +76,9 @@ class Request:
     are an agent's opt-in `ClaudeAgentOptions` fields. `agent`, `context` and `seed` say whose
     request this is, and are never sent: `context` is unique to one context of one agent in one
     episode, and `seed` to this exchange.
+
+    `shared` says where the text that other requests also begin with ends, for a prompt cache. Each
+    is a count of characters into `system` followed by the text of the leading user entries.
     """
 
     entries: tuple[Entry, ...]
@@ -87,6 +92,7 @@ class Request:
     agent: str = ""
     context: str = ""
     seed: int = 0
+    shared: tuple[int, ...] = ()
 
     @property
     def prompt(self) -> str:
@@ -110,6 +116,7 @@ class Reply:
 
     `native` is JSON data that the backend needs back to continue a tool exchange, such as signed
     thinking blocks. `activity` lists what an ask with `sdk_options` did on its own, as JSON data.
+    `limits` are the server's rate limits, which set the pace of later calls and are not recorded.
     """
 
     text: str = ""
@@ -119,14 +126,17 @@ class Reply:
     thinking: str = ""
     native: Any = None
     activity: tuple[dict[str, Any], ...] = ()
+    limits: tuple[RateLimit, ...] = field(default=(), repr=False, compare=False, kw_only=True)
 
 
 class BackendError(Exception):
     """A failed exchange. The runtime retries, trims, pauses or raises according to `fault`.
 
     `tokens` is what the failure is known to have used: `Tokens()` when the server turned the
-    request away, and None when it may have been billed.
+    request away, and None when it may have been billed. `limits` is as in a `Reply`.
     """
+
+    limits: tuple[RateLimit, ...] = ()
 
     def __init__(
         self,

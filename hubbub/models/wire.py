@@ -14,6 +14,7 @@ import msgspec
 
 from hubbub.models.access import Endpoint
 from hubbub.models.protocol import BackendError, Fault, Request, Tokens, ToolSpec
+from hubbub.models.rate_limits import read_limits
 
 if TYPE_CHECKING:
     import httpx2
@@ -138,12 +139,14 @@ def status_error(
     text = _one_line(endpoint, text)
     # A stream had begun, or a gateway gave up on a model that may have gone on working.
     maybe_billed = status in (200, 408, 504, 524)
-    return BackendError(
+    error = BackendError(
         fault or "server",
         f"{endpoint.host} {'broke off' if status == 200 else f'answered {status}'}: {text}",
         _retry_after_s(headers),
         None if maybe_billed else Tokens(),
     )
+    error.limits = read_limits(headers)
+    return error
 
 
 def transport_error(endpoint: Endpoint, error: BaseException) -> BackendError:

@@ -4,6 +4,7 @@ The anthropic SDK takes three seconds and 50 MB to import, in every host, and mo
 The tests hold these requests to the ones that it sends.
 """
 
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -26,6 +27,7 @@ from hubbub.models.claude.messages_format import (
 )
 from hubbub.models.claude.strict_schema import strict_schema
 from hubbub.models.protocol import Reply, Request
+from hubbub.models.rate_limits import read_limits
 
 _HEADERS = {
     "accept": "application/json",
@@ -75,7 +77,9 @@ class MessagesApi:
                 stream = MessageStream(endpoint)
                 async for chunk in arriving:
                     stream.feed(chunk)
-            return to_reply(with_usage(stream.whole(), api_bound(request)))
+            reply = to_reply(with_usage(stream.whole(), api_bound(request)))
+            limits = read_limits(response.headers)
+            return replace(reply, limits=limits) if limits else reply
         except (aiohttp.ClientError, OSError) as error:
             raise wire.transport_error(endpoint, error) from None
         except MALFORMED:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import cached_property
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -70,6 +71,8 @@ class ModelCalls:
             return answer
 
         async def keep(answer: Answer, usd: float | None) -> Answer:
+            if answer.reply is not None and answer.reply.limits:
+                answer.reply = replace(answer.reply, limits=())
             result = self._access.redact(_encoded(answer))
             # The agent gets what a replay will get.
             answer, seconds = _decode_answer(result), time() - started
