@@ -58,6 +58,25 @@ class Agent(Speaker):
     def on_revise(self, message: Message, turn: Turn[Any, Any]) -> Any:
         """Ignored by default."""
 
+    def on_meeting(self, turn: Turn[Any, Any]) -> Any:
+        """Return its next line in a meeting, or None to end the meeting.
+
+        `turn.inbox` has the lines since it last spoke. If this raises, only that meeting ends.
+        """
+        raise NotImplementedError(f"{turn.name} cannot speak in a meeting: it has no on_meeting.")
+
+    def after_meeting(self, turn: Turn[Any, Any]) -> Any:
+        """Runs when its meeting has ended. `turn.inbox` has the lines that it has not heard yet.
+
+        By default they are added to its main context, so that its model knows how the talk ended.
+        """
+        if turn.inbox:
+            turn.note(turn.transcript())
+
+    def briefing(self) -> str:
+        """What it knows besides its context and its `Memory`, in words, for a later survey."""
+        return ""
+
     def outcome(self) -> Any:
         """Its final state, for the arbiter's `outcome`."""
 

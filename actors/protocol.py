@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
+from hubbub.bus.message import Letter
 from hubbub.bus.packets import Packet
 from hubbub.bus.roster import Group
 from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
-from hubbub.journal.ticks import Cast, FailureRow, Notes, TickRow
+from hubbub.journal.ticks import Cast, FailureRow, Minutes, Notes, TickRow
 from hubbub.models.protocol import BackendError, Reply, Request
 
 # The lowest and highest place in a pickled block of slots, and the pickle.
@@ -130,6 +131,43 @@ class StepResult(Struct):
     decisions: list[Packet] = []
     steps: int = 0
     busy: bool = False  # Whether an agent has mail, or runs without it.
+    records: list[tuple[int, str, dict[str, Any]]] = []  # An agent's place, name and values.
+
+
+class Invitation(Struct):
+    """A meeting that the arbiter has called. Its members speak in this order."""
+
+    places: list[int]
+    members: list[str]
+    turns: int
+
+
+class Cue(Struct):
+    """Asks a member for a meeting's next line or, with `ended`, tells it the last ones.
+
+    `order` is the place of any mail that it sends, among all of the tick's.
+    """
+
+    tick: int
+    phase: str | None
+    meeting: int
+    members: list[str]
+    speaker: int
+    line: int
+    order: int
+    heard: list[Letter]
+    ended: str | None
+    classes: list[Announced]
+
+
+class Spoken(Struct):
+    """A member's line, if it had one, and its other mail."""
+
+    line: Letter | None = None
+    failed: bool = False
+    letters: list[Packet] = []
+    buckets: list[list[Packet]] = []
+    classes: list[Announced] = []
 
 
 class ArbiterResult(Struct):
@@ -145,6 +183,7 @@ class ArbiterResult(Struct):
     accepts: list[Any] = []
     metrics: dict[str, Any] = {}
     stop: str | None = None
+    meetings: list[Invitation] = []
 
 
 class EpisodeStatus(Struct):
@@ -241,6 +280,12 @@ class HostCalls(Protocol):
     async def step(self, request: StepRequest) -> StepResult:
         """Deliver the mail, and run the steps of the agents that are awake."""
 
+    async def speak(self, cue: Cue) -> Spoken:
+        """Run one member's part in a meeting. Other meetings' cues come at the same time."""
+
+    async def adjourn(self) -> StepResult:
+        """Report what the members noted, once all of the tick's meetings have ended."""
+
     async def settle(
         self, late: list[Delivery], classes: list[Announced], last: bool
     ) -> StepResult:
@@ -270,6 +315,7 @@ class ArbiterCalls(Protocol):
         decisions: list[Packet],
         failures: list[FailureRow],
         classes: list[Announced],
+        meetings: list[Minutes],
     ) -> ArbiterResult:
         """Run the arbiter's `resolve` on what the agents did."""
 

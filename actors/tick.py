@@ -1,17 +1,22 @@
 """Everything the arbiter can see or do in one tick."""
 
 from collections.abc import Iterable, Iterator
+from datetime import date
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 from msgspec import field
 
 from hubbub.actors.failure import Failure, clean
+from hubbub.actors.measures import as_row, as_time
+from hubbub.actors.meeting import MAX_TURNS, Meeting
+from hubbub.actors.protocol import Invitation
 from hubbub.actors.turn import Decision, View
 from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import ARBITER, Kind
-from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
-from hubbub.errors import BadInput, Unsendable
+from hubbub.errors import BadInput
+from hubbub.journal.ticks import WORLD_TIME
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent
@@ -66,6 +71,10 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
     """By name, in roster order, without the Nones."""
     failures: dict[str, Failure] = {}
     """By name, in roster order."""
+    meetings: list[Meeting] = []
+    """In `resolve`: this tick's meetings, in the order in which they were called."""
+    _time: date | float | str | None = None
+    _met: set[int] | None = None
     _arbiter_host: "ArbiterHost" = None  # type: ignore[assignment]
     _resolving: bool = False
 
@@ -77,6 +86,16 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
     def agents(self) -> list[str]:
         """The names, in roster order, as they were when this hook began."""
         return self._arbiter_host.names()
+
+    @property
+    def time(self) -> date | float | str | None:
+        """The world's own time in this tick, for tables and plots. Agents are not told it."""
+        return self._time
+
+    @time.setter
+    def time(self, value: date | float | str) -> None:
+        self.record(**{WORLD_TIME: as_time(value, self._state.codec.home)})
+        self._time = value
 
     def show(self, view: View, to: str | Iterable[str] | None = None) -> None:
         """Give a copy of `view` to everyone for this tick, or instead to the agents in `to`."""
@@ -95,6 +114,31 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
             done.woken = []
         done.woken += self._places(names)
 
+    def meet(self, names: Iterable[str], *, turns: int) -> None:
+        """Have some agents talk after this tick's steps: `turns` lines in all, spoken in turn.
+
+        Each line is what the speaker's `on_meeting` returns. An agent can be in one meeting a tick.
+        """
+        self._only_in_open("meet")
+        if isinstance(turns, bool) or not isinstance(turns, Integral) or not 0 < turns <= MAX_TURNS:
+            message = f"A meeting cannot have {turns!r:.60} turns."
+            raise BadInput(message, f"Give a whole number from 1 to {MAX_TURNS:,}.")
+        places, roster = self._places(names), self._state.roster
+        if isinstance(names, set | frozenset):  # Its order differs from process to process.
+            places.sort()
+        if not 2 <= len(places) <= MAX_TURNS:
+            message = f"A meeting cannot have {len(places):,} members."
+            raise BadInput(message, f"Pass a list of 2 to {MAX_TURNS:,} names.")
+        self._met, members = self._met or set(), set()
+        for place in places:
+            if place in self._met or place in members:
+                message = f"{roster.name(place)} is called to meet twice in tick {self._tick}."
+                raise BadInput(message, "An agent can be in one meeting in each tick.")
+            members.add(place)
+        self._met |= members
+        invitation = Invitation(places, list(map(roster.name, places)), int(turns))
+        self._arbiter_host.done.meetings.append(invitation)
+
     def reject(self, name: str, reason: str) -> None:
         """Take a decision out, and send the agent `revise` with the reason. It is no failure."""
         reason = clean(str(reason))
@@ -103,16 +147,9 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
         self._state.notes.rejections.append((str.__str__(name), reason))
 
     def record(self, **metrics: object) -> None:
-        """Keep numbers, or other JSON data, with this tick."""
+        """Keep numbers, or other JSON data, with this tick. NaN is kept as None."""
         self._open()
-        if "tick" in metrics:
-            raise BadInput("A metric cannot be named 'tick'.", "Every row has its tick already.")
-        metrics = self._state.codec.to_json(metrics)
-        try:
-            encode(metrics)
-        except OverflowError:
-            raise Unsendable("A metric needs more than 64 bits.", "Record it as a float.") from None
-        self._arbiter_host.done.metrics.update(metrics)
+        self._arbiter_host.done.metrics.update(as_row(metrics, self._state.codec.home))
 
     def spawn(self, name: str, agent: "Agent") -> None:
         """Add a copy of an agent at the roster's end when this hook ends. It can get mail now."""

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any, Generic
 from typing_extensions import TypeVar
 
 from hubbub.actors.failure import Failure
+from hubbub.actors.measures import as_row
+from hubbub.actors.meeting import Meeting
 from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import Message
 from hubbub.bus.topics import check_topic
+from hubbub.errors import BadInput
 
 View = TypeVar("View", default=Any)
 Decision = TypeVar("Decision", default=Any)
@@ -17,6 +20,7 @@ class Turn(TurnBase, Generic[View, Decision], eq=False):
     """All that an agent knows and can do in one tick. It is of no use after the step."""
 
     _view: Any = ...
+    _meeting: Meeting | None = None
 
     @property
     def name(self) -> str:
@@ -39,6 +43,20 @@ class Turn(TurnBase, Generic[View, Decision], eq=False):
             body = state.views.get(self._slot.index, state.view)
             self._view = None if body is None else state.decode(body)
         return self._view  # type: ignore[no-any-return]
+
+    @property
+    def meeting(self) -> Meeting:
+        """In `on_meeting` and `after_meeting`: all the lines so far, and the `members`."""
+        if self._meeting is None:
+            fix = "Read turn.meeting in on_meeting or after_meeting."
+            raise BadInput(f"{self.name} is not in a meeting in this turn.", fix)
+        return self._meeting
+
+    def record(self, **values: object) -> None:
+        """Keep JSON data in this agent's own row for this tick. Calls add up, and NaN is None."""
+        self._open()
+        state, slot = self._state, self._slot
+        state.records.append((slot.index, slot.name, as_row(values, state.codec.home)))
 
     def subscribe(self, topic: str) -> None:
         """Hear what is published on a topic or pattern from the next tick on."""

@@ -41,6 +41,7 @@ class AskOptions(TypedDict, total=False):
     check: Check | None
     offline: Any
     context: str | None
+    remember: bool
     model: str | None
     max_tokens: int | None
     timeout_s: float | None
@@ -163,6 +164,7 @@ class TurnBase(Struct, eq=False):
         check: Check | None = None,
         offline: Any = NO_ANSWER,
         context: str | None = "main",
+        remember: bool = True,
         model: str | None = None,
         max_tokens: int | None = None,
         timeout_s: float | None = None,
@@ -173,7 +175,8 @@ class TurnBase(Struct, eq=False):
 
         Returns text, a valid `schema`, or one of `choices`. `check` gets the answer and returns a
         complaint, which goes back to the model, or None. `offline` is the answer, or a function
-        that gives it, when there is no model. With `context=None` the ask is a one-off.
+        that gives it, when there is no model. With `context=None` the ask is a one-off. With
+        `remember=False` it sees its context, and leaves no trace there.
 
         Raises `InvalidAnswer` when repairs run out, `ModelTimeout` when an exchange passes
         `timeout_s`, and `ModelError` when the server refuses this one request.
@@ -181,6 +184,7 @@ class TurnBase(Struct, eq=False):
         self._open()
         if not isinstance(prompt, str) or not prompt.strip():
             raise BadInput(f"An ask's prompt is {prompt!r:.60}.", "Pass text that is not empty.")
+        memories = None if context is None else self._context(context)
         ask = Ask(
             self._state,
             self._slot,
@@ -190,7 +194,7 @@ class TurnBase(Struct, eq=False):
             check=check,
             offline=offline,
             context=context,
-            memories=None if context is None else self._context(context),
+            memories=memories if remember or memories is None else list(memories),
             model=model,
             max_tokens=max_tokens,
             timeout_s=timeout_s,

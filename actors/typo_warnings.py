@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 _HANDLERS = ("on_task", "on_result", "on_error", "on_revise")
-_HOOKS = ("step", "open", "resolve", "outcome", *_HANDLERS)
+_HOOKS = ("step", "open", "resolve", "outcome", "on_meeting", "after_meeting", *_HANDLERS)
 _SETTINGS = ("system", "topics", "tools", "accepts", "keep_last")
 _SYNONYMS = {
     "step": ("act", "decide", "run", "on_step", "on_turn", "on_tick"),

@@ -7,7 +7,8 @@ sender's later changes from its receivers, and every decoding is a private copy.
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from math import isfinite
 from typing import Any
@@ -54,6 +55,16 @@ class Codec:
         """The classes that were first seen here, until the host announces them."""
         self._packers: dict[type, Pack] = {}
         self._unpackers: dict[bytes, Unpack] = {}
+        self._any_float = False
+
+    @contextmanager
+    def with_any_float(self) -> Iterator[None]:
+        """Let NaN and infinity through, for a measure that may be missing. Do not await inside."""
+        self._any_float = True
+        try:
+            yield
+        finally:
+            self._any_float = False
 
     def encode(self, value: object) -> bytes:
         pack = self._packers.get(type(value))
@@ -131,6 +142,7 @@ class Codec:
     def to_json(self, value: object) -> Any:
         """A value as JSON data, whatever its size."""
         scratch = Codec(self.home)
+        scratch._any_float = self._any_float
         body = scratch.encode(value)
         return show(body, {tag: shape.fields for tag, shape in scratch.shapes.items()})
 
@@ -151,7 +163,7 @@ class Codec:
         if cls in SCALARS:
             return value
         if cls is float:
-            return _finite(value)
+            return value if self._any_float else _finite(value)
         depth = _deeper(depth)
         if (pack := self._packers.get(cls)) is not None:
             return pack(value, self, depth)
@@ -171,7 +183,7 @@ class Codec:
         if cls in SCALARS:
             return value
         if cls is float:
-            return _finite(value)
+            return value if self._any_float else _finite(value)
         depth = _deeper(depth)
         if (pack := self._packers.get(cls)) is not None:
             return pack(value, self, depth)

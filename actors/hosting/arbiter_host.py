@@ -12,13 +12,15 @@ from hubbub.actors.agent import Agent, Arbiter
 from hubbub.actors.failure import Failure, clean, hook_failed, is_failure
 from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
 from hubbub.actors.hosting.state import AgentSlot, HostState
+from hubbub.actors.measures import as_measures
+from hubbub.actors.meeting import Meeting
 from hubbub.actors.protocol import Announced, ArbiterResult, StepResult
 from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.world import check_instance
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.bus.packets import Packet, join, pack
 from hubbub.errors import BadInput
-from hubbub.journal.ticks import FailureRow
+from hubbub.journal.ticks import FailureRow, Minutes
 
 Intervention = Callable[[Any, Tick[Any, Any]], Any]
 
@@ -67,6 +69,7 @@ class ArbiterHost:
         decisions: list[Packet],
         failures: list[FailureRow],
         classes: list[Announced],
+        meetings: list[Minutes],
     ) -> ArbiterResult:
         state, tick = self.state, self._tick
         if classes:
@@ -77,6 +80,9 @@ class ArbiterHost:
             tick.decisions = Decisions(self._read(decisions))
         if failures:
             tick.failures = {row[1]: Failure(*row[2:]) for row in failures}
+        if meetings:
+            read = state.codec.read
+            tick.meetings = [Meeting(read(m.lines, ARBITER), m.members, m.ended) for m in meetings]
         tick.inbox = state.codec.read(state.mail.boxes.pop(TO_ARBITER, []), ARBITER)
         tick._out, tick._resolving = [], True
         self.done = ArbiterResult(None, None)  # type: ignore[arg-type]
@@ -98,7 +104,7 @@ class ArbiterHost:
 
         async def as_json() -> Any:
             outcome = await self.state.outcome_of(ARBITER, self._slot.agent.outcome, agents)
-            return self.state.codec.to_json(outcome)
+            return as_measures(outcome, self.state.codec.home)
 
         return await self._run("The arbiter's outcome", as_json)
 

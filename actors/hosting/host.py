@@ -9,9 +9,18 @@ from typing import Any
 from hubbub.actors.agent import Agent
 from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
+from hubbub.actors.hosting.speaking import Speaking
 from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.hosting.stepping import Block, Stepper
-from hubbub.actors.protocol import Announced, Delivery, PickledBlock, StepRequest, StepResult
+from hubbub.actors.protocol import (
+    Announced,
+    Cue,
+    Delivery,
+    PickledBlock,
+    Spoken,
+    StepRequest,
+    StepResult,
+)
 from hubbub.actors.world import Crowd, World, check_instance, parts_of
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
@@ -46,6 +55,7 @@ class Host:
     def __init__(self, state: HostState, number: int) -> None:
         self.state, self.number = state, number
         self.stepper = Stepper(state)
+        self._speaking = Speaking(state, self.stepper)
         self._slots: dict[int, AgentSlot] = {}
         self._restless: dict[int, AgentSlot] = {}
         """The agents that run even without mail."""
@@ -90,6 +100,14 @@ class Host:
         report.steps = steps
         return report
 
+    async def speak(self, cue: Cue) -> Spoken:
+        return await self._speaking.speak(self._slots.get(cue.speaker), cue)
+
+    async def adjourn(self) -> StepResult:
+        report = self._report()
+        self._changes = [*self._changes, *report.notes.subscriptions]
+        return report
+
     async def settle(
         self, late: list[Delivery], classes: list[Announced], last: bool
     ) -> StepResult:
@@ -108,7 +126,8 @@ class Host:
             for slot in slots:
                 try:
                     outcome = await self.state.outcome_of(slot.name, slot.agent.outcome)
-                    found[slot.name] = self.stepper.packed(outcome)
+                    with self.state.codec.with_any_float():
+                        found[slot.name] = self.stepper.packed(outcome)
                 except BaseException as error:
                     if not is_failure(error):
                         raise

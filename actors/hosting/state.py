@@ -65,6 +65,7 @@ class HostState:
         self.view: bytes | None = None
         self.views: dict[int, bytes] = {}
         self.notes = Notes()
+        self.records: list[tuple[int, str, dict[str, Any]]] = []
         self.counts: Counter[str] = Counter()
         self.running: set[asyncio.Task[Any]] = set()
         self.reporting: str | None = None
@@ -164,6 +165,8 @@ class HostState:
             self.counts["dropped"] += self.mail.dropped
             self.mail.dropped = 0
         report = StepResult(self.notes, classes, dict(self.counts) if self.counts else {})
+        if self.records:
+            report.records, self.records = self.records, []
         self.notes = Notes()
         self.counts.clear()
         self._failed.clear()

@@ -31,10 +31,25 @@ class TickRecord:
         self.notes = msgpack.decode(expand(notes), type=Notes)
 
     def letters(self) -> Iterator[Letter]:
-        """In the order of sending: open, the roster, resolve."""
+        """In the order of sending: open, the roster, meetings' lines, resolve."""
         covered = self.covered
-        for part in (covered.opening.letters, covered.letters, covered.closing.letters):
-            yield from decode_letters(part)
+        yield from decode_letters(covered.opening.letters)
+        yield from decode_letters(covered.letters)
+        for minutes in covered.more.meetings:
+            yield from minutes.lines
+        yield from decode_letters(covered.closing.letters)
+
+    def meetings(self) -> list[dict[str, Any]]:
+        return [
+            {"members": it.members, "ended": it.ended, "lines": list(map(self.message, it.lines))}
+            for it in self.covered.more.meetings
+        ]
+
+    @cached_property
+    def recorded(self) -> dict[str, dict[str, Any]]:
+        """Each agent's own row, by name and in roster order."""
+        data = self.covered.more.records
+        return dict(msgpack.decode(data)) if data else {}
 
     def message(self, letter: Letter) -> dict[str, Any]:
         return {
@@ -132,6 +147,14 @@ def _facts(record: TickRecord) -> Iterator[tuple[tuple[int, ...], str, str, Any,
         add((2, place(name), 0), name, "failure", kind)
     for name, raw in msgpack.decode(covered.decisions, type=dict[str, Raw]).items():
         add((2, place(name), 2), name, "decision", raw, lambda name=name: record.decision(name))
+    for name, row in record.recorded.items():
+        add((2, place(name), 3), name, "record", msgpack.encode(row), lambda row=row: row)
+    for number, minutes in enumerate(covered.more.meetings):
+        key = (2, 2**62, number)
+        add((*key, 0), ARBITER, "meeting", minutes.members)
+        for it in minutes.lines:
+            add((*key, 1, it.number), it.sender, "line", it, lambda it=it: record.message(it))
+        add((*key, 2), ARBITER, "end of a meeting", minutes.ended)
     add((4, 0), ARBITER, "metrics", msgpack.encode(covered.metrics), lambda: covered.metrics)
     add((4, 1), ARBITER, "stop", covered.stop)
     return iter(sorted(facts, key=lambda fact: fact[0]))

@@ -4,13 +4,21 @@ import hashlib
 from typing import Any
 
 import zstandard
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field, structs
 
+from hubbub.bus.message import Letter
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Group
 
 # An agent's place and name, and the exception's type, message and traceback.
 FailureRow = tuple[int, str, str, str, str]
+
+# The metric that holds `tick.time`.
+WORLD_TIME = "world_time"
+# A meeting's line is a letter on this topic, which no mailbox gets.
+MEETING_TOPIC = "meeting"
+# The calls and mail of a meeting's line L are numbered from L + 1 times this.
+NUMBERS_PER_LINE = 1_000_000
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _WORTH_COMPRESSING = 1024
@@ -20,6 +28,22 @@ class Hook(Struct, array_like=True, gc=False):
     spawned: list[str]
     removed: list[int]
     letters: Raw
+
+
+class Minutes(Struct, array_like=True):
+    """One meeting. `ended` is turns, silence or failure."""
+
+    members: list[str]
+    lines: list[Letter]
+    ended: str
+
+
+class More(Struct, omit_defaults=True):
+    """What only some ticks have. Its fields go by name, so a new one changes no earlier digest."""
+
+    records: bytes = b""
+    """What `turn.record` was given: a MessagePack map of names to rows, in roster order."""
+    meetings: list[Minutes] = []
 
 
 class Covered(Struct, array_like=True, gc=False):
@@ -36,6 +60,14 @@ class Covered(Struct, array_like=True, gc=False):
     closing: Hook
     metrics: dict[str, Any]
     stop: str | None
+    more: More = field(default_factory=More)
+
+    def encoded(self) -> bytes:
+        """A tick with nothing `more` has the bytes, and so the digest, that it had in format 1."""
+        return encode(structs.astuple(self)[:-1] if self.more == _NO_MORE else self)
+
+
+_NO_MORE = More()
 
 
 class Profile(Struct, array_like=True):
@@ -62,6 +94,14 @@ class FreeAsk(Struct, array_like=True, omit_defaults=True):
     """In an estimate, a hash of the rest of the request: system, memories, schema and tools."""
 
 
+class Recalled(Struct, array_like=True):
+    """What a memory gave for a query: each item's text, tick, kind and score."""
+
+    agent: str
+    query: str
+    items: list[tuple[str, int, str, float]]
+
+
 class Notes(Struct, omit_defaults=True):
     """What the digest does not cover, and a reader needs to show an agent's tick."""
 
@@ -71,6 +111,7 @@ class Notes(Struct, omit_defaults=True):
     subscriptions: list[tuple[int, str, bool]] = []
     profiles: list[Profile] = []
     asks: list[FreeAsk] = []
+    recalls: list[Recalled] = []
 
     def add(self, other: "Notes") -> None:
         self.failures += other.failures
@@ -78,6 +119,7 @@ class Notes(Struct, omit_defaults=True):
         self.subscriptions += other.subscriptions
         self.profiles += other.profiles
         self.asks += other.asks
+        self.recalls += other.recalls
 
 
 class Cast(Struct):

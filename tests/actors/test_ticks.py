@@ -431,7 +431,7 @@ def test_names_topics_and_phases_may_be_any_kind_of_string():
     assert result.metrics[0] == {"tick": 0, "mean": 0.5}
 
 
-@pytest.mark.parametrize("value", [2**70, float("nan"), {1}, "\ud800"])
+@pytest.mark.parametrize("value", [2**70, {1}, "\ud800"])
 def test_a_metric_that_cannot_be_kept_is_refused_in_the_hook(value):
     result = play({}, Referee(lambda _, tick: tick.record(level=value)))
 

@@ -10,6 +10,7 @@ from hubbub.errors import BadInput, UnknownAgent
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.records import TickRecord
 from hubbub.journal.reports.history import STEPS, History
+from hubbub.journal.ticks import Recalled
 
 _TICK = "SELECT steps, messages, started, seconds FROM ticks WHERE episode = ? AND tick = ?"
 
@@ -52,6 +53,9 @@ class Turns:
             **page("inbox", []),
             "calls": calls,
             "asks": [],
+            "recalled": [],
+            "record": None,
+            "meeting": None,
             **page("sent", []),
             "decision": None,
             "failure": None,
@@ -65,10 +69,12 @@ class Turns:
         turn["rejection"] = next((why for who, why in notes.rejections if who == name), None)
         if not history.is_present(index, (tick, STEPS)):
             return turn | {"why_asleep": "not in the world"}
-        if not history.is_called(index, tick):
+        meeting = next((it for it in record.meetings() if name in it["members"]), None)
+        is_called = history.is_called(index, tick)
+        if not is_called and not meeting:
             return turn | {"why_asleep": "not woken"}
-        inbox = history.mailbox(index, record)
-        if profile and profile.reactive and not inbox:
+        inbox = history.mailbox(index, record) if is_called else []
+        if profile and profile.reactive and not inbox and not meeting:
             return turn | {"why_asleep": "no mail"}
         sent = [letter for letter in record.letters() if letter.sender == name]
         if index == TO_ARBITER:
@@ -83,6 +89,9 @@ class Turns:
                 for ask in notes.asks
                 if ask.agent == name
             ],
+            "recalled": [_recalled(it) for it in notes.recalls if it.agent == name],
+            "record": record.recorded.get(name),
+            "meeting": meeting,
             **page("sent", sent, record.message),
             "decision": record.decision(name),
             "failure": next((_failure(row) for row in notes.failures if row[1] == name), None),
@@ -121,6 +130,8 @@ class Turns:
             "messages_count": row["messages"],
             **page("spawned", [who for hook in hooks for who in hook.spawned]),
             **page("removed", [index for hook in hooks for index in hook.removed], name),
+            **page("meetings", record.meetings()),
+            **page("records", record.recorded.items(), lambda it: {"agent": it[0], "row": it[1]}),
             "metrics": covered.metrics,
             "stop": covered.stop,
         }
@@ -209,6 +220,14 @@ class _Page:
 
 def _failure(row: tuple[int, str, str, str, str]) -> dict[str, str]:
     return {"type": row[2], "message": row[3], "traceback": row[4]}
+
+
+def _recalled(recall: Recalled) -> dict[str, Any]:
+    keys = ("text", "tick", "kind", "score")
+    return {
+        "query": recall.query,
+        "items": [dict(zip(keys, it, strict=True)) for it in recall.items],
+    }
 
 
 def _decision(record: TickRecord, name: str) -> dict[str, Any]:

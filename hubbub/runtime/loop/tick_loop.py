@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from operator import itemgetter
 from time import monotonic, time
 from typing import Any, Protocol
 
@@ -26,7 +27,18 @@ from hubbub.bus.roster import Placement, Roster
 from hubbub.bus.shapes import Described
 from hubbub.errors import HubbubError
 from hubbub.journal.checkpoints import Checkpoint
-from hubbub.journal.ticks import Cast, Covered, Hook, Notes, TickRow, chain, first_digest
+from hubbub.journal.ticks import (
+    Cast,
+    Covered,
+    Hook,
+    Minutes,
+    More,
+    Notes,
+    TickRow,
+    chain,
+    first_digest,
+)
+from hubbub.runtime.loop.meetings import Meetings
 from hubbub.runtime.loop.tasks import together
 
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
@@ -83,6 +95,8 @@ class TickLoop:
         self._stop: str | None = None
         self._late: list[list[Delivery]] = [[] for _ in range(setup.hosts)]
         self._notes = Notes()
+        self._records: list[tuple[int, str, dict[str, Any]]] = []
+        self._minutes: list[Minutes] = []
         self._for_hosts: list[Announced] = []
         self._for_arbiter: list[Announced] = []
         self._described: list[Described] = []
@@ -206,6 +220,9 @@ class TickLoop:
         for report in reports:
             self._absorb(report)
             steps, busy = steps + report.steps, busy or report.busy
+        if opening.meetings:
+            reports += (talks := await self._meet(opening))
+            steps, busy = steps + sum(report.steps for report in talks), True
         letters = in_order([report.letters for report in reports])
         decisions = in_order([report.decisions for report in reports])
         notes, mail = self._notes, []
@@ -218,13 +235,28 @@ class TickLoop:
                 self._sorting = asyncio.ensure_future(self._send_late(last=False))
         notes.failures.sort()
         classes, self._for_arbiter = self._for_arbiter, []
-        closing = await self._arbiter.resolve(mail, decisions, notes.failures, classes)
+        closing = await self._arbiter.resolve(
+            mail, decisions, notes.failures, classes, self._minutes
+        )
         self._absorb(closing.report)
         for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
             if delivery is not None:
                 late.append(delivery)
         self._keep(started, opening, letters, decisions, closing, steps)
         return busy and not closing.removals
+
+    async def _meet(self, opening: ArbiterResult) -> list[StepResult]:
+        meetings = Meetings(
+            self._hosts,
+            self._placement.host_of,
+            tick=self.ticks,
+            phase=opening.phase,
+            classes=self._for_hosts,
+        )
+        self._minutes, reports = await meetings.hold(opening.meetings)
+        for report in reports:
+            self._absorb(report)
+        return reports
 
     def _requests(self, number: int, opening: ArbiterResult) -> list[StepRequest]:
         hosts, host_of = self._setup.hosts, self._placement.host_of
@@ -274,6 +306,7 @@ class TickLoop:
 
     def _absorb(self, report: StepResult) -> None:
         self._notes.add(report.notes)
+        self._records += report.records
         if report.counts:
             self._validity.update(report.counts)
         if report.classes:
@@ -300,7 +333,8 @@ class TickLoop:
         metrics = opening.metrics | closing.metrics
         self._stop = opening.stop if closing.stop is None else closing.stop
         hooks = _hook(opening), _hook(closing)
-        covered = encode(
+        more = self._take_more()
+        covered = (
             Covered(
                 opening.phase,
                 opening.view,
@@ -313,10 +347,12 @@ class TickLoop:
                 hooks[1],
                 metrics,
                 self._stop,
+                more,
             )
-        )
+        ).encoded()
         self._digest = chain(self._digest, covered)
         sent = count(letters) + count(opening.report.letters + closing.report.letters)
+        sent += sum(len(minutes.lines) for minutes in more.meetings)
         roster_changed = opening.spawns or opening.removals or closing.spawns or closing.removals
         self._rows.append(
             TickRow(
@@ -337,6 +373,15 @@ class TickLoop:
         )
         self.ticks += 1
         self._failures += len(notes.failures)
+
+    def _take_more(self) -> More:
+        more, self._minutes = More(meetings=self._minutes), []
+        if self._records:
+            rows: dict[str, dict[str, Any]] = {}
+            for _, name, values in sorted(self._records, key=itemgetter(0)):
+                rows.setdefault(name, {}).update(values)
+            more.records, self._records = encode(rows), []
+        return more
 
     def _take_rows(self) -> tuple[list[TickRow], list[Described]]:
         taken = self._rows, self._described
