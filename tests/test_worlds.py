@@ -106,17 +106,26 @@ class Earner(BaseModel):
     note: str
 
 
-@pytest.mark.parametrize("cell", ["1234.5", "1234,5", "1,234.50", "１２３４.５"])
+@pytest.mark.parametrize("cell", ["1234.5", "1234,5", "1,234.50", "1.234,50", "１２３４.５"])
 def test_a_number_is_read_as_it_was_spelled_and_text_is_left_alone(cell):
     loaded = load(f"name;income;note\nA\u200cda;{cell};1,5\n", schema=Earner)
 
     assert loaded == {"Ada": Earner(income=1234.5, note="1,5")}
 
 
-@pytest.mark.parametrize("cell", ["1,234", "NaN", "12 kg"])
+@pytest.mark.parametrize("cell", ["1,234", "1.200", "NaN", "12 kg"])
 def test_an_ambiguous_number_or_none_at_all_is_refused(cell):
     with pytest.raises(BadInput, match="persona 1.*income"):
         load(f"name;income;note\nAda;{cell};x\n", schema=Earner)
+
+
+def test_a_number_follows_its_column_or_the_mark_that_is_given():
+    def incomes(cells, **options):
+        text = "name;income;note\n" + "".join(f"p{n};{cell};x\n" for n, cell in enumerate(cells))
+        return [it.income for it in load(text, schema=Earner, **options).values()]
+
+    assert incomes(["1.200", "950,5"]) == [1200, 950.5]
+    assert incomes(["1.200", "950"], decimal=".") == [1.2, 950]
 
 
 def test_without_a_schema_a_persona_is_its_rows_text():

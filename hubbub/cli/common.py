@@ -104,7 +104,7 @@ def command(function: Command) -> Command:
         if "output" in wanted:
             given["output"] = flags["shared_context"].obj
         if "params" in wanted:
-            given["params"] = _params(flags["params_file"], flags["param"] or [])
+            given["params"] = _params(flags["params_file"], flags["param"] or [], flags["encoding"])
         if "options" in wanted:
             given["options"] = options_from(flags)
         try:
@@ -135,6 +135,8 @@ def _shared(wanted: set[str]) -> Iterator[inspect.Parameter]:
         yield option("param", list, "--param", "-p", metavar="KEY=VALUE", help=about)
         about = "Read parameters from JSON, TOML or YAML."
         yield option("params_file", str, "--params", metavar="FILE", help=about)
+        about = "That file's encoding, if it is not Unicode."
+        yield option("encoding", str, "--encoding", metavar="NAME", help=about)
     yield option("as_json", bool, "--json", help="Print only one JSON document.")
     for name, flag in FLAGS.items() if "options" in wanted else ():
         details = {"metavar": flag.metavar, "help": flag.help, "rich_help_panel": flag.panel}
@@ -143,13 +145,13 @@ def _shared(wanted: set[str]) -> Iterator[inspect.Parameter]:
             yield option(f"no_{name}", bool, f"--no-{flag.spelling[2:]}", hidden=True)
 
 
-def _params(file: str | None, typed: list[str]) -> Params:
-    """What is typed goes before what the file says."""
+def _params(file: str | None, typed: list[str], encoding: str | None) -> Params:
+    """What is typed overrides the file."""
     data: Any = {}
     if file is not None:
         from hubbub.files import read_data
 
-        if not isinstance(data := read_data(file), dict):
+        if not isinstance(data := read_data(file, encoding=encoding), dict):
             raise BadInput(
                 f"{file} does not hold names with their values.",
                 'Write it like {"agents": 5}, agents = 5 or agents: 5.',

@@ -4,7 +4,22 @@ Every fault is a `BadInput` that names the file, the line where there is one, an
 """
 
 from hubbub.files.data import read_data
-from hubbub.files.tables import read_table, split_rows, write_csv
-from hubbub.files.text import decode, read_text
+from hubbub.files.numbers import DecimalMark, decimal_mark, read_number
+from hubbub.files.tables import read_table, records, split_rows, stream_table
+from hubbub.files.text import decode, decoded, read_text
+from hubbub.files.writing import write_csv
 
-__all__ = ["decode", "read_data", "read_table", "read_text", "split_rows", "write_csv"]
+__all__ = [
+    "DecimalMark",
+    "decimal_mark",
+    "decode",
+    "decoded",
+    "read_data",
+    "read_number",
+    "read_table",
+    "read_text",
+    "records",
+    "split_rows",
+    "stream_table",
+    "write_csv",
+]

@@ -5,26 +5,23 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.files.text import NUMBER, Fault, PathName, read_text, unfenced
+from hubbub.files.text import Fault, PathName, read_text, unfenced
 
 _DATA_BYTES = 10_000_000
 _DEPTH = 100
 _ALIASED_VALUES = 100_000
 
 
-def _too_deep(line: int | None = None) -> Fault:
-    return Fault(f"values are nested more than {_DEPTH} deep", "Flatten them.", line)
+def _too_deep() -> Fault:
+    return Fault(f"values are nested more than {_DEPTH} deep", "Flatten them.", None)
 
 
-def _twice(key: str, line: int | None) -> Fault:
-    return Fault(f"the key {key!r} appears twice", "Keep one of them.", line)
-
-
-def read_data(path: PathName) -> Any:
+def read_data(path: PathName, *, encoding: str | None = None) -> Any:
     """Read JSON, TOML or YAML of up to 10 MB, known by its content, as JSON data.
 
     Keys are always text. In YAML only `true`, `false`, `null` and decimal numbers (`1e3` too) are
@@ -32,7 +29,9 @@ def read_data(path: PathName) -> Any:
     TOML's dates become ISO text. Repeated keys, NaN, infinity, nesting past 100 levels and aliases
     that repeat more than 100,000 values are refused.
     """
-    text = unfenced(read_text(path, limit_bytes=_DATA_BYTES))
+    text = unfenced(read_text(path, limit_bytes=_DATA_BYTES, encoding=encoding))
+    # No value is shorter than a character, unless an alias repeats it.
+    room = iter(range(len(text) + _ALIASED_VALUES))
     suffix = Path(path).suffix.lower()
     lines = (line.strip() for line in io.StringIO(text))
     first = next((line for line in lines if line and not line.startswith("#")), "")
@@ -44,15 +43,17 @@ def read_data(path: PathName) -> Any:
             raise Fault("a pasted no-break space hides the layout", "Retype the spaces.", line)
         table = re.fullmatch(r"\[\[?[\w. -]+\]\]?\s*(#.*)?", first) and "=" in text
         if table or re.match(r"""([\w.-]+|"[^"]*"|'[^']*')\s*=""", first):
-            return _plain(_toml(text))
+            return _plain(_toml(text), room)
         if first.startswith(("{", "[", "//", "/*")):
             try:
-                return _plain(_json(text))
+                return _plain(_json(text), room)
             except Fault:
                 # YAML would take most broken JSON, and read it as something else.
                 if suffix not in (".yaml", ".yml") or re.search(r"(^|\s)/[/*]", text):
                     raise
-        return _plain(_yaml(text))
+        from hubbub.files import yaml_data
+
+        return _plain(yaml_data.load(text), room)
     except RecursionError:
         raise _too_deep().in_file(path) from None
     except Fault as fault:
@@ -61,13 +62,18 @@ def read_data(path: PathName) -> Any:
         raise BadInput(f"{path}: {error}.", "Correct the value, or quote it.") from None
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def _plain(value: Any, room: Iterator[int], depth: int = 0) -> Any:
+    """Each value takes a place in `room`, and long text takes more."""
     if depth > _DEPTH:
         raise _too_deep()
+    if next(islice(room, len(value) // 100 if isinstance(value, str) else 0, None), None) is None:
+        raise Fault(f"aliases repeat over {_ALIASED_VALUES:,} values", "Use fewer.", None)
     if isinstance(value, dict):
-        return {key: _plain(item, depth + 1) for key, item in value.items()}
+        return {key: _plain(item, room, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item, depth + 1) for item in value]
+        return [_plain(item, room, depth + 1) for item in value]
+    if isinstance(value, bytes | set | tuple):
+        raise Fault("a tagged value is not plain data", "Remove its tag.", None)
     if isinstance(value, float) and not math.isfinite(value):
         raise Fault(f"a number reads as {value}", "Use a finite number, or quote it.", None)
     return value.isoformat() if hasattr(value, "isoformat") else value
@@ -98,7 +104,8 @@ def _repeated_json_key(text: str) -> Fault:
             if (key := json.loads(token[1])) in scopes[-1]:
                 break
             scopes[-1].add(key)
-    return _twice(key, text.count("\n", 0, token.start()) + 1)
+    line = text.count("\n", 0, token.start()) + 1
+    return Fault(f"the key {key!r} appears twice", "Keep one of them.", line)
 
 
 def _toml(text: str) -> Any:
@@ -111,85 +118,3 @@ def _toml(text: str) -> Any:
         line = found[0] if (found := re.search(r"\d+", place)) else len(text.splitlines())
         fix = "Give each key once, and put text in straight quotes."
         raise Fault(f"not valid TOML ({what})", fix, line) from None
-
-
-def _yaml(text: str) -> Any:
-    """Build data from the parser's events, so that depth and aliases are checked as they come."""
-    import yaml
-
-    events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    anchors: dict[str, tuple[Any, int]] = {}
-    values = aliased = 0
-
-    def until(end: type) -> Iterator[Any]:
-        return iter(lambda: None if isinstance(event := next(events), end) else event, None)
-
-    def build(event: Any, depth: int) -> Any:
-        nonlocal values, aliased
-        line, before = event.start_mark.line + 1, values
-        if depth > _DEPTH:
-            raise _too_deep(line)
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise Fault(f"*{event.anchor} names no earlier value", "Put it in quotes.", line)
-            value, size = anchors[event.anchor]
-            values, aliased = values + size, aliased + size
-            if aliased > _ALIASED_VALUES:
-                raise Fault(f"aliases repeat over {_ALIASED_VALUES:,} values", "Use fewer.", line)
-            return value
-        tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
-        if tag not in ("", "str", "int", "float", "bool", "null", "seq", "map"):
-            raise Fault(f"the tag {event.tag} is not plain data", "Remove or quote it.", line)
-        values += 1
-        if isinstance(event, yaml.ScalarEvent):
-            values += len(event.value) // 100
-            value = event.value if event.style or tag == "str" else _scalar(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [build(item, depth + 1) for item in until(yaml.SequenceEndEvent)]
-        else:
-            value = mapping(depth + 1)
-        if event.anchor:
-            anchors[event.anchor] = value, values - before
-        return value
-
-    def mapping(depth: int) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key in until(yaml.MappingEndEvent):
-            line = key.start_mark.line + 1
-            if not isinstance(key, yaml.ScalarEvent):
-                raise Fault("a key is not plain text", "Put it in quotes.", line)
-            if key.value in found:
-                raise _twice(key.value, line)
-            found[key.value] = build(next(events), depth)
-        bases = found.pop("<<", [])
-        for base in bases if isinstance(bases, list) else [bases]:
-            if not isinstance(base, dict):
-                raise Fault("<< merges something that is no mapping", "Remove it.", line)
-            found = {**base, **found}
-        return found
-
-    try:
-        starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [(start.start_mark, build(next(events), 0)) for start in starts]
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        what = getattr(error, "problem", None) or str(error).splitlines()[0]
-        if "nesting" in what:
-            raise _too_deep() from None
-        fix = "Indent with spaces, and put quotes round text that holds ': ' or ' #'."
-        raise Fault(f"not valid YAML ({what})", fix, mark.line + 1 if mark else None) from None
-    filled: list[Any] = [document for document in documents if document[1] is not None]
-    if len(filled) > 1:
-        raise Fault(
-            "a second YAML document starts", "Keep one, without '---'.", filled[1][0].line + 1
-        )
-    return filled[0][1] if filled else None
-
-
-def _scalar(text: str) -> Any:
-    words = {"true": True, "false": False, "null": None, "~": None, "": None}
-    if text.lower() in words:
-        return words[text.lower()]
-    if NUMBER.fullmatch(text):
-        return int(text) if text.lstrip("+-").isdigit() else float(text)
-    return text

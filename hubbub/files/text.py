@@ -3,63 +3,93 @@
 import codecs
 import os
 import re
+from typing import NamedTuple
 
+import hubbub.log as log
 from hubbub.errors import BadInput
-from hubbub.files.charsets import guess_encoding
 
 PathName = str | os.PathLike[str]
 
 TEXT_BYTES = 50_000_000
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+
+
+class Decoded(NamedTuple):
+    """`guessed` is false for ASCII, UTF-8, a byte-order mark, and an encoding that was given."""
+
+    text: str
+    encoding: str
+    guessed: bool
+
+
+def decoded(data: bytes, encoding: str | None = None) -> Decoded:
+    """Bytes as text with no byte-order mark and `\\n` line ends. Binary data is `BadInput`."""
+    name = encoding or detect(data)
+    try:
+        text = data.decode(name, errors="strict" if encoding else "replace")
+    except (UnicodeError, LookupError) as error:
+        raise not_in(name, error) from None
+    text = text.lstrip("\ufeff").rstrip("\x1a\0").replace("\r\r\n", "\n").replace("\r\n", "\n")
+    return Decoded(text.replace("\r", "\n"), name, not encoding and is_guess(name, data))
 
 
 def decode(data: bytes, *, declared: str | None = None) -> str:
-    """Turn bytes in any common encoding into text with no byte-order mark and `\\n` line ends.
-
-    `declared` is the encoding that a header or tag claims. It counts only where the bytes have no
-    mark and are not UTF-8, since such claims often outlive a re-save. Binary data is `BadInput`.
-    """
-    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)
-    # Unmarked UTF-16 and ISO-2022 are valid UTF-8 too, but full of control characters.
-    controls = len(re.findall(rb"\0+|[\1-\10\16-\32]", data[:10_000]))
-    if encoding is None and controls <= len(data[:10_000]) / 12 and b"\x1b$" not in data:
-        encoding = next((name for name in ("utf-8", declared) if name and _fits(data, name)), None)
-    if encoding is None:
-        encoding = guess_encoding(data)
-    if encoding is None:
-        raise BadInput("The data is not text in any known encoding.", "Save it as UTF-8 text.")
-    text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a\0")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return decoded(data).text
 
 
-def _fits(data: bytes, encoding: str) -> bool:
-    try:
-        data.decode(encoding)
-    except (UnicodeError, LookupError):
-        return False
-    return True
+def detect(data: bytes) -> str:
+    import chardet
+
+    name = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        max_bytes=len(data) + 1,
+    )["encoding"]
+    if name is None:
+        raise BadInput("It is not text in any known encoding.", "Save it as UTF-8 text.")
+    return name
 
 
-def read_text(path: PathName, *, limit_bytes: int = TEXT_BYTES) -> str:
-    """Read and `decode` a file. One that is missing, binary or too large is `BadInput`."""
+def is_guess(encoding: str, data: bytes) -> bool:
+    marked = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")
+    return not (marked or (data.isascii() and b"\0" not in data))
+
+
+def not_in(encoding: str, error: Exception) -> BadInput:
+    fix = "Give the encoding that it was saved in, such as utf-8, cp1252 or shift_jis."
+    return BadInput(f"It cannot be read as {encoding}: {error}.", fix)
+
+
+def tell_guess(path: PathName, encoding: str) -> None:
+    log.warning(
+        f"{path} does not say its encoding, and was read as {encoding}. If that is wrong, save it "
+        "as UTF-8, or give its encoding (--encoding, or encoding= in Python)."
+    )
+
+
+def read_text(path: PathName, *, limit_bytes: int = TEXT_BYTES, encoding: str | None = None) -> str:
+    """Read and decode a file. One that is missing, binary or too large is `BadInput`."""
     try:
         with open(os.path.expanduser(path), "rb") as file:
             data = file.read(limit_bytes + 1)
     except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        raise unreadable(path, error) from None
     if len(data) > limit_bytes:
         raise BadInput(f"{path} is larger than {limit_bytes:,} bytes.", "Use a smaller file.")
     try:
-        return decode(data)
-    except BadInput:
-        raise BadInput(f"{path} is not a text file.", "Save it as UTF-8 text.") from None
+        found = decoded(data, encoding)
+    except BadInput as error:
+        raise unreadable(path, error) from None
+    if found.guessed:
+        tell_guess(path, found.encoding)
+    return found.text
+
+
+def unreadable(path: PathName, error: OSError | BadInput) -> BadInput:
+    if isinstance(error, BadInput):
+        return BadInput(f"Cannot read {path}. {error.message}", error.fix)
+    return BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.")
 
 
 def unfenced(text: str) -> str:

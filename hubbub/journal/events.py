@@ -1,6 +1,5 @@
 """`events.jsonl`: what happened in wall time. Recovery does not need it."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,8 @@ from time import time
 from typing import Any, Literal
 
 from msgspec import json
+
+import hubbub.log as log
 
 EventType = Literal[
     "log",
@@ -48,9 +49,7 @@ class Events:
     def emit(self, type: EventType, **fields: Any) -> None:
         self.send({"time": time(), "type": type, **fields})
         if self.unheard and fields.get("level") == "warning":
-            import structlog
-
-            structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).warning(fields["message"])
+            log.warning(fields["message"])
 
     def send(self, event: Event, *, keep: bool = True, tell: bool = True) -> None:
         """`keep` writes it to the file, and `tell` hands it to the listeners."""

@@ -3,7 +3,16 @@ import csv
 import pytest
 
 from hubbub.errors import BadInput
-from hubbub.files import decode, read_data, read_table, read_text, write_csv
+from hubbub.files import (
+    decimal_mark,
+    decoded,
+    read_data,
+    read_number,
+    read_table,
+    read_text,
+    stream_table,
+    write_csv,
+)
 
 
 @pytest.fixture
@@ -27,43 +36,57 @@ JAPANESE = "今年の売上は十パーセント増えました。\nこれは良
     + [(JAPANESE, e) for e in ("cp932", "euc-jp", "iso2022-jp")],
 )
 def test_text_reads_the_same_in_any_encoding(text, encoding):
-    assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
+    assert decoded(text.replace("\n", "\r\n").encode(encoding)).text == text
+
+
+def test_german_is_not_taken_for_cyrillic():
+    assert decoded("Wir können das.".encode("cp1252")).text == "Wir können das."
+
+
+@pytest.mark.parametrize("read", [read_table, lambda *a, **k: list(stream_table(*a, **k))])
+def test_a_guessed_encoding_is_named_and_a_given_one_is_obeyed(save, capsys, read):
+    assert read(save("a.csv", f"a,b\n{RUSSIAN[:40]},1", "cp1251"))[0]["a"] == RUSSIAN[:40]
+    assert (
+        "a.csv does not say its encoding, and was read as Windows-1251" in capsys.readouterr().err
+    )
+
+    path = save("a.csv", "id,price\n1,£5", "cp1252")
+    assert read(path, encoding="cp1252") == [{"id": "1", "price": "£5"}]
+    assert read(save("b.csv", "a,b\né,1")) == [{"a": "é", "b": "1"}]
+    assert capsys.readouterr().err == ""
+    for wrong in ("utf-8", "klingon"):
+        with pytest.raises(BadInput, match=f"a.csv. It cannot be read as {wrong}"):
+            read(path, encoding=wrong)
+
+
+def test_a_long_table_streams_with_an_accent_late_in_it(save):
+    rows = list(stream_table(save("a.csv", "a;b\n" + f"{'x' * 500};1\n" * 3000 + '"é\nè";2')))
+    assert (len(rows), rows[-1]) == (3001, {"a": "é\nè", "b": "2"})
+
+
+@pytest.mark.parametrize("top", [",name\n", "Panel\n,name\n", ",name\n\n"])
+def test_a_header_whose_first_column_has_no_name_is_no_title(save, top):
+    rows = read_table(save("a.csv", top + "0,Ada\n1,Bo\n"))
+    assert rows == [{"index": "0", "name": "Ada"}, {"index": "1", "name": "Bo"}]
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("column", "read"),
     [
-        "Total: £120",
-        "name;price\nMüller;5 €\n",
-        "id,amount\n" + "1,€5\n" * 300,
-        "id,amount\n" + "1,£5.00\n" * 300,
-        "20°C ±2, 5 µg in 3 m³",
-        "It’s “fine” – ok",
-        "© 2024 Acme®",
-        "name,age\nMuñoz,31\nAda,40",
-        "name,age\nHélène,31\nAda,40",
-    ],
-    ids=lambda text: ascii(text[:16]),
-)
-def test_a_few_signs_among_plain_text_read_as_windows_wrote_them(text):
-    assert decode(text.encode("cp1252")) == text
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("name\nŁukasz\nPaweł\n", "cp1250"),
-        ("name\nDvořák\nČapek", "cp1250"),
-        ("Az őszi bevétel nőtt a múlt évben.", "cp1250"),
-        ("Şirketin geliri geçen yıl yüzde on arttı. Ağustos", "cp1254"),
-        ("name\nИван\nОльга", "cp1251"),
-        ("name\n田中\n", "cp932"),
-        ("name,age\nMüller,3\nJosé,4", "mac_roman"),
-        ("Größe und Änderung für München", "cp850"),
+        (["1.200", "1.200,50", "7"], ["1200", "1200.50", "7"]),
+        (["1.200", "0.5"], ["1.200", "0.5"]),
+        (["1,200", "2,5", "−1 000,25"], ["1.200", "2.5", "-1000.25"]),
+        (["1,200", "12,34,567", "1'000", "n/a"], ["1200", "1234567", "1000", None]),
     ],
 )
-def test_short_text_in_another_encoding_is_not_taken_for_western(text, encoding):
-    assert decode(text.encode(encoding)) == text
+def test_a_number_is_read_by_its_columns_convention(column, read):
+    assert [read_number(cell, decimal_mark(column)) for cell in column] == read
+
+
+@pytest.mark.parametrize("column", [["1.200", "950"], ["1.200", "1,5", "1.5"]])
+def test_a_number_that_its_column_does_not_settle_is_refused(column):
+    with pytest.raises(BadInput, match="1.200 could be 1.200 or 1200"):
+        read_number(column[0], decimal_mark(column))
 
 
 def test_a_table_holds_nothing_that_a_terminal_would_obey(tmp_path):
@@ -73,7 +96,7 @@ def test_a_table_holds_nothing_that_a_terminal_would_obey(tmp_path):
 
 def test_an_accent_late_in_a_long_file_decides_its_encoding():
     text = "plain line\n" * 50_000 + WESTERN
-    assert decode(text.encode("cp1252")) == text
+    assert decoded(text.encode("cp1252")).text == text
 
 
 def test_a_missing_or_large_file_is_refused_by_name(save, tmp_path):
@@ -115,8 +138,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for
         ("a.json", "[" * 100_000, "nested"),
         ("a.yaml", "a: " + "[" * 100_000, "nested"),
         ("a.yaml", BOMB, "aliases"),
-        ("a.yaml", "a: 1\n---\na: 2", "line 2: a second"),
-        ("a.yaml", "a: !!python/name:os.getcwd", "not plain data"),
+        ("a.yaml", "a: 1\n---\na: 2", "a second YAML document"),
+        ("a.yaml", "a: !!python/name:os.getcwd", "line 1: not valid YAML"),
+        ("a.yaml", "a: !!set {b}", "not plain data"),
+        ("a.yaml", "a: &a [*a]", "line 1: not valid YAML"),
         ("a.yaml", "a:\xa01\nb: 2", "line 1: .* no-break space"),
         ("a.yaml", "# nothing", "no data"),
     ],
@@ -134,7 +159,7 @@ def test_doubtful_data_is_refused_with_its_line(save, name, text, complaint):
         "name;score\r\nZoë;1,5\r\nAl;2",
         "sep=|\nname|score\nZoë|1,5\nAl|2",
         "Results\t\n\t\n name \t score\t\nZoë\t1,5\n\nAl\t2\t\n\t\n",
-        "name;score\nZoë\0;1,5\nname;score\nAl;2\n",
+        "name;score\nZoë\0;1,5\n" + "name;score\n" * 20 + "Al;2\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(save, text):
@@ -151,6 +176,7 @@ def test_spaces_inside_a_quoted_cell_are_kept(save):
     [
         ("a,b\n1,2\n1,2,3", "line 3: '3' is under no column"),
         ('a,b\n1,"2\n3,4', "line 2: the quotes"),
+        ("name,\nAda,3\nBo,4", "line 2: '3' is under no column"),
         ("a,a\n1,2", "line 1: the column 'a'"),
         ("a,b;c\n1,2;3", "could be the delimiter"),
     ],

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
+import hubbub.log as log
 from hubbub.cli.rendering.output import Output, cost_of, counted, safe
 from hubbub.errors import BadInput
 
@@ -67,7 +67,7 @@ class Progress:
         """Say what is happening, until there are ticks to count."""
         self._doing, self._state = what, {}
         if not self._on_terminal:
-            self._log.info(safe(what, line=True))
+            log.info(safe(what, line=True))
 
     def __call__(self, event: dict[str, Any]) -> None:
         # A reader that has gone away is no reason to stop a run.
@@ -84,14 +84,14 @@ class Progress:
             due = not self._on_terminal and monotonic() - self._printed > _PLAIN_EVERY_S
             if due and self._is_under_way:
                 self._printed = monotonic()
-                self._log.info(self._line())
+                log.info(self._line())
         elif event["type"] == "status" and event.get("status") == "running":
             self._started(event["path"])
         elif event["type"] == "log" and event.get("level") != "info":
             if self._on_terminal:
                 self._output.say(("Warning: ", "yellow"), event["message"], aside=True)
             else:
-                self._log.warning(safe(event["message"], line=True))
+                log.warning(safe(event["message"], line=True))
         elif event["type"] == "log" and self._on_terminal and self._is_under_way:
             self._output.say((event["message"], "dim"), aside=True)
         elif event["type"] == "log":
@@ -110,17 +110,6 @@ class Progress:
         if self._live is not None:
             self._live.stop()
             self._live, self._output.live = None, False
-
-    @cached_property
-    def _log(self) -> Any:
-        import structlog
-
-        processors: list[Any] = [
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
-            structlog.dev.ConsoleRenderer(colors=False, pad_level=False),
-        ]
-        return structlog.wrap_logger(structlog.PrintLogger(sys.stderr), processors=processors)
 
     @property
     def _is_under_way(self) -> bool:

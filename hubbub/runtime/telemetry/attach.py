@@ -1,10 +1,10 @@
 """Attaches exporters and alerts to a command's events. Each is imported only if it is asked for."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
+import hubbub.log as log
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
 from hubbub.settings.definition import Settings
@@ -33,5 +33,5 @@ def telemetry(events: Events, settings: Settings, folder: RunFolder) -> Iterator
             message = f"Serving metrics at {metrics.url}"
             events.emit("log", level="info", message=message, url=metrics.url)
             if events.unheard and settings.metrics_port == 0:
-                print(message, file=sys.stderr)
+                log.info(message)
         yield
