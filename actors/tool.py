@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import dis
 import inspect
 import re
 import threading
@@ -30,7 +31,7 @@ _lingering: dict[str, "Future[tuple[Any, BaseException | None]]"] = {}
 
 @dataclass(frozen=True)
 class _Marks:
-    effect: Effect
+    effect: Effect | None
     timeout_s: float
     max_result_bytes: int
     lookup: Callable[..., Any] | None
@@ -42,7 +43,7 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(
     *,
-    effect: Effect = "read",
+    effect: Effect | None = None,
     timeout_s: float = 60,
     max_result_bytes: int = 100_000,
     lookup: Callable[..., Any] | None = None,
@@ -51,21 +52,22 @@ def tool(
     function: F | None = None,
     /,
     *,
-    effect: Effect = "read",
+    effect: Effect | None = None,
     timeout_s: float = 60,
     max_result_bytes: int = 100_000,
     lookup: Callable[..., Any] | None = None,
 ) -> F | Callable[[F], F]:
     """Mark a typed function as a tool, for `turn.call` and for an agent's `tools`.
 
-    A `read` tool may be called again. A `write` or `destructive` one whose outcome is unknown,
-    after a crash or a time-out, is called again only if it declares `idempotency_key`, or if
-    `lookup` returns None. `lookup` takes the same arguments, and returns the tool's result if the
-    effect did happen.
+    Only a tool with `effect="read"` is ever repeated or rehearsed. One without an effect is treated
+    as a `write`. A write says that it has done nothing by raising `ToolError`. After any other
+    exception, a crash or a time-out, its outcome is unknown, and it is called again only if it
+    declares `idempotency_key`, or if `lookup` returns None. `lookup` takes the same arguments, and
+    returns the tool's result if the effect did happen.
     """
     if function is not None and not callable(function):
         raise BadInput(f"@tool was given {function!r}.", 'Write @tool(effect="write").')
-    if effect not in get_args(Effect):
+    if effect is not None and effect not in get_args(Effect):
         raise BadInput(f"A tool's effect cannot be {effect!r}.", "Use read, write or destructive.")
     if not timeout_s > 0 or not max_result_bytes > 0:
         raise BadInput("A tool's limits must be above 0.", "Raise timeout_s or max_result_bytes.")
@@ -128,6 +130,30 @@ class Tool:
             return self._model.model_validate(arguments)
         except ValidationError as error:
             raise ToolError(f"Invalid arguments for {self.name}: {complaints(error)}") from None
+
+    def has_refused(self, error: BaseException) -> bool:
+        """Whether the tool's own code says, by this exception, that it has done nothing.
+
+        One that is raised while another is being handled may only be passing that one on, so it
+        counts only with `from None`.
+        """
+        if error.__cause__ or (error.__context__ and not error.__suppress_context__):
+            return False
+        if isinstance(error, ToolError):
+            return True
+        if isinstance(error, TimeoutError | ConnectionError) or not self._has_raised(error):
+            return False
+        return isinstance(error, ValueError) or error.__suppress_context__
+
+    def _has_raised(self, error: BaseException) -> bool:
+        """Whether the exception began at a `raise` statement in the tool's own module."""
+        last = error.__traceback__
+        while last is not None and last.tb_next is not None:
+            last = last.tb_next
+        own = getattr(inspect.unwrap(self.function), "__globals__", None)
+        if last is None or last.tb_frame.f_globals is not own:
+            return False
+        return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
     async def run(self, arguments: BaseModel, key: str) -> Any:
         return await _invoke(self.function, arguments, key, watched=self.marks.effect != "read")

@@ -5,9 +5,9 @@ import json
 import sys
 from contextvars import ContextVar
 from functools import reduce
+from time import time
 from typing import Any
 
-import anyio
 from pydantic import BaseModel
 
 from hubbub.actors.asking.schemas import to_text
@@ -17,18 +17,11 @@ from hubbub.actors.protocol import Key, ToolAttempt, ToolOutcome, ToolUse
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import Tool
 from hubbub.bus.codec import Codec, show
+from hubbub.clock import move_on_after, slept_since
 from hubbub.errors import ToolDenied, ToolError, Unsendable
 
 # What is recorded of a result that is then cut for a model, or refused to an agent.
 MAX_RECORDED_BYTES = 64 << 20
-_CUT = (
-    "ClientPayloadError",
-    "ConnectionResetError",
-    "IncompleteRead",
-    "ReadError",
-    "RemoteProtocolError",
-    "ServerDisconnectedError",
-)
 
 _state: ContextVar[HostState] = ContextVar("state")
 
@@ -94,10 +87,18 @@ async def _use(
     marks, redact = tool.marks, state.backends.access.redact
 
     async def perform(attempt: ToolAttempt) -> ToolOutcome:
+        began = time()
+        outcome = await perform_once(attempt)
+        # A sleep drops connections, and runs out the tool's own time-outs.
+        if outcome.fault == "unknown" and marks.effect == "read" and slept_since(began):
+            return await perform_once(attempt)
+        return outcome
+
+    async def perform_once(attempt: ToolAttempt) -> ToolOutcome:
         idempotency_key, lookup = attempt
         _state.set(state)
         try:
-            with anyio.move_on_after(marks.timeout_s):
+            with move_on_after(marks.timeout_s):
                 result = await (tool.look_up if lookup else tool.run)(arguments, idempotency_key)
                 if lookup and result is None:
                     return ToolOutcome(fault="absent")
@@ -106,7 +107,7 @@ async def _use(
             if not is_failure(error):
                 raise
             failure = redact(str(describe(error, trace=False)).encode()).decode()
-            fault = "timeout" if marks.effect != "read" and _broke_off(error) else "error"
+            fault = "error" if tool.has_refused(error) else "unknown"
             return ToolOutcome(fault=fault, message=f"{tool.name} raised {failure}")
         message = f"{tool.name} gave no result in {marks.timeout_s:g} s."
         return ToolOutcome(fault="timeout", message=message)
@@ -118,26 +119,14 @@ async def _use(
     named = dict(zip(values_of(arguments), shown.values(), strict=True))
     named = json.loads(redact(json.dumps(named).encode()))
     has_lookup = marks.lookup is not None
-    use = ToolUse(key, tool.name, marks.effect, named, tool.takes_key, has_lookup, cause, span)
+    effect = marks.effect or "unmarked"
+    use = ToolUse(key, tool.name, effect, named, tool.takes_key, has_lookup, cause, span)
     outcome = await state.driver.use_tool(use, perform=perform)
     if outcome.degraded:
         state.counts["degraded"] += 1
     if outcome.body is None:
         raise (ToolDenied if outcome.fault == "denied" else ToolError)(outcome.message)
     return outcome.body, outcome
-
-
-def _broke_off(error: BaseException) -> bool:
-    """Whether a request may have gone out and got no answer. HTTP clients share no base class."""
-    chain = [error]
-    while not chain[-1].__suppress_context__ or chain[-1].__cause__:
-        if (cause := chain[-1].__cause__ or chain[-1].__context__) is None or cause in chain:
-            break
-        chain.append(cause)
-    names = {cls.__name__ for link in chain for cls in type(link).__mro__}
-    if any(name.startswith(("ConnectTimeout", "ConnectionTimeout")) for name in names):
-        return False  # Nothing was sent.
-    return any("Timeout" in name or name in _CUT for name in names)
 
 
 def _packed(result: object, tool: Tool, state: HostState) -> ToolOutcome:

@@ -1,6 +1,7 @@
-"""Serves the page and the API on loopback."""
+"""Serves the page and the API on loopback, to whoever has the token in its URL."""
 
 import re
+import secrets
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,7 +39,8 @@ class Viewer:
                 "port_unavailable",
             ) from None
         self.port: int = self._server.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}/" + (f"#episode={episode}" if episode else "")
+        self.url = f"http://127.0.0.1:{self.port}{self._server.prefix}"
+        self.url += f"#episode={episode}" if episode else ""
         threading.Thread(target=self._server.serve_forever, args=[0.1], daemon=True).start()
 
     def __repr__(self) -> str:
@@ -77,6 +79,8 @@ class _Server(ThreadingHTTPServer):
 
     def __init__(self, api: Api, port: int) -> None:
         self.api = api
+        # Every account on the machine can reach a loopback port.
+        self.prefix = f"/{secrets.token_hex(16)}/"
         super().__init__(("127.0.0.1", port), _Handler)
 
     def server_bind(self) -> None:
@@ -98,14 +102,21 @@ class _Handler(BaseHTTPRequestHandler):
         if len(hosts) != 1 or not _HOST.fullmatch(hosts[0]):
             why = "The viewer answers only as 127.0.0.1 or localhost."
             self._refuse(403, BadInput(why, "Open the address that it printed.", "wrong_host"))
+        elif not self._has_token():
+            why = "This address lacks the viewer's token, which is new at every start."
+            self._refuse(403, BadInput(why, "Open the address that it printed.", "wrong_token"))
         elif self.command != "GET":
             self._refuse(405, BadInput("The viewer is read-only.", "Use GET.", "read_only"))
         else:
             return True
         return False
 
+    def _has_token(self) -> bool:
+        prefix = self.server.prefix
+        return secrets.compare_digest(self.path[: len(prefix)].encode(), prefix.encode())
+
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
+        path, _, query = f"/{self.path.removeprefix(self.server.prefix)}".partition("?")
         if asset := assets().get(path[1:] or "index.html"):
             return self._send(200, *asset)
         try:

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from support.viewer_worlds import HOSTILE, HUGE, ODD_NAME, toss
@@ -19,7 +19,7 @@ from hubbub.viewer.series import Series
 def request(viewer, target, method="GET", **headers):
     connection = http.client.HTTPConnection("127.0.0.1", viewer.port, timeout=60)
     try:
-        connection.request(method, target, headers=headers)
+        connection.request(method, urlsplit(viewer.url).path[:-1] + target, headers=headers)
         response = connection.getresponse()
         return response.status, response.read(), response.headers
     finally:
@@ -259,3 +259,13 @@ def test_no_code_or_pickle_of_the_folder_is_run(auction):
 def test_the_manual_lists_every_route():
     manual = (Path(__file__).parents[2] / "docs" / "viewer.md").read_text()
     assert set(re.findall(r"^\| `/api/(\w+)", manual, re.MULTILINE)) == set(api.ROUTES)
+
+
+def test_nothing_is_served_without_the_token_of_this_viewer(auction):
+    with view(auction) as viewer, view(auction) as other:
+        for target in ("/", "/api/folder", "/main.js", f"{urlsplit(other.url).path}api/folder"):
+            connection = http.client.HTTPConnection("127.0.0.1", viewer.port, timeout=60)
+            connection.request("GET", target)
+            response = connection.getresponse()
+            assert (response.status, json.load(response)["error"]["code"]) == (403, "wrong_token")
+            connection.close()

@@ -99,7 +99,8 @@ def _doubt(result: Result) -> Figures | None:
     fix = "Give the command again when that is dealt with."
     if result.validity["degraded"]:
         fix = (
-            "An estimate denies every tool that writes. Catch hubbub.ToolDenied around the call, "
+            'An estimate runs only tools that are marked effect="read". Mark those that only read, '
+            "catch hubbub.ToolDenied around the others, "
             "or measure a short real run with --ticks and --budget-usd."
         )
     if result.error:

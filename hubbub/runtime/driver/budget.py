@@ -2,7 +2,6 @@
 
 import asyncio
 from bisect import bisect_right
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,9 +15,6 @@ from hubbub.runtime.driver.sharing import SharedAccount, joined
 from hubbub.runtime.settings import CUSTOM
 from hubbub.settings.definition import Settings
 
-# Until a server has been seen to bill within the worst case, its calls in flight may hold only
-# this share of what is left.
-UNPROVEN_SHARE = 0.1
 # How long a resumed run gets to ask again for the calls that are in a submitted batch.
 _CLAIM_S = 2.0
 
@@ -39,6 +35,7 @@ class Ticket:
     model: str
     reserved_usd: float
     batch: bool = False
+    worst_input: int | None = None
 
 
 class Ledger:
@@ -53,7 +50,10 @@ class Ledger:
         self._unconfirmed_usd: float = usage["unconfirmed_usd"]
         self._open: dict[int, Ticket] = {}
         self._open_usd = 0.0
-        self._open_for: Counter[str] = Counter()
+        self._proven: set[str] = set()
+        """The models that have answered this command, and so have shown how they are billed."""
+        self._probe: int | None = None
+        """The ticket of the one call that may be in flight to any other model."""
         self._settled = asyncio.Event()
         self._unclaimed = journal.ledger_rows.open_count()
         self._surcharges = journal.ledger_rows.surcharges()
@@ -105,10 +105,9 @@ class Ledger:
             usd = self._worth(model, worst, batch)
             if self._budget_usd is None or not usd:
                 return usd
-            left = room = self._budget_usd - self.cost_usd - self._unconfirmed_usd
-            if model not in self._surcharges and self._open_for[model] and not batch:
-                room *= UNPROVEN_SHARE
-            if self._open_usd + usd <= room:
+            left = self._budget_usd - self.cost_usd - self._unconfirmed_usd
+            may_go = batch or model in self._proven or self._probe is None
+            if may_go and self._open_usd + usd <= left:
                 return usd
             if self._open:
                 await self._settled.wait()
@@ -141,6 +140,8 @@ class Ledger:
 
     def reserve(self, key: Key, model: str, usd: float, *, batch: bool = False) -> Ticket:
         ticket = Ticket(self._journal.ledger_rows.reserve(key, model, usd), model, usd, batch)
+        if usd and not batch and model not in self._proven:
+            self._probe = ticket.id
         self._hold(ticket)
         if self._shared is not None and usd:
             self._shared.take(ticket.id)
@@ -161,7 +162,8 @@ class Ledger:
         Without `tokens` the attempt may have been billed, and its worst case stays charged.
         """
         del self._open[ticket.id]
-        self._open_for[ticket.model] -= 1
+        if self._probe == ticket.id:
+            self._probe = None
         self._open_usd = self._open_usd - ticket.reserved_usd if self._open else 0.0
         self._settled.set()
         self._settled = asyncio.Event()
@@ -181,7 +183,7 @@ class Ledger:
         self.unpriced_calls += known is None
         if answered:
             self.calls += 1
-            self._learn(ticket, usd)
+            self._learn(ticket, tokens, usd)
         self._journal.ledger_rows.settle(ticket.id, tokens, answered=answered, cost_usd=known)
         return known
 
@@ -196,14 +198,18 @@ class Ledger:
 
     def _hold(self, ticket: Ticket) -> None:
         self._open[ticket.id] = ticket
-        self._open_for[ticket.model] += 1
         self._open_usd += ticket.reserved_usd
 
-    def _learn(self, ticket: Ticket, usd: float) -> None:
+    def _learn(self, ticket: Ticket, tokens: Tokens, usd: float) -> None:
         """A proxy may add to prompts, and a server may ignore `max_tokens`."""
         before = self._surcharges.setdefault(ticket.model, 0.0)
+        self._proven.add(ticket.model)
+        if ticket.worst_input is not None and tokens.input > ticket.worst_input:
+            # A short reply can hide the padding within the worst case, and the next may be long.
+            padded = self.prices.ceiling(ticket.model, Tokens(tokens.input), batch=ticket.batch)
+            self._surcharges[ticket.model] = max(before, padded)
         if usd > ticket.reserved_usd + 1e-9:
-            self._surcharges[ticket.model] = max(before, usd)
+            self._surcharges[ticket.model] = max(self._surcharges[ticket.model], usd)
             if not before and self._budget_usd is not None:
                 message = (
                     f"{ticket.model} billed {dollars(usd)} for a call whose worst case was "

@@ -25,6 +25,7 @@ MAX_AT_ONCE = 256
 # How often one command tries a write whose outcome is unknown, before it asks a person.
 _TRIES = 3
 
+_IF_IT_READS = 'If the tool only reads, mark it @tool(effect="read").'
 _ASKS = {
     "destructive": "is destructive",
     "fork": "may repeat an effect of an earlier run",
@@ -39,6 +40,8 @@ class ToolCalls:
         self._settings, self._recorder = settings, recorder
         self._events, self._shutdown = events, shutdown
         self._reruns: dict[int, bool] = {}
+        self._warned: set[str] = set()
+        self._had_requests = bool(recorder.folder.approvals())
         self._slots = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
 
     async def use(self, use: ToolUse, perform: PerformTool) -> ToolOutcome:
@@ -49,6 +52,8 @@ class ToolCalls:
             return msgpack.decode(expand(row["result"]), type=ToolOutcome)
         call = _Call(self._recorder, use, request, 0 if row is None else row["attempts"])
         try:
+            if use.effect == "read" and self._had_requests:  # It may have been marked since.
+                self._withdraw(call, "unknown", "fork")
             outcome = None if use.effect == "read" or call.attempts else await self._refusal(call)
             tries = 0
             while outcome is None:
@@ -88,6 +93,9 @@ class ToolCalls:
             return ToolOutcome(fault="denied", message=f"A person denied this call of {use.tool}.")
         if settings.read_only_tools:
             message = f"{use.tool} was not run: this run has read-only tools."
+            if call.is_unmarked and use.tool not in self._warned:
+                self._warned.add(use.tool)
+                self._events.emit("log", level="warning", message=f"{message} {_IF_IT_READS}")
             return ToolOutcome(fault="denied", message=message, degraded=True)
         return None
 
@@ -117,8 +125,14 @@ class ToolCalls:
                 outcome: ToolOutcome = await perform(
                     ToolAttempt(call.idempotency_key, lookup=False)
                 )
-                if outcome.fault == "timeout" and use.effect != "read":
+                if outcome.fault in ("timeout", "unknown") and use.effect != "read":
+                    call.last_trouble = outcome.message
+                    self._events.emit(
+                        "error", **call.where, code="outcome_unknown", message=outcome.message
+                    )
                     return None
+                if outcome.fault == "unknown":
+                    outcome.fault = "error"
                 await call.keep(outcome)
                 return outcome
 
@@ -162,8 +176,10 @@ class ToolCalls:
         self._shutdown.wait_on(use.key, f"approval {id_}")
         await self._shutdown.park(
             Pause(
-                f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person.",
-                f"Decide with `hubbub approve {journal.path}`, then resume.",
+                f"A call of {use.tool} by {use.key.agent} {_ASKS[why]}, and needs a person. "
+                f"{call.last_trouble}".rstrip(),
+                f"Decide with `hubbub approve {journal.path}`, then resume."
+                + f" {_IF_IT_READS}" * call.is_unmarked,
                 "approval",
             )
         )
@@ -172,7 +188,11 @@ class ToolCalls:
 class _Call:
     def __init__(self, recorder: Recorder, use: ToolUse, request: bytes, attempts: int) -> None:
         self._recorder, self.use, self.request, self.attempts = recorder, use, request, attempts
-        self.started, self.kept = time(), False
+        self.started, self.kept, self.last_trouble = time(), False, ""
+        self.is_unmarked = use.effect == "unmarked"
+        if self.is_unmarked:  # Format 1 took it for a read, and its episodes go on as they began.
+            is_old = recorder.folder.episode(use.key.episode).plan.format == 1
+            use.effect = "read" if is_old else "write"
         self.where: dict[str, Any] = dict(zip(("episode", "tick", "agent"), use.key, strict=False))
         self.where |= {"tool": use.tool, "effect": use.effect}
         self.idempotency_key = self.name("idempotency")[:32]

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from inspect import CO_COROUTINE
 from itertools import islice
-from time import monotonic, time
+from time import time
 from types import FrameType
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.host import Host
 from hubbub.actors.protocol import Key
 from hubbub.actors.turn_base import TurnBase
+from hubbub.clock import awake_s, slept_since
 from hubbub.errors import Pause
 
 BEAT_S = 0.1
@@ -60,10 +61,10 @@ class Watchdog:
     @property
     def stalled_s(self) -> float:
         """How long the event loop has not had a turn."""
-        return monotonic() - self._last_beat
+        return awake_s() - self._last_beat
 
     def look(self) -> Sighting:
-        now, stalled = monotonic(), self.stalled_s > _STALLED_S
+        now, stalled = awake_s(), self.stalled_s > _STALLED_S
         if stalled and (who := self._acting()) is not None:
             # A tick of a million quick steps also holds the loop, and is nobody's fault.
             if self._suspect is None or self._suspect[0] != who:
@@ -82,7 +83,8 @@ class Watchdog:
         sighting = Sighting([_named(turn) for turn, _ in islice(own, _LISTED)])
         if not stalled:
             for turn, began in own:
-                if time() - began - (turn._calls.waited_s if turn._calls else 0) > self._deadline_s:
+                busy_s = time() - began - (turn._calls.waited_s if turn._calls else 0)
+                if busy_s > self._deadline_s and busy_s - slept_since(began) > self._deadline_s:
                     sighting.overdue = _named(turn)
         return sighting
 
@@ -114,7 +116,7 @@ class Watchdog:
             frame = frame.f_back
 
     def _beat(self) -> None:
-        self._last_beat = monotonic()
+        self._last_beat = awake_s()
         self._timer = self._loop.call_later(BEAT_S, self._beat)
 
 

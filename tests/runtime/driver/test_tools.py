@@ -1,5 +1,7 @@
 import asyncio
+import json
 import signal
+import smtplib
 import subprocess
 import sys
 import threading
@@ -12,7 +14,7 @@ from support.model_server import Call, ModelServer
 from support.worlds_that_ask import API, Story, asking
 
 import hubbub
-from hubbub import BadInput, ToolDenied, tool
+from hubbub import BadInput, ToolDenied, ToolError, tool
 from hubbub.journal.reader import RunFolder
 from hubbub.testing import ScriptedModel, ToolCall
 
@@ -332,3 +334,71 @@ def test_a_write_whose_own_client_broke_off_is_not_passed_to_the_model_as_a_fail
     assert waiting == [(name, "unknown") for name in ("a0", "a1", "a3")]
     assert sorted(paid) == ["cut", "half", "slow"]
     assert [it.agent for it in model.requests if it.entries[-1].tool_results] == ["a2"]
+
+
+def drop():
+    raise smtplib.SMTPServerDisconnected("Connection unexpectedly closed")
+
+
+def drop_in_a_group():
+    raise ExceptionGroup("unhandled errors in a TaskGroup", [OSError()])
+
+
+def time_out_at_a_gateway():
+    raise RuntimeError("504")
+
+
+def pass_on_a_drop():
+    try:
+        drop()
+    except OSError as error:
+        raise ToolError("It failed.") from error
+
+
+def refuse():
+    raise ToolError("Nothing was sent.")
+
+
+def refuse_the_value():
+    raise ValueError("Nothing was sent.")
+
+
+@pytest.mark.parametrize("marks", [{}, {"effect": "write"}])
+def test_a_write_has_failed_cleanly_only_if_its_own_code_says_so(marks):
+    troubles = [refuse, refuse_the_value, drop, drop_in_a_group, time_out_at_a_gateway]
+    troubles += [pass_on_a_drop, lambda: json.loads("<p>"), lambda: int("<p>"), lambda: {}["id"]]
+
+    @tool(**marks)
+    def mail(place: int) -> str:
+        return troubles[place]()
+
+    names = [f"a{place}" for place in range(len(troubles))]
+    calls = {it: [ToolCall("1", "mail", {"place": int(it[1:])}), "Done"] for it in names}
+    model = ScriptedModel(calls)
+
+    result = Story(asking(), agents=len(names), tools=[mail]).run(model)
+
+    assert [it["agent"] for it in hubbub.approve(result.path)] == names[2:]
+    assert sorted(it.agent for it in model.requests if it.entries[-1].tool_results) == names[:2]
+    assert ('effect="read"' in result.error.fix) == (not marks)
+
+
+def test_an_unmarked_tool_is_neither_rehearsed_nor_repeated_until_it_says_that_it_reads():
+    sent = []
+
+    def story_with(**marks):
+        @tool(**marks)
+        def mail(order: str) -> str:
+            sent.append(order)
+            return {}["id"] if len(sent) == 1 else "sent"
+
+        return Story(calling(mail))
+
+    story = story_with()
+    hubbub.estimate(story.scenario, model=API, engine="inline")
+    assert sent == []
+    story.run(out="run")
+    assert (story.resume().error.code, sent) == ("approval", ["ada"])
+
+    result = hubbub.resume("run", scenario=story_with(effect="read").scenario)
+    assert (result.outcome, hubbub.approve("run")) == ({"ada": ["sent"]}, [])
