@@ -19,7 +19,7 @@ _PASSAGE = 1500
 _SUFFIXES = {"text/html": ".html", "text/csv": ".csv", "text/markdown": ".md"}
 
 # Each request has the user's own, shorter limit. This one is for a driver that ignores it.
-_reads = tool(timeout_s=300, max_result_bytes=2_000_000)
+_reads = tool(effect="read", timeout_s=300, max_result_bytes=2_000_000)
 
 
 @dataclass

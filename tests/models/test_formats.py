@@ -112,7 +112,7 @@ def test_a_local_models_inline_thinking_is_not_its_answer():
 
 
 def test_a_call_with_broken_arguments_is_never_run_and_the_model_is_told():
-    @tool
+    @tool(effect="read")
     def refund(a: int = 0) -> None: ...
 
     message = {"tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": '{"a": '}}]}

@@ -26,7 +26,7 @@ class Rumour:
     prices: tuple[int, ...]
 
 
-@tool
+@tool(effect="read")
 def weigh(coins: int) -> int:
     """Grams of silver."""
     return 3 * coins

@@ -14,7 +14,7 @@ class Bid(BaseModel):
     coins: int = Field(ge=0, le=100)
 
 
-@tool
+@tool(effect="read")
 def price(good: str) -> int:
     """What a good costs."""
     if good != "salt":

@@ -25,7 +25,7 @@ class Bid(BaseModel):
     coins: int
 
 
-@tool
+@tool(effect="read")
 def appraise(lot: int) -> int:
     """Says what a lot is worth."""
     return 10 + lot

@@ -225,7 +225,7 @@ def test_a_member_is_tried_again_and_then_its_fallback_takes_over():
 
 
 def test_slow_tools_and_asks_time_out_by_the_record():
-    @tool(timeout_s=0.05)
+    @tool(effect="read", timeout_s=0.05)
     async def slow(text: str) -> str:
         await asyncio.Event().wait()
 

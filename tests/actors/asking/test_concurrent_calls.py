@@ -19,7 +19,7 @@ async def dawdle():
     await asyncio.sleep(latencies.choice([0, 0, 0.001, 0.004]))
 
 
-@tool
+@tool(effect="read")
 async def look(label: int) -> int:
     await dawdle()
     return label

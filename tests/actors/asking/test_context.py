@@ -7,7 +7,7 @@ from hubbub.actors.asking.context import entry_tokens, tokens_in
 from hubbub.testing import BackendError, ScriptedModel, ToolCall
 
 
-@tool
+@tool(effect="read")
 def weather(day: int) -> str:
     return f"Rain on day {day}. " * 5
 

@@ -25,7 +25,7 @@ class Quote(BaseModel):
     offers: list[Offer]
 
 
-@tool
+@tool(effect="read")
 def quote(item: str, count: Annotated[int, Field(gt=0)] = 1) -> Quote:
     """Look a price up."""
     ran.append(item)
@@ -34,37 +34,37 @@ def quote(item: str, count: Annotated[int, Field(gt=0)] = 1) -> Quote:
     return Quote(item=item, offers=[Offer(5 * count)])
 
 
-@tool(max_result_bytes=20)
+@tool(effect="read", max_result_bytes=20)
 async def ramble() -> str:
     return "é" * 100
 
 
-@tool(timeout_s=0.05)
+@tool(effect="read", timeout_s=0.05)
 def hang() -> None:
     threading.Event().wait(5)
 
 
-@tool(timeout_s=0.05)
+@tool(effect="read", timeout_s=0.05)
 async def wait() -> None:
     await asyncio.Event().wait()
 
 
-@tool
+@tool(effect="read")
 def leave() -> None:
     raise SystemExit(3)
 
 
-@tool
+@tool(effect="read")
 async def give_up() -> None:
     raise asyncio.CancelledError
 
 
-@tool
+@tool(effect="read")
 def odd() -> set:
     return {1}
 
 
-@tool
+@tool(effect="read")
 def weekday(day: datetime.date, offer: Offer) -> list[int]:
     return [day.weekday(), offer.cents]
 

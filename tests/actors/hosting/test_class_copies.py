@@ -110,7 +110,7 @@ def test_a_scripts_dataclass_with_postponed_annotations_is_a_schema_in_another_p
 
 
 def test_a_replay_finds_a_results_classes_behind_annotations_that_are_text():
-    @tool
+    @tool(effect="read")
     def buy() -> Receipt: ...
 
     assert Tool(buy).result_classes == [Receipt, Box[int]]

@@ -20,7 +20,7 @@ random.seed(42)
 BOARD = []
 FRUIT = {"apple", "pear", "plum", "fig", "lime", "date"}
 
-@tool
+@tool(effect="read")
 def look_up(key: float) -> int:
     return 1
 
@@ -92,7 +92,7 @@ def test_the_verdict_shows_both_sides_and_the_fix():
 
 
 def test_a_world_that_keeps_the_rules_passes_with_no_model_and_no_effect():
-    @tool
+    @tool(effect="read")
     def clock() -> float:
         with open("reads", "a") as file:
             file.write(".")
