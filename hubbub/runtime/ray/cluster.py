@@ -3,42 +3,23 @@
 import asyncio
 import atexit
 import ipaddress
-import json
 import logging
 import os
-import secrets
-import site
 import socket
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from contextlib import ExitStack
+from typing import TypeVar
 
 from hubbub.errors import BadInput, Pause
-from hubbub.runtime.ray import local_ray
+from hubbub.runtime.ray import switches
+from hubbub.runtime.ray.private import PrivateRay
 
 T = TypeVar("T")
 
-_ALWAYS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Under `uv run`, Ray would upload the working folder, .env included.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # Its handler answers SIGTERM with a stack trace.
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
-}
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    # Ray's own 15 would leave a run a thirtieth of any core that another program wants.
-    "RAY_worker_niceness": "0",
-    # Only the dashboard would read these.
-    "RAY_enable_metrics_collection": "0",
-    "RAY_task_events_report_interval_ms": "0",
-}
 # How long a cluster's head may be out of reach. After a minute Ray ends the whole process.
 _HEAD_AWAY_S = 15
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -51,7 +32,7 @@ class _Link:
     def __init__(self, address: str | None) -> None:
         self.address = address
         self.undo = ExitStack()
-        self.keeper: subprocess.Popen[str] | None = None
+        self.private: PrivateRay | None = None
         self.borrowed = self.joining = self.gone = False
         self.context: object = None
 
@@ -67,20 +48,20 @@ async def connect(address: str | None) -> None:
 
 def is_private() -> bool:
     """Whether the Ray in use was started here, and so shares this machine."""
-    return _link is not None and _link.keeper is not None
+    return _link is not None and _link.private is not None
 
 
 def is_gone() -> bool:
     """Whether Ray itself has died. Calls to it then hang instead of failing."""
     link = _link
-    return link is None or link.gone or (link.keeper is not None and link.keeper.poll() is not None)
+    return link is None or link.gone or (link.private is not None and link.private.is_gone)
 
 
 async def revive() -> None:
     """If Ray has died, start a private one again. A cluster's head is for its owner to restart."""
     if not is_gone():
         return
-    if _link is not None and _link.keeper is None:
+    if _link is not None and _link.private is None:
         await aside(disconnect)
         raise Pause("The cluster's head has gone.", "Bring it back, then resume.", "cluster")
     await connect(None)
@@ -119,7 +100,7 @@ def answers(address: str, *, grpc: bool = False) -> None:
 def _connect(address: str | None) -> None:
     global _link
     with _lock:
-        is_up = _link is not None and _link.context is _context() and not is_gone()
+        is_up = _link is not None and _link.context == _context() and not is_gone()
         if is_up and _link is not None and (_link.borrowed or _link.address == address):
             return
         _leave()
@@ -135,15 +116,21 @@ def _connect(address: str | None) -> None:
         except Exception as error:
             _leave()
             raise error if isinstance(error, BadInput) else _refusal(address, error) from None
-        if link.keeper is None:
+        if link.private is None:
             head = sys.modules["ray"].get_runtime_context().gcs_address
             threading.Thread(target=_mind_head, args=[link, head], daemon=True).start()
 
 
-def _context() -> object:
-    """Something that stands for the current `ray.init`, or None."""
-    worker = getattr(sys.modules.get("ray._private.worker"), "global_worker", None)
-    return None if worker is None else worker.node
+def _context() -> tuple[str, str] | None:
+    """What tells the current `ray.init` from any other, or None."""
+    ray = sys.modules.get("ray")
+    try:
+        if ray is None or not ray.is_initialized():
+            return None
+        context = ray.get_runtime_context()
+        return context.gcs_address, context.get_worker_id()
+    except (AttributeError, AssertionError):  # Another thread is importing Ray, or ending it.
+        return None
 
 
 def _leave() -> None:
@@ -153,7 +140,7 @@ def _leave() -> None:
         return
     link.gone = True
     try:
-        if not link.borrowed and link.context is not None and link.context is _context():
+        if not link.borrowed and link.context is not None and link.context == _context():
             sys.modules["ray"].shutdown()
     finally:
         link.undo.close()
@@ -163,9 +150,9 @@ def _leave() -> None:
 def _at_exit() -> None:
     """A Ray that is still starting is not waited for, unless this process is connecting to it."""
     link = _link
-    if link is not None and link.keeper is not None and not link.joining:
+    if link is not None and link.private is not None and not link.joining:
         link.gone = True
-        _dismiss(link.keeper, None)
+        link.private.stop()
     if _lock.acquire(timeout=15):
         _leave()
 
@@ -174,41 +161,13 @@ atexit.register(_at_exit)
 
 
 def _start_private(link: _Link) -> None:
-    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    _set_environment(link, _ALWAYS | secret)
-    # The keeper has another home folder, through which Python would look for the user's packages.
-    environment = _PRIVATE | dict(os.environ) | {"PYTHONUSERBASE": site.getuserbase()}
-    environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    environment.pop("RAY_ADDRESS", None)
-    link.keeper = process = subprocess.Popen(
-        [sys.executable, "-P", local_ray.__file__, str(os.getpid())],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=environment,
-        text=True,
-        start_new_session=True,
-    )
-    said: dict[str, str] = {}
-    link.undo.callback(lambda: _dismiss(process, said.get("folder")))
-    import ray  # noqa: F401  While the keeper is at work.
+    link.private = private = PrivateRay()
+    link.undo.callback(private.stop)
+    switches.apply(private.switches, link.undo)
+    import ray  # noqa: F401  While the other process starts it.
 
-    assert process.stdout is not None
-    with process.stdout:
-        said |= json.loads(process.stdout.readline() or '{"error": "its processes died"}')
-    if "error" in said:
-        raise RuntimeError(said["error"])
-    _init(link, said["address"], _temp_dir=said["folder"])
-
-
-def _dismiss(process: "subprocess.Popen[str]", folder: str | None) -> None:
-    assert process.stdin is not None
-    with suppress(OSError):  # A child of this process may hold the pipe open, so say something.
-        if not process.stdin.closed:
-            with process.stdin:
-                process.stdin.write("\n")
-    if process.wait() != 0:
-        local_ray.clear(process.pid, folder)
+    private.wait_until_up()
+    _init(link, private.address)
 
 
 def _join(link: _Link, address: str) -> None:
@@ -227,59 +186,23 @@ def _join(link: _Link, address: str) -> None:
                 "Check the address (the head's port is usually 6379), or leave --address out.",
                 "cluster",
             ) from None
-    _set_environment(link, _ALWAYS)
+    switches.apply(
+        switches.ALWAYS | (switches.LOOPBACK if _is_loopback(address) else {}), link.undo
+    )
     _init(link, address)
 
 
-def _init(link: _Link, address: str, **options: Any) -> None:
+def _init(link: _Link, address: str) -> None:
     import ray
-    from ray._private import ray_constants, worker
 
-    # Ray may have been imported, and have read its switches and a token, before they were set.
-    _reread_switches()
-    with ExitStack() as patches:
-        _patch(patches, ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
-        # It would print a notice to stdout for every actor that dies.
-        _patch(patches, worker, "listen_error_messages", lambda *_: None)
-        if _is_loopback(address):  # Or it would look for its own address by way of a public one.
-            _patch(patches, ray_constants, "ENABLE_RAY_CLUSTER", False)
-        link.joining = True
-        if link.gone:
-            raise RuntimeError("the program is ending")
-        if link.keeper is None and address != "auto":
-            _greet(address)
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-        link.context = _context()
+    link.joining = True
+    if link.gone:
+        raise RuntimeError("the program is ending")
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    link.context = _context()
     # Before Ray's own, which would wait for logs that are not being sent.
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
-
-
-def _greet(address: str) -> None:
-    """Fail now if that is no Ray or the token is wrong: `ray.init` would keep trying."""
-    sys.modules["ray._raylet"].GcsClient(address=address).check_alive([], timeout=5)
-
-
-def _reread_switches() -> None:
-    if (raylet := sys.modules.get("ray._raylet")) is not None:
-        raylet.Config.initialize("")
-        raylet.AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _patch(undo: ExitStack, module: object, name: str, value: object) -> None:
-    if hasattr(module, name):
-        undo.callback(setattr, module, name, getattr(module, name))
-        setattr(module, name, value)
-
-
-def _set_environment(link: _Link, values: dict[str, str]) -> None:
-    link.undo.callback(_reread_switches)
-    for name, value in values.items():
-        if name in os.environ:
-            link.undo.callback(os.environ.__setitem__, name, os.environ[name])
-        else:
-            link.undo.callback(os.environ.pop, name, None)
-        os.environ[name] = value
 
 
 def _is_loopback(address: str) -> bool:
@@ -291,7 +214,7 @@ def _is_loopback(address: str) -> bool:
 
 def _mind_head(link: _Link, head: str) -> None:
     seen = time.monotonic()
-    while not link.gone and link.context is _context():
+    while not link.gone and link.context == _context():
         time.sleep(2)
         try:
             answers(head)

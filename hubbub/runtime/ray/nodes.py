@@ -78,7 +78,8 @@ async def read_trail(node: dict[str, Any], name: str) -> str | None:
     def read() -> str:
         import ray
 
-        path = Path(ray._private.worker.global_worker.node.get_session_dir_path(), name)
+        context = ray.get_runtime_context()
+        path = Path(context.get_temp_dir(), context.get_session_name(), name)
         return path.read_bytes().partition(b"\0")[0].decode() if path.exists() else ""
 
     if cluster.is_gone():

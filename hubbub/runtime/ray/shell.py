@@ -107,7 +107,8 @@ class Hubbub:
 
 def _scratch() -> Path:
     """On any node, this folder goes when its Ray's files do. A private one is closed to others."""
-    return Path(ray._private.worker.global_worker.node.get_session_dir_path())
+    context = ray.get_runtime_context()
+    return Path(context.get_temp_dir(), context.get_session_name())
 
 
 async def _fetch(deliveries: list[Delivery]) -> None:

@@ -32,7 +32,8 @@ def test_a_world_outlives_a_host_and_its_arbiter_and_a_killer_is_named(
     assert (first.error.code, first.ticks) == ("crash_loop", 3)
     assert first.error.message.startswith("porter kills its host")
     assert log.about("Lost the arbiter") and log.about("from the checkpoint at tick 2")
-    assert capsys.readouterr().out.startswith("day 0\nday 1\nday 2\nday 3\n")
+    days = re.findall(r"(?m)^day (\d)$", capsys.readouterr().out)  # Ray tells of the deaths too.
+    assert days[:4] == list("0123")
 
     (traps / "porter-3").unlink()
     second = hubbub.resume("run")
