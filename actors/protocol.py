@@ -209,6 +209,8 @@ class ModelAttempt(NamedTuple):
     model: str
     timeout_s: float
     max_input: int | None
+    shared: tuple[tuple[int, int], ...]
+    """What `Request.shared` is to hold. Only the driver sees every agent's requests."""
 
 
 class ToolAttempt(NamedTuple):

@@ -204,6 +204,8 @@ class Conversation:
 
         async def perform(attempt: ModelAttempt) -> Reply | BackendError:
             allowed = within(request, attempt.max_input)
+            if attempt.shared:
+                allowed = replace(allowed, shared=attempt.shared)
             return await state.backends.attempt(attempt.model, allowed, attempt.timeout_s)
 
         exchange = Exchange(

@@ -1,6 +1,7 @@
 """The model backends of one process."""
 
 import asyncio
+import resource
 from contextlib import suppress
 from dataclasses import astuple
 from typing import get_args
@@ -14,6 +15,8 @@ from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request
 from hubbub.models.registry import Access, open_backend
 
 _FAULTS = get_args(Fault)
+# Each call in flight holds a socket, and macOS allows a process 256 files unless it asks for more.
+_OPEN_FILES = 10_000
 
 
 class Backends:
@@ -21,6 +24,7 @@ class Backends:
         self.access = access
         self._open: dict[str, Backend] = {}
         self._opening = asyncio.Lock()
+        _allow_open_files()
 
     def warm(self, specs: list[str]) -> None:
         """Import the SDKs now, so that the first tick does not wait for them."""
@@ -66,6 +70,13 @@ class Backends:
                 if spec not in self._open:  # An SDK takes seconds to import.
                     self._open[spec] = await asyncio.to_thread(open_backend, spec, self.access)
         return self._open[spec]
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _broken(spec: str, how: str) -> BackendError:

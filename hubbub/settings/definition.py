@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hubbub.settings.flags import Flag, Panel, read_hosts, read_names, read_number, read_price
 
 MAX_HOSTS = 1000
+MOST_IN_FLIGHT = 500
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -79,8 +80,9 @@ class Settings(BaseModel):
         ),
     ] = {}
     concurrency: Annotated[
-        Count, _cost.count("--concurrency", "Model calls in flight at once.")
-    ] = 16
+        Count | None,
+        _cost.count("--concurrency", f"The most model calls in flight, or else {MOST_IN_FLIGHT}."),
+    ] = None
     requests_per_minute: Annotated[
         Count | None, _cost.count("--rpm", "Requests a minute, for the whole run.")
     ] = None
@@ -182,6 +184,11 @@ class Settings(BaseModel):
             takes="Mapping[str, float]",
         ),
     ] = {}
+
+    @property
+    def most_in_flight(self) -> int:
+        """The ceiling on model calls in flight, and so on those that a kill can repeat."""
+        return self.concurrency or MOST_IN_FLIGHT
 
 
 FLAGS = {

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import hubbub.log as log
 from hubbub.cli.rendering.output import Output, cost_of, counted, safe
+from hubbub.cli.rendering.spending import PACED_BY
 from hubbub.errors import BadInput
 
 if TYPE_CHECKING:
@@ -131,6 +132,8 @@ class Progress:
         if state["calls"] or state["in_flight"]:
             parts += [counted(state["calls"], "call"), cost_of(state)]
         parts += [failed, state["replayed"] and f"{state['replayed']:,} replayed", _held_up(state)]
+        if cause := state.get("paced_by"):
+            parts.append(f"paced by {PACED_BY[cause]}")
         return safe(", ".join(filter(None, parts)), line=True)
 
     def _render(self) -> "RenderableType":

@@ -5,6 +5,14 @@ from typing import Any
 
 from hubbub.cli.rendering.output import cost_of, counted, money
 
+PACED_BY = {
+    "provider": "the provider's limit",
+    "budget": "the budget",
+    "limits": "your --concurrency, --rpm or --tpm",
+    "slowest_call": "the slowest call",
+    "hubbub": "Hubbub and the scenario's code",
+}
+
 
 def spent(usage: Mapping[str, Any]) -> str:
     tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
@@ -13,3 +21,12 @@ def spent(usage: Mapping[str, Any]) -> str:
     if usage["unconfirmed_usd"]:
         said += f", and up to {money(usage['unconfirmed_usd'])} unconfirmed"
     return said
+
+
+def paced(timing: Mapping[str, Any]) -> list[str]:
+    """A line on what set the pace, unless the run was too short to tell."""
+    seconds = timing.get("paced_s", {})
+    if (total := sum(seconds.values())) < 1:
+        return []
+    shares = [f"{PACED_BY[name]} {s / total:.0%}" for name, s in seconds.items() if s >= total / 20]
+    return [f"set by {', '.join(shares)}"]

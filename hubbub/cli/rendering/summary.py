@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hubbub.cli.rendering.output import Output, cost_of, counted, exit_code, money, safe
+from hubbub.cli.rendering.spending import paced
 
 if TYPE_CHECKING:
     from hubbub.journal.manifest import Plan
@@ -104,6 +105,7 @@ def _summarise(result: "Result", output: Output, steps: Mapping[str, str]) -> No
         _rows(output, "Failures", _failures(folder, episode.number, result.failures), "red")
     _rows(output, "Validity", list(_validity(result, episode.plan)), "yellow")
     _rows(output, "Cost", list(_cost(result.usage, result.reuse)))
+    _rows(output, "Pace", paced(result.timing))
     _rows(output, "Digest", [result.digest] if result.digest else [], "dim")
     _rows(output, "Folder", [str(result.path)])
     if result.status == "finished":

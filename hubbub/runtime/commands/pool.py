@@ -25,12 +25,16 @@ from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode import play_episode
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.tasks import together
+from hubbub.runtime.pacing.causes import FOR_BUDGET
 from hubbub.runtime.result import Figures, usage_of
 from hubbub.runtime.session.session import Session, status_of
 from hubbub.runtime.settings import Config, PathName
 
 # With Message Batches nothing is in flight for long, and many episodes must wait together.
 _BATCHED_AT_ONCE = 2000
+# Without `--concurrency`, this many start. More are added while the models have room for them.
+_AT_FIRST = 40
+_WIDEN_S = 0.05
 
 
 @dataclass
@@ -124,11 +128,15 @@ async def run_jobs(
         if isinstance(error, BadInput):
             raise error
         exchanges, first = session.driver.exchanges, pool.first_played or monotonic()
+        timing = Figures(
+            setup_s=round(first - session.began, 6), run_s=round(monotonic() - first, 6)
+        )
+        timing.update(session.causes.figures())
         return Ending(
             status,
             None if said is None else Figures(said),
             usage_of(journal, None, exchanges.replayed),
-            Figures(setup_s=round(first - session.began, 6), run_s=round(monotonic() - first, 6)),
+            timing,
             Figures(exchanges.earlier.figures()) if exchanges.earlier else None,
             pool.ran,
             pool.skipped,
@@ -155,7 +163,8 @@ class _Pool:
     async def run(self, jobs: Iterable[EpisodeRequest]) -> None:
         settings, remaining, calmly = self._session.settings, iter(jobs), False
         # More than can call at once, so that the limit stays filled while others parse or commit.
-        width = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.concurrency + 8
+        most = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.most_in_flight + 8
+        width = most if settings.batch_api or settings.concurrency else _AT_FIRST
 
         async def lane() -> None:
             for job in remaining:
@@ -165,12 +174,34 @@ class _Pool:
                 self._session.figures["episodes_failed"] += not job.is_done_by(episode)
                 self._done(job, episode)
 
+        lanes = [asyncio.create_task(lane()) for _ in range(max(1, min(width, self._total)))]
         try:
-            await together([lane() for _ in range(max(1, min(width, self._total)))])
+            while True:
+                ended, going = await asyncio.wait(
+                    lanes, timeout=_WIDEN_S, return_when=asyncio.FIRST_EXCEPTION
+                )
+                for task in ended:
+                    task.result()
+                if not going:
+                    break
+                if not ended and self._has_room_beside(len(lanes)):
+                    more = min(len(lanes) // 4, min(most, self._total) - len(lanes))
+                    lanes += [asyncio.create_task(lane()) for _ in range(more)]
             calmly = True
         finally:
+            for task in lanes:
+                task.cancel()
+            await asyncio.gather(*lanes, return_exceptions=True)
             if self._episode_pool is not None:
                 await self._episode_pool.close(calmly=calmly)
+
+    def _has_room_beside(self, episodes: int) -> bool:
+        """Whether these episodes mostly wait on models that could take more calls."""
+        waits = self._session.shutdown.waiting.values()
+        if not episodes / 2 <= len(waits) < 1.5 * self._session.driver.exchanges.slots.room:
+            return False
+        # Money that is running out is better spent on finishing episodes than on starting them.
+        return all(on != FOR_BUDGET for on, _ in waits)
 
     async def _take(self, job: EpisodeRequest) -> Episode:
         journal, cell = self._journal, cell_of(job.plan)

@@ -46,7 +46,7 @@ class ModelCalls:
         self.salvage: dict[int, Salvage] = {}
         if not recorder.replaying:
             self._attempts = Attempts(config, recorder.journal, events, shutdown)
-            self.ledger = self._attempts.ledger
+            self.ledger, self.slots = self._attempts.ledger, self._attempts.slots
             if settings.reuse:
                 self.earlier = EarlierRun(
                     settings.reuse, settings.reuse_max_age_s, recorder.journal

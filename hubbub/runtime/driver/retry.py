@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from time import monotonic
 
@@ -20,8 +21,11 @@ from hubbub.models.registry import check_spec, worst_case
 from hubbub.runtime.driver.batches import Batcher
 from hubbub.runtime.driver.breaker import Breaker, backoff_s
 from hubbub.runtime.driver.budget import Ledger, Ticket
-from hubbub.runtime.driver.rates import Load, Rates
 from hubbub.runtime.driver.shutdown import Shutdown
+from hubbub.runtime.pacing.causes import FOR_BUDGET, TO_RECOVER
+from hubbub.runtime.pacing.pace import Need
+from hubbub.runtime.pacing.rates import Rates
+from hubbub.runtime.pacing.slots import Slot, Slots
 from hubbub.runtime.settings import CUSTOM, Config
 
 _BUSY = ("rate_limit", "overloaded")
@@ -72,8 +76,7 @@ class Attempts:
             message = f"The fallback model cannot be {settings.fallback_model}."
             raise BadInput(message, "Name another model, or random.", "bad_setting")
         self.ledger = Ledger(journal, settings, events)
-        self._rates = Rates(journal, settings)
-        self._slots = anyio.Semaphore(settings.concurrency, fast_acquire=True)
+        self.slots = Slots(settings, Rates(journal, settings))
         self._batcher = Batcher(journal, self.ledger, config, shutdown, events)
         self._local = Backends(config.access)
         self._breakers: defaultdict[str, Breaker] = defaultdict(
@@ -93,10 +96,10 @@ class Attempts:
             elif breaker.is_open and not breaker.is_ready and self._degrade(call):
                 pass
             elif now < call.not_before:
-                self._shutdown.wait_on(key, f"{call.model} to recover")
+                self._shutdown.wait_on(key, f"{call.model} {TO_RECOVER}")
                 await anyio.sleep(min(call.not_before, call.deadline) - now)
             elif not breaker.is_ready:
-                self._shutdown.wait_on(key, f"{call.model} to recover")
+                self._shutdown.wait_on(key, f"{call.model} {TO_RECOVER}")
                 await breaker.change(call.deadline)
             else:
                 self._check(call.model)
@@ -119,47 +122,48 @@ class Attempts:
     async def _directly(self, call: Call) -> Answer | None:
         """One try, unless the breaker holds it back while it waits for room."""
         exchange, breaker = call.exchange, self._breakers[call.model]
-        self._shutdown.wait_on(exchange.key, "a free slot under the limits")
+        tell = partial(self._shutdown.wait_on, exchange.key)
         worst = worst_case(call.model, exchange.request)
-        # The worst case has a token for every byte; a rate can do with half of that.
-        load = Load(max_turns(exchange.request), worst.input // 2 + worst.output)
+        timeout_s = min(self._settings.request_timeout_s, exchange.timeout_s or inf)
+        need = Need(max_turns(exchange.request), worst, timeout_s)
+        caches = not exchange.request.sdk_options and call.model not in self._config.backends
         least = None
         if exchange.request.sdk_options and call.model.startswith("claude-"):
             least = replace(worst, input=min(worst.input, api_bound(exchange.request).input))
         # The slot is held until the reply is durable, so a crash repeats no more than that.
-        async with self._slots, self._rates.hold(load):
+        async with self.slots.hold(call.model, exchange, need, tell, caches=caches) as slot:
+            tell(FOR_BUDGET)
             usd = await self.ledger.room_for(call.model, worst, least=least)
             await self._shutdown.wait_if_stopping()
             if not breaker.is_ready or monotonic() >= call.deadline:
-                load.requests = load.tokens = 0
                 return None
             ticket = self.ledger.reserve(exchange.key, call.model, usd)
             call.max_input = self.ledger.input_for(call.model, worst, usd) if least else None
             probing, began = breaker.begin(), monotonic()
             with self._shutdown.flight():
                 try:
-                    result = await self._send(call, ticket)
+                    result = await self._send(call, ticket, slot)
                 finally:
                     if probing:
                         breaker.end_probe()
-                if result.tokens is not None:
-                    load.tokens = result.tokens.input + result.tokens.output
+                slot.end(result)
                 return await self._conclude(call, result, ticket, began)
 
-    async def _send(self, call: Call, ticket: Ticket) -> Reply | BackendError:
+    async def _send(self, call: Call, ticket: Ticket, slot: Slot) -> Reply | BackendError:
         exchange = call.exchange
         used: Tokens | None = Tokens()
         try:
+            self._shutdown.wait_on(exchange.key, call.model)
             await self._journal.durable()
             if not call.attempts and exchange.timeout_s is not None:
                 call.deadline = monotonic() + exchange.timeout_s
             call.attempts, used = call.attempts + 1, None
             timeout_s = min(self._settings.request_timeout_s, call.deadline - monotonic())
-            self._shutdown.wait_on(exchange.key, call.model)
+            slot.send()
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
-            result = await call.perform(ModelAttempt(call.model, timeout_s, call.max_input))
-            return result
+            attempt = ModelAttempt(call.model, timeout_s, call.max_input, slot.shared)
+            return await call.perform(attempt)
         except BaseException:
             self.ledger.settle(ticket, used)
             raise

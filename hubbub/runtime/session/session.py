@@ -22,6 +22,7 @@ from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.loading.code import not_while_loading
 from hubbub.runtime.loop.inline import lazy_collector
 from hubbub.runtime.loop.watchdog import Sighting, Watchdog, too_slow
+from hubbub.runtime.pacing.causes import Causes
 from hubbub.runtime.session import signals
 from hubbub.runtime.settings import CUSTOM, Config, specs_of
 from hubbub.runtime.telemetry.attach import telemetry
@@ -50,6 +51,7 @@ class Session:
         self.backends = Backends(config.access)
         self.sightings: dict[object, Sighting] = {}
         """The latest from each process."""
+        self.causes = Causes()
         self.figures: dict[str, Any] = {}
         """More fields for progress events."""
         self.on_overdue: Callable[[int, Pause], None] = lambda _, error: self.shutdown.stop(error)
@@ -209,6 +211,9 @@ class Session:
         kept, kept_at = None, 0.0
         while True:
             await asyncio.sleep(_PROGRESS_S)
+            if not self.driver.recorder.replaying:
+                waits = {on for on, _ in self.shutdown.waiting.values()}
+                self.causes.look(waits, is_pressed=self.driver.exchanges.slots.is_pressed)
             due = monotonic() - kept_at >= 1
             if due or self.events.listeners:
                 state = self._state()
@@ -234,6 +239,7 @@ class Session:
             "cost_usd": ledger.cost_usd if ledger else 0.0,
             "unpriced_calls": ledger.unpriced_calls if ledger else 0,
             "in_flight": self.shutdown.flying,
+            "paced_by": self.causes.now if waiting else None,
             "waiting_count": len(waiting),
             "waiting": [
                 {

@@ -16,8 +16,9 @@ import hubbub
 from hubbub import BadInput
 from hubbub.journal.reader import RunFolder
 from hubbub.models import Reply, Tokens
-from hubbub.runtime.driver import batches, breaker, rates
+from hubbub.runtime.driver import batches, breaker
 from hubbub.runtime.driver.budget import dollars
+from hubbub.runtime.pacing import rates
 from hubbub.testing import BackendError, ScriptedModel
 
 LONG = "word " * 70

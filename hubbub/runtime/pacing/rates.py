@@ -1,8 +1,8 @@
-"""Requests and tokens a minute, for a whole run."""
+"""The user's own limits on requests and tokens a minute, for a whole run."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from time import monotonic, time
 
@@ -69,9 +69,12 @@ class Rates:
             earlier = [(monotonic() - max(0, time() - row[0]), row[measure]) for row in rows]
             self._windows.append(_Window(measure, limit, earlier))
 
-    @asynccontextmanager
-    async def hold(self, load: Load) -> AsyncIterator[None]:
+    def hold(self, load: Load) -> AbstractAsyncContextManager[None]:
         """Wait for room. Before leaving, set `load` to what was used, if that is known."""
+        return self._hold(load) if self._windows else nullcontext()
+
+    @asynccontextmanager
+    async def _hold(self, load: Load) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
             for window in self._windows:
                 await held.enter_async_context(window.hold(load))

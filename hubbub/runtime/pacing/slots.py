@@ -1,0 +1,103 @@
+"""All that an attempt waits for before the budget: the cache, the server, and the user's limits."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from hubbub.actors.protocol import Exchange
+from hubbub.models.protocol import BackendError, Reply
+from hubbub.runtime.pacing import causes
+from hubbub.runtime.pacing.pace import Need, Outcome, Pace, Place
+from hubbub.runtime.pacing.prefixes import Opening, Prefixes
+from hubbub.runtime.pacing.rates import Load, Rates
+from hubbub.settings.definition import Settings
+
+
+@dataclass(slots=True)
+class Slot:
+    """The right to make one attempt. Call `send` as the request leaves, and `end` afterwards."""
+
+    _pace: Pace
+    _place: Place | None
+    _opening: Opening | None
+    _load: Load
+    _is_sent: bool = False
+
+    @property
+    def shared(self) -> tuple[tuple[int, int], ...]:
+        """What `Request.shared` is to hold."""
+        return self._opening.cuts if self._opening else ()
+
+    def send(self) -> None:
+        assert self._place is not None
+        self._is_sent = True
+        self._pace.send(self._place)
+        if self._opening is not None:
+            self._opening.send()
+
+    def end(self, result: Reply | BackendError | None) -> None:
+        if self._opening is not None:
+            self._opening.end(result.tokens if isinstance(result, Reply) else None)
+        if self._place is not None:
+            self._pace.leave(self._place, None if result is None else Outcome.of(result))
+        self._place = self._opening = None
+        if not self._is_sent:
+            self._load.requests = self._load.tokens = 0
+        elif result is not None and result.tokens is not None:
+            self._load.tokens = result.tokens.input + result.tokens.output
+
+
+class Slots:
+    def __init__(self, settings: Settings, rates: Rates) -> None:
+        self._rates, self._most = rates, settings.most_in_flight
+        self._ceiling = anyio.Semaphore(self._most, fast_acquire=True)
+        self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(settings.concurrency))
+        self._prefixes: defaultdict[str, Prefixes] = defaultdict(Prefixes)
+        self._timeout_s = settings.request_timeout_s
+
+    @property
+    def room(self) -> int:
+        """How many calls could be in flight now."""
+        return min(self._most, sum(it.allows(self._timeout_s) for it in self._paces.values()))
+
+    @property
+    def is_pressed(self) -> bool:
+        """Whether a server is what holds calls back, and not our own caution at the start."""
+        return any(pace.is_pressed for pace in self._paces.values())
+
+    @asynccontextmanager
+    async def hold(
+        self,
+        model: str,
+        exchange: Exchange,
+        need: Need,
+        tell: Callable[[str], None],
+        *,
+        caches: bool,
+    ) -> AsyncIterator[Slot]:
+        """`tell` hears what the call is waiting on. `caches` says that there is a prompt cache."""
+        # The worst case has a token for every byte; a rate can do with half of that.
+        load = Load(need.requests, need.worst.input // 2 + need.worst.output)
+        slot = Slot(self._paces[model], None, None, load)
+        try:
+            if caches:
+                tell(causes.FOR_CACHE)
+                # The options of a `choices` ask go after its text, and so part no prefix.
+                slot._opening = await self._prefixes[model].find(
+                    exchange.request, with_schema=exchange.form != "choice"
+                )
+            if slot._opening is not None:
+                await slot._opening.wait_for_cache()
+            tell(causes.FOR_PROVIDER)
+            slot._place = await slot._pace.enter(need)
+            tell(causes.FOR_LIMITS)
+            async with self._ceiling, self._rates.hold(load):
+                try:
+                    yield slot
+                finally:
+                    slot.end(None)
+        finally:
+            slot.end(None)
