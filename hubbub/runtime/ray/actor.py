@@ -20,6 +20,7 @@ from hubbub.runtime.loading import shipping
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray import cluster
 from hubbub.runtime.ray.channel import DriverEnd
+from hubbub.runtime.ray.nodes import Node, cpus, scratch_of
 from hubbub.runtime.ray.process import ActorProcess, Boot
 from hubbub.runtime.ray.shell import Hubbub, Printed
 from hubbub.runtime.ray.stand_ins import Invocation, stand_in
@@ -46,26 +47,31 @@ def boot_for(session: Session, codes: list[Code]) -> Boot:
     )
 
 
-def places(nodes: list[dict[str, Any]]) -> "cycle[str]":
-    """Node ids in turn, each as often as it has CPUs."""
-    cpus = {node["NodeID"]: max(1, int(node["Resources"].get("CPU", 0))) for node in nodes}
-    return cycle([id_ for turn in range(max(cpus.values())) for id_, n in cpus.items() if turn < n])
+def places(nodes: list[Node]) -> "cycle[Node]":
+    """The nodes in turn, each as often as it has CPUs."""
+    most = max(cpus([node]) for node in nodes)
+    return cycle([node for turn in range(most) for node in nodes if turn < cpus([node])])
 
 
 class Remote:
     """One actor, with its line to the driver. `on_lost` is told once if it dies."""
 
     def __init__(
-        self, session: Session, boot: Boot, node: str, title: str, on_lost: Callable[[Lost], object]
+        self,
+        session: Session,
+        boot: Boot,
+        node: Node,
+        title: str,
+        on_lost: Callable[[Lost], object],
     ) -> None:
         self.title, self.node = title, node
         self.silent = False
         """Whether it was given up on because not even its watch thread answered."""
         self.overdue: tuple[int, str] | None = None
         self._session, self._on_lost = session, on_lost
-        placed = NodeAffinitySchedulingStrategy(node, soft=False)
+        placed = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         self._actor = _Actor.options(scheduling_strategy=placed, max_concurrency=100_000).remote(
-            boot
+            boot, scratch_of(node)
         )
         self.process: ActorProcess = stand_in(ActorProcess, self.call)
         self._line = DriverEnd(session.driver)

@@ -96,8 +96,7 @@ class RayHostGroup:
         number = self._remotes.index(lost.remote)
         if self._trail is None or number == self.setup.hosts:
             return None
-        node = next(node for node in self._nodes if node["NodeID"] == lost.remote.node)
-        return await read_trail(node, f"{self._trail}-{number}")
+        return await read_trail(lost.remote.node, f"{self._trail}-{number}")
 
     async def stop_trailing(self) -> None:
         if self._trail is not None:

@@ -16,8 +16,11 @@ from hubbub.runtime.ray import cluster
 
 _PATIENCE_S = 60
 
+# An entry of `ray.nodes()`.
+Node = dict[str, Any]
 
-async def usable_nodes() -> list[dict[str, Any]]:
+
+async def usable_nodes() -> list[Node]:
     """Those that answer now. Ray takes 15 s to mark a node dead, so each is asked."""
     nodes = [node for node in await _listed() if node["Alive"]]
     if cluster.is_private():
@@ -46,7 +49,7 @@ async def usable_nodes() -> list[dict[str, Any]]:
     return [node for node, theirs in zip(nodes, found, strict=True) if theirs]
 
 
-async def _listed() -> list[dict[str, Any]]:
+async def _listed() -> list[Node]:
     while True:
         await cluster.revive()
         asking = asyncio.ensure_future(cluster.aside(_ask_head))
@@ -54,7 +57,7 @@ async def _listed() -> list[dict[str, Any]]:
             while not (asking.done() or cluster.is_gone()):
                 await asyncio.wait([asking], timeout=0.2)
             if asking.done() and asking.exception() is None:
-                nodes: list[dict[str, Any]] = asking.result()
+                nodes: list[Node] = asking.result()
                 if any(node["Alive"] for node in nodes) or not cluster.is_private():
                     return nodes
         finally:
@@ -68,18 +71,20 @@ def _ask_head() -> Any:
     return ray.nodes()
 
 
-def cpus(nodes: list[dict[str, Any]]) -> int:
+def cpus(nodes: list[Node]) -> int:
     return max(1, int(sum(node["Resources"].get("CPU", 0) for node in nodes)))
 
 
-async def read_trail(node: dict[str, Any], name: str) -> str | None:
+def scratch_of(node: Node) -> Path:
+    """A folder on the node that goes when its Ray's files do. A private one is closed to others."""
+    return Path(node["RayletSocketName"]).parents[1]
+
+
+async def read_trail(node: Node, name: str) -> str | None:
     """Whose code a dead host was running, if it was leaving a trail and its node lives."""
+    path = scratch_of(node) / name
 
     def read() -> str:
-        import ray
-
-        context = ray.get_runtime_context()
-        path = Path(context.get_temp_dir(), context.get_session_name(), name)
         return path.read_bytes().partition(b"\0")[0].decode() if path.exists() else ""
 
     if cluster.is_gone():
@@ -87,7 +92,7 @@ async def read_trail(node: dict[str, Any], name: str) -> str | None:
     return (read() if cluster.is_private() else await _on_node(node, read)) or None
 
 
-async def _on_node(node: dict[str, Any], function: Any) -> Any:
+async def _on_node(node: Node, function: Any) -> Any:
     """None if the node does not answer."""
     raylet = f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}"
     placed = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)

@@ -11,7 +11,6 @@ from contextlib import suppress
 from hubbub.runtime.ray import local_ray, switches
 
 _DEFAULTS = {
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     # Ray's own 15 would leave a run a thirtieth of any core that another program wants.
     "RAY_worker_niceness": "0",
     # Only the dashboard would read these.

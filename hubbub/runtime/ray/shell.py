@@ -42,15 +42,15 @@ class _Relay:
 class Hubbub:
     """Ray shows this name in `ps` and in its dashboard."""
 
-    def __init__(self, boot: Boot) -> None:
-        self._boot = boot
+    def __init__(self, boot: Boot, scratch: Path) -> None:
+        self._boot, self._scratch = boot, scratch
         self._made: ActorProcess | None = None
         self._lines: deque[tuple[str, str]] = deque()
         self._oldest: tuple[str, str] | None = None
 
     def _process(self) -> ActorProcess:
         if self._made is None:  # Not in __init__, which is not on the event loop.
-            self._made = ActorProcess(self._boot, _scratch())
+            self._made = ActorProcess(self._boot, self._scratch)
             for name in ("stdout", "stderr"):
                 setattr(sys, name, _Relay(name, self._lines))
         return self._made
@@ -87,7 +87,7 @@ class Hubbub:
 
     async def listen(self) -> str:
         """The path of a socket that takes the place of `pull` and `push` on one machine."""
-        path = str(_scratch() / "sockets" / f"h{os.getpid()}")
+        path = str(self._scratch / "sockets" / f"h{os.getpid()}")
         self._listener = await asyncio.start_unix_server(self._process().line.talk, path)
         return path
 
@@ -103,12 +103,6 @@ class Hubbub:
         return Sighting(
             []
         ) if self._made is None else self._made.watchdog.look(), self._left_waiting()
-
-
-def _scratch() -> Path:
-    """On any node, this folder goes when its Ray's files do. A private one is closed to others."""
-    context = ray.get_runtime_context()
-    return Path(context.get_temp_dir(), context.get_session_name())
 
 
 async def _fetch(deliveries: list[Delivery]) -> None:

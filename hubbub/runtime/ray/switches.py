@@ -10,6 +10,7 @@ ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working folder, .env included.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     # Its handler answers SIGTERM with a stack trace.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
