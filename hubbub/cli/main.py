@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "Start": {"new": "new:command", "list": "listing:command"},
     "Run": {"run": "running:run", "sweep": "sweep:command", "docs": "docs:command"},
+    "Work for other programs": {"serve": "serve:command"},
     "Check before you pay": {"estimate": "checking:estimate", "verify": "checking:verify"},
     "Go on from a run": {
         "resume": "running:resume",

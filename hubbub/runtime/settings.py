@@ -72,7 +72,7 @@ class Config:
 def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None) -> Config:
     """`kept` are an earlier run's settings, which go before the environment's."""
     given = {name: value for name, value in options.items() if value is not None}
-    environment = _environment(given.pop("env_file", None))
+    environment = environment_with(given.pop("env_file", None))
     listeners = [given.pop("on_event")] if "on_event" in given else []
     for name in given.keys() - Settings.model_fields.keys():
         near = get_close_matches(name, FLAGS, n=1)
@@ -152,7 +152,8 @@ def _name_backends(given: dict[str, Any]) -> dict[str, Backend]:
     return backends
 
 
-def _environment(env_file: PathName | None) -> dict[str, str]:
+def environment_with(env_file: PathName | None) -> dict[str, str]:
+    """The environment's variables, and under them those of a file, by default `.env`."""
     path = Path(".env" if env_file is None else env_file)
     if env_file is None and not path.is_file():
         return dict(os.environ)

@@ -16,7 +16,7 @@ from hubbub.viewer.page import SERVED_POLICY, assets
 
 # Any port, so that a forwarded one works. A page that rebinds its own name to us sends that name.
 _HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": SERVED_POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -140,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = text.encode()
         self.send_response(status)
         sized = {"Content-Type": f"{media}; charset=utf-8", "Content-Length": str(len(body))}
-        for name, value in (_HEADERS | sized).items():
+        for name, value in (HEADERS | sized).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":

@@ -41,7 +41,12 @@ class Source(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     kind: Literal["sql", "rest", "search", "page", "document"]
-    url: str = Field("", description="A SQLAlchemy URL, a web address, or a file's path.")
+    # Its format tells `hubbub serve` that callers may not give a source.
+    url: str = Field(
+        "",
+        description="A SQLAlchemy URL, a web address, or a file's path.",
+        json_schema_extra={"format": "uri-reference"},
+    )
     name: str = Field("", max_length=60, pattern=r"^[\w .:-]*$")
     description: str = Field("", max_length=4000, description="For a REST API, list its paths.")
     url_env: Variable | None = Field(None, description="Holds a database's whole URL.")

@@ -1,0 +1,1 @@
+"""Jobs, their spending and their result rows, in SQLite or PostgreSQL."""

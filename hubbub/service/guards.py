@@ -1,0 +1,130 @@
+"""Keeps callers from naming code, a path or an address on the server."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic.fields import FieldInfo
+
+from hubbub.errors import BadInput
+from hubbub.runtime.loading.scenarios import BUNDLED, Scenario
+
+_FILE = re.compile(r"((?:\w[\w .-]*/)*\w[\w .-]*\.py)(:[^\W\d]\w*)?")
+_PLACE = re.compile(
+    r"""^(/|\\\\|~\w*(/|$)|\.[/\\]|\$\{?[A-Za-z_]\w*\}?/)  # a path from some root
+    | (^|[/\\])\.\.([/\\]|$)                               # a way up
+    | ^\S*:// | ^(file|env|sqlite):\S                      # a URL, also inside a list or a spec
+    | ^(localhost|\d{1,3}(\.\d{1,3}){3}|\[[\da-f:]+\])(:\d+)?(/\S*)?$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_PLACE_FORMAT = re.compile(r"path$|uri|iri|hostname|^ipv")
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_MAX_NAME_BYTES = 255
+
+
+def scenario_under(folder: Path | None, name: str) -> str:
+    """What `find_scenario` is to be given for a caller's name."""
+    if name in BUNDLED:
+        return name
+    if folder is not None and (match := _FILE.fullmatch(name)):
+        path = os.path.join(folder, match[1])
+        if os.path.isfile(path) and Path(path).resolve().is_relative_to(folder):
+            return path + (match[2] or "")
+    own = ", or file.py[:function] under the server's --scenarios" if folder else ""
+    fix = f"Give one of {', '.join(BUNDLED)}{own}."
+    raise BadInput(f"This server has no scenario {name!r:.80}.", fix, "unknown_scenario")
+
+
+def check_params(
+    scenario: Scenario,
+    params: Mapping[str, Any],
+    folders: Sequence[Path],
+    vary: Mapping[str, Sequence[Any]] | None = None,
+) -> None:
+    """Refuse a parameter whose type is for a place, or whose text names one.
+
+    `folders` are those from which a scenario may follow a relative path. Nothing is validated
+    until all has been looked at, since that may itself touch the disk or import a module.
+    """
+    fields = {str(it.alias): it for it in scenario.parameters.model_fields.values()}
+    varied = [(name, value) for name, values in (vary or {}).items() for value in values]
+    for name in dict.fromkeys(name for name, it in [*params.items(), *varied] if it is not None):
+        if name in fields and _is_for_a_place(fields[name]):
+            raise _forbidden(name, "takes a path, an address or code")
+    for name, value in [*params.items(), *varied]:
+        _check_texts(name, value, folders)
+    # Text may be read as a list or as JSON, whose items are new texts.
+    first = {**params, **dict(reversed(varied))}
+    for given in [first, *(first | {name: value} for name, value in varied)]:
+        checked = scenario.check(given)
+        for name in given:
+            _check_texts(name, checked.get(name), folders)
+
+
+def check_schema(schema: object) -> None:
+    for part in _objects(schema):
+        for key in _REFERENCES:
+            if isinstance(target := part.get(key), str) and not target.startswith("#"):
+                fix = "Copy what it refers to into the schema's $defs."
+                raise BadInput(f"The schema refers to {target!r:.80}.", fix, "forbidden_schema")
+
+
+def check_upload_name(name: str) -> None:
+    plain = name.isprintable() and not re.search(r"^$|^\.|^~\$|[/\\]", name)
+    if not plain or len(name.encode()) > _MAX_NAME_BYTES:
+        raise BadInput(
+            f"An upload cannot be named {name!r:.80}.",
+            "Give a plain file name, with no folder and no leading dot. Send folders as a ZIP.",
+            "bad_upload",
+        )
+
+
+def _is_for_a_place(field: FieldInfo) -> bool:
+    adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+    try:
+        schemas = [adapter.json_schema(), field.json_schema_extra]
+    except PydanticUserError:  # What JSON Schema cannot describe is not data.
+        return True
+    formats = (part.get("format") for part in _objects(schemas))
+    # Pydantic's ImportString looks like any other text in a JSON Schema.
+    return "import_string" in repr(adapter.core_schema) or any(
+        isinstance(it, str) and _PLACE_FORMAT.search(it) for it in formats
+    )
+
+
+def _check_texts(name: str, value: object, folders: Sequence[Path]) -> None:
+    for text in map(str.strip, _texts(value)):
+        if _PLACE.search(text) or (
+            text and any(os.path.lexists(os.path.join(folder, text)) for folder in folders)
+        ):
+            raise _forbidden(name, f"would name a path or an address with {text!r:.80}")
+
+
+def _forbidden(name: str, why: str) -> BadInput:
+    return BadInput(
+        f"The parameter {name!r:.80} {why}, which a caller may not choose.",
+        "Leave it out. The server's owner can fix it in a scenario under --scenarios.",
+        "forbidden_parameter",
+    )
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([*value, *value.values()])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+
+
+def _objects(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _objects(item)

@@ -1,0 +1,1 @@
+"""Running jobs: each in a process of its own, under limits that they share."""

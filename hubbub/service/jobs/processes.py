@@ -1,0 +1,119 @@
+"""Processes for all that runs a scenario's code or takes long, so that the server only serves.
+
+Each is forked from one that has Hubbub loaded and has run nothing. So it starts in milliseconds,
+and no job sees another's globals.
+"""
+
+import asyncio
+import multiprocessing
+import os
+import pickle
+import signal
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+from hubbub.errors import BadInput, HubbubError
+from hubbub.runtime.driver.service import as_hubbub_error
+
+T = TypeVar("T")
+
+_HELPERS_AT_ONCE = 4
+
+
+class Child:
+    """The server's end of one process. `heard` is given each message as it comes."""
+
+    def __init__(
+        self, process: BaseProcess, pipe: Connection, heard: Callable[[Any], object]
+    ) -> None:
+        self._process, self._pipe, self._heard = process, pipe, heard
+        self._loop = asyncio.get_running_loop()
+        self.ended = asyncio.Event()
+        self._loop.add_reader(pipe, self._read)
+        self._loop.add_reader(process.sentinel, self._end)
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # Its end will be heard of.
+            self._pipe.send(message)
+
+    def signal(self, number: int) -> None:
+        if not self.ended.is_set() and self._process.pid is not None:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
+
+    def _read(self) -> None:
+        try:
+            while self._pipe.poll():
+                self._heard(self._pipe.recv())
+        except (EOFError, OSError):
+            self._loop.remove_reader(self._pipe)
+
+    def _end(self) -> None:
+        self._read()
+        self._loop.remove_reader(self._pipe)
+        self._loop.remove_reader(self._process.sentinel)
+        self._pipe.close()
+        self.ended.set()
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["hubbub.service.jobs.preload"])
+        # Starting one process looks at all the others, which is not safe from two threads.
+        self._starter = ThreadPoolExecutor(1)
+        self._helpers = asyncio.Semaphore(_HELPERS_AT_ONCE)
+
+    @asynccontextmanager
+    async def started(
+        self, target: Callable[..., None], *arguments: object, heard: Callable[[Any], object]
+    ) -> AsyncIterator[Child]:
+        """Run `target(pipe, *arguments)`. It is killed if it is still running at the end."""
+        ours, theirs = self._context.Pipe()
+        process = self._context.Process(target=_enter, args=(target, theirs, *arguments))
+        with theirs:
+            await asyncio.wrap_future(self._starter.submit(process.start))
+        child = Child(process, ours, heard)
+        try:
+            yield child
+        finally:
+            child.signal(signal.SIGKILL)
+
+    async def call(self, function: Callable[..., T], *arguments: object, timeout_s: float) -> T:
+        """What the function returns or raises in a process of its own."""
+        answers: list[Any] = []
+        started = self.started(_answer, function, arguments, heard=answers.append)
+        async with self._helpers, started as child:
+            try:
+                await asyncio.wait_for(child.ended.wait(), timeout_s)
+            except TimeoutError:
+                message = f"The request took more than {timeout_s:g} s of work."
+                raise BadInput(message, "Ask for less at a time.", "too_slow") from None
+        if not answers:
+            raise HubbubError("The process for this request died.", "See the server's log.")
+        if isinstance(answers[0], HubbubError):
+            raise answers[0]
+        return answers[0]  # type: ignore[no-any-return]
+
+
+def _enter(target: Callable[..., None], pipe: Connection, *arguments: object) -> None:
+    # Ctrl-C at the terminal is for the server, which then stops each job once.
+    os.setpgid(0, 0)
+    os.set_inheritable(pipe.fileno(), False)
+    os.dup2(2, 1)
+    target(pipe, *arguments)
+
+
+def _answer(pipe: Connection, function: Callable[..., object], arguments: tuple[Any]) -> None:
+    try:
+        answer = pickle.dumps(function(*arguments))
+    except Exception as error:
+        plain = as_hubbub_error(error)
+        kind = BadInput if isinstance(plain, BadInput) else HubbubError
+        answer = pickle.dumps(kind(plain.message, plain.fix, plain.code))
+    with suppress(OSError):
+        pipe.send_bytes(answer)
