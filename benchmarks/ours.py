@@ -2,7 +2,7 @@
 
 python benchmarks/ours.py SCENARIO '{"params": {...}, "engine": "inline", ...}'
 
-`server` starts a model: "slow" is the peers' 1 s mock, "instant" the tests' loopback server.
+`server` starts a model: the flags of peers/provider.py, or "tests" for the tests' loopback server.
 `memory` samples the proportional set size of this process and all of Ray's, which costs CPU.
 """
 
@@ -19,15 +19,16 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import psutil
+from peers.provider import serving
 
 from hubbub import run
+from hubbub.journal.eventlog import read_events
 
 HERE = Path(__file__).parent
-INSTANT = (
+TESTS_SERVER = (
     "from support.model_server import ModelServer\n"
     "with ModelServer() as server: print(server.url, flush=True); input()"
 )
-SERVERS = {"slow": [HERE / "peers" / "mock_server.py"], "instant": ["-c", INSTANT]}
 
 
 def sample_memory(samples):
@@ -42,21 +43,32 @@ def sample_memory(samples):
 
 
 def main(scenario, options):
-    samples = []
+    samples, read_stats = [], dict
     if options.pop("memory", False):
         threading.Thread(target=sample_memory, args=[samples], daemon=True).start()
     with ExitStack() as stack:
-        if kind := options.pop("server", None):
+        if (flags := options.pop("server", None)) == "tests":
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            command = [sys.executable, *SERVERS[kind]]
+            command = [sys.executable, "-c", TESTS_SERVER]
             server = stack.enter_context(
                 subprocess.Popen(command, cwd=HERE.parent / "tests", **pipes)
             )
             stack.callback(server.terminate)
             options["base_url"] = server.stdout.readline().strip()
-            os.environ["ANTHROPIC_API_KEY"] = "dummy"
+        elif flags is not None:
+            options["base_url"], read_stats = stack.enter_context(serving(flags))
+        os.environ["ANTHROPIC_API_KEY"] = "dummy"
         out = Path(stack.enter_context(tempfile.TemporaryDirectory()), "run")
-        result = run(scenario, out=out, **options)
+        cpu_s = []
+
+        def hear(event):
+            """The driver's CPU time, from the first call's end to the run's."""
+            if event["type"] == "trace_span" and (not cpu_s or event["kind"] == "episode"):
+                cpu_s.append(time.process_time())
+
+        result = run(scenario, out=out, **options, on_event=hear if flags else None)
+        served = read_stats()
+        timeouts = sum(event.get("code") == "timeout" for event in read_events(out))
         if result.status != "finished" or result.failures:
             sys.exit(f"{scenario}: {result.failures} failures, {result.error}")
         with closing(sqlite3.connect(out / "journal.db")) as db:
@@ -66,7 +78,8 @@ def main(scenario, options):
     row = {"ticks": result.ticks, "steps": steps, "messages": messages, "journal_bytes": kept}
     row |= {"calls": result.usage.calls, "steps_per_s": steps / result.timing.run_s}
     row |= {"peak_rss_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
-    row |= {"all_mb": max(samples, default=None)}
+    row |= {"all_mb": max(samples, default=None), "timeouts": timeouts} | served
+    row |= {"cpu_s": cpu_s[-1] - cpu_s[0]} if cpu_s else {}
     print(json.dumps(row | result.timing | result.outcome))
 
 

@@ -8,54 +8,17 @@ last, so imports and set-up are left out alike. Run it with nothing else running
 """
 
 import argparse
-import json
-import subprocess
 import sys
-from pathlib import Path
-from statistics import median
+from functools import partial, wraps
 
-HERE = Path(__file__).parent
+import pace
+from measuring import HERE, measure, ours, peer, say
+
 CHECKSUMS = {
     1000: "743235:3348:3301:3351",
     100_000: "720102:331614:334440:333946",
     1_000_000: "96:1675784:1660892:1663324",
 }
-
-
-def ours(scenario, params=None, **options):
-    return [HERE / "ours.py", scenario, json.dumps({"params": params} | options)]
-
-
-def peer(name, *arguments):
-    return [HERE / "peers" / f"{name}.py", *map(str, arguments)]
-
-
-def measure(rounds, **contenders):
-    """The median of each figure of each contender, which take turns.
-
-    A run of under a second catches the machine in one mood, so a turn has five of those.
-    """
-    rows = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, command in contenders.items():
-            for _ in range(5):
-                done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
-                if done.returncode:
-                    sys.exit(f"{name} failed:\n{done.stderr}")
-                rows[name].append(json.loads(done.stdout.splitlines()[-1]))
-                if rows[name][-1].get("run_s", 1) >= 1:
-                    break
-    return [
-        {
-            key: median(row[key] for row in own) if isinstance(value, int | float) else value
-            for key, value in own[0].items()
-        }
-        for own in rows.values()
-    ]
-
-
-def say(what, figure, beside=""):
-    print(f"  {what:44} {figure:>20}   {beside}", flush=True)
 
 
 def say_gossip(agents, names, rows):
@@ -108,7 +71,7 @@ def million(rounds):
 
 def think(rounds):
     """500 agents, 4 ticks, a 1 s model: the ideal is 4 s"""
-    options = {"server": "slow", "model": "anthropic:mock-model", "concurrency": 500}
+    options = {"server": "--sigma 0", "model": "anthropic:mock-model", "concurrency": 500}
     peers = ["asyncio", "autogen", "agentscope", "langgraph", "raw_http"]
     rows = measure(
         rounds,
@@ -127,7 +90,7 @@ def think(rounds):
 
 def sdk(rounds):
     """the Claude Agent SDK, 8 agents, 20 ticks, an instant model"""
-    options = {"server": "instant", "model": "claude-haiku-5-5", "engine": "inline"}
+    options = {"server": "tests", "model": "claude-haiku-5-5", "engine": "inline"}
     once, *rows = measure(
         rounds,
         one_shot=peer("sdk_one_shot", 8, 4),
@@ -177,6 +140,7 @@ def start(rounds):
 
 
 WORK = {f.__name__: f for f in (crowd, small, million, think, sdk, sparse, broadcast, long, start)}
+WORK |= {name: wraps(work)(partial(pace.run, name)) for name, work in pace.WORK.items()}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from peers.prompts import prompt, system
 from pydantic import BaseModel
 
 from hubbub import Agent, Arbiter, Crowd, World, scenario
@@ -20,15 +21,11 @@ class Order(BaseModel):
 class Trader(Agent):
     """Sends what the peers' agents send: one prompt, and no history."""
 
-    system = 'Answer with JSON: {"choice": 0, 1 or 2, "reason": "..."}.'
-
-    def __init__(self, index):
-        self.index = index
+    def __init__(self, index, rules):
+        self.index, self.system = index, system(index, rules)
 
     async def step(self, turn):
-        prompt = f"You are trader {self.index} at tick {turn.tick}. "
-        prompt += "The market moved a little today. " * 29
-        return await turn.ask(prompt, Decision, context=None, max_tokens=64)
+        return await turn.ask(prompt(self.index, turn.tick), Decision, context=None, max_tokens=64)
 
 
 class Count(Arbiter):
@@ -42,8 +39,8 @@ class Count(Arbiter):
 
 
 @scenario
-def think(agents: int = 500) -> World:
-    return World(Count(), Crowd("trader", agents, Trader), ticks=4)
+def think(agents: int = 500, rules: bool = False) -> World:
+    return World(Count(), Crowd("trader", agents, lambda i: Trader(i, rules)), ticks=4)
 
 
 class Bidder(Agent):

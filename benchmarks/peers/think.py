@@ -6,24 +6,20 @@ A tick ends when every agent has answered. The harness starts and stops the mock
 import argparse
 import asyncio
 import json
-import math
-import subprocess
 import sys
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from time import perf_counter, process_time
 from typing import Literal
-from urllib.request import ProxyHandler, build_opener
 
-from anthropic import AsyncAnthropic, DefaultAioHttpClient
+from anthropic import APITimeoutError, AsyncAnthropic, DefaultAioHttpClient
 from gossip import peak_rss_mb
-from mock_server import LATENCY_S
+from prompts import prompt, system
+from provider import serving
 from pydantic import BaseModel
 
 CONCURRENCY = 500
 MODEL = "mock-model"
 MAX_TOKENS = 64
-SYSTEM = 'Answer with JSON: {"choice": 0, 1 or 2, "reason": "..."}.'
 
 Simulation = Callable[[], Awaitable[list[int]]]
 
@@ -33,28 +29,32 @@ class Decision(BaseModel):
     reason: str
 
 
-def prompt(agent: int, tick: int) -> str:
-    return f"You are trader {agent} at tick {tick}. " + "The market moved a little today. " * 29
-
-
 class Llm:
-    def __init__(self, base_url: str, transport: str) -> None:
-        self.base_url = base_url
-        self.http_client = DefaultAioHttpClient() if transport == "aiohttp" else None
+    def __init__(self, base_url: str, args: argparse.Namespace) -> None:
+        self.base_url, self.rules, self.timeouts = base_url, args.rules, 0
+        self.http_client = DefaultAioHttpClient() if args.transport == "aiohttp" else None
         self.client = AsyncAnthropic(
-            api_key="dummy", base_url=base_url, max_retries=0, http_client=self.http_client
+            api_key="dummy",
+            base_url=base_url,
+            max_retries=args.retries,
+            timeout=args.timeout_s,
+            http_client=self.http_client,
         )
         self.messages = self.client.messages  # imported lazily, so keep it out of the timing
         self.limit = asyncio.Semaphore(CONCURRENCY)
 
     async def decide(self, agent: int, tick: int) -> Decision:
         async with self.limit:
-            reply = await self.messages.create(
-                model=MODEL,
-                max_tokens=MAX_TOKENS,
-                system=SYSTEM,
-                messages=[{"role": "user", "content": prompt(agent, tick)}],
-            )
+            try:
+                reply = await self.messages.create(
+                    model=MODEL,
+                    max_tokens=MAX_TOKENS,
+                    system=system(agent, self.rules),
+                    messages=[{"role": "user", "content": prompt(agent, tick)}],
+                )
+            except APITimeoutError:
+                self.timeouts += 1
+                return Decision(choice=0, reason="No answer.")
         return Decision.model_validate_json(reply.content[0].text)
 
 
@@ -64,37 +64,31 @@ def run(peer: str, setup: Callable[[Llm, int, int], Awaitable[Simulation]]) -> N
     parser.add_argument("agents", type=int)
     parser.add_argument("ticks", type=int)
     parser.add_argument("--transport", choices=["httpx", "aiohttp"], default="httpx")
+    parser.add_argument("--server", default="--sigma 0", help="the flags of provider.py")
+    parser.add_argument("--timeout-s", type=float, default=300)
+    parser.add_argument("--retries", type=int, default=0)
+    parser.add_argument("--rules", action="store_true", help="a long shared system prompt")
     args = parser.parse_args()
 
     async def measure(url: str) -> dict:
         start = perf_counter()
-        llm = Llm(url, args.transport)
+        llm = Llm(url, args)
         async with llm.client:
             simulate = await setup(llm, args.agents, args.ticks)
             ready, cpu = perf_counter(), process_time()
             counts = await simulate()
             run_s, cpu_s = perf_counter() - ready, process_time() - cpu
-        ideal_s = args.ticks * math.ceil(args.agents / CONCURRENCY) * LATENCY_S
         return {
-            "counts": counts,
+            "calls": sum(counts),
+            "timeouts": llm.timeouts,
             "setup_s": round(ready - start, 3),
             "run_s": round(run_s, 3),
             "cpu_s": round(cpu_s, 3),
-            "efficiency": round(ideal_s / run_s, 3),
             "peak_rss_mb": round(peak_rss_mb(), 1),
         }
 
-    command = [sys.executable, Path(__file__).with_name("mock_server.py")]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            result = asyncio.run(measure(url))
-            with build_opener(ProxyHandler({})).open(f"{url}/stats") as response:
-                stats = json.load(response)
-        finally:
-            server.terminate()
-    calls = args.agents * args.ticks
-    if not stats["requests"] == sum(result["counts"]) == calls:
-        sys.exit(f"expected {calls} calls and decisions, got {stats} and {result['counts']}")
-    del stats["in_flight"]
-    print(json.dumps({"peer": peer, **vars(args), **result, **stats}))
+    with serving(args.server) as (url, read_stats):
+        result = asyncio.run(measure(url)) | read_stats()
+    if not result["calls"] == args.agents * args.ticks <= result["requests"] + result["timeouts"]:
+        sys.exit(f"expected {args.agents * args.ticks} calls and decisions, got {result}")
+    print(json.dumps({"peer": peer, **result}))

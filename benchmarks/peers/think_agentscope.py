@@ -9,7 +9,8 @@ from agentscope.agent import Agent
 from agentscope.credential import AnthropicCredential
 from agentscope.message import UserMsg
 from agentscope.model import AnthropicChatModel
-from think import MAX_TOKENS, MODEL, SYSTEM, Decision, Llm, Simulation, prompt, run
+from prompts import SYSTEM, prompt
+from think import MAX_TOKENS, MODEL, Decision, Llm, Simulation, run
 
 
 async def setup(llm: Llm, n: int, ticks: int) -> Simulation:

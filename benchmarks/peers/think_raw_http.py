@@ -3,7 +3,8 @@
 import asyncio
 
 import aiohttp
-from think import MAX_TOKENS, MODEL, SYSTEM, Decision, Llm, Simulation, prompt, run
+from prompts import SYSTEM, prompt
+from think import MAX_TOKENS, MODEL, Decision, Llm, Simulation, run
 
 
 async def setup(llm: Llm, n: int, ticks: int) -> Simulation:
