@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.errors import BadInput, UnknownAgent
@@ -39,6 +39,9 @@ class Roster:
         """Every listed name, and in a small world the crowd names that have been looked up."""
         self._crowds: dict[str, tuple[int, int]] = {}
         self._starts: list[int] = []
+        self._newcomers: list[int] = []
+        """Who was left of the first `_looked_at` spawned, so that no walk passes them all again."""
+        self._looked_at = 0
         self._thousands: dict[str, int] = {}
         """In a large crowd, the place of "agent-12000" under "agent-12"."""
         self.base = 0
@@ -58,10 +61,14 @@ class Roster:
         return self.base + len(self.spawned) - len(self.gone)
 
     def __iter__(self) -> Iterator[str]:
-        everyone = self.everyone()
-        if not self.gone:
+        everyone, gone, base = self.everyone(), self.gone, self.base
+        if not gone:
             return everyone
-        return (name for index, name in enumerate(everyone) if index not in self.gone)
+        places = chain(self._newcomers, range(base + self._looked_at, base + len(self.spawned)))
+        self._newcomers = [index for index in places if index not in gone]
+        self._looked_at = len(self.spawned)
+        first = (name for index, name in enumerate(islice(everyone, base)) if index not in gone)
+        return chain(first, [self.spawned[index - base] for index in self._newcomers])
 
     def everyone(self) -> Iterator[str]:
         """Every name there has been, in order, the removed ones too."""
