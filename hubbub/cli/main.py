@@ -26,12 +26,13 @@ COMMANDS = {
         "replay": "running:replay",
         "fork": "running:fork",
     },
+    "Study a run": {"analyse": "sweep:analyse", "remeasure": "sweep:remeasure"},
     "Look at a run": {
         name: f"{name}:command" for name in ("show", "view", "events", "insights", "export")
     },
 }
 # These print a run's document, so their errors have its keys too.
-_RUN_LIKE = ("run", "resume", "replay", "fork", "sweep", "docs")
+_RUN_LIKE = ("run", "resume", "replay", "fork", "sweep", "docs", "remeasure")
 _WITH_PARAMS = ("run", "sweep", "estimate", "verify", "run_cluster.py")
 
 

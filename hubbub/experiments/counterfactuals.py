@@ -32,6 +32,8 @@ def counterfactual(
     episode: str | None = None,
     scenario: ScenarioLike | None = None,
     plots: bool = True,
+    measures: str | Iterable[str] | None = None,
+    max_failed_share: float | None = None,
     rerun_changed: bool = False,
     **options: Unpack[Options],
 ) -> SweepResult:
@@ -48,6 +50,7 @@ def counterfactual(
         recipe |= {"episode": source.id}
         job = recipe | {"at": plain_int(at), "ticks": plain_int(ticks)}
         design = design_of(parent, job, find_function(intervention), scenario, seeds, config)
+        design.analysis = design.analysis.revised(design.outline, None, measures, max_failed_share)
         path = place_for(out, design.scenario)
         if path.exists() and path.samefile(parent.path):
             raise BadInput(f"{path} is the run that is to be forked.", "Choose another --out.")

@@ -10,8 +10,10 @@ from typing import Any, get_args, get_origin
 
 from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.errors import BadInput
+from hubbub.experiments.analysis import Analysis
 from hubbub.journal.manifest import Asking, Plan
 from hubbub.journal.reader import RunFolder
+from hubbub.journal.reports.naming import name_of
 from hubbub.models.protocol import Backend
 from hubbub.runtime.commands.folders import cell_of
 from hubbub.runtime.commands.many import list_seeds
@@ -56,10 +58,16 @@ class Design:
     recipe: dict[str, Any]
     parent: tuple[RunFolder, int] | None = None
     notes: list[str] = field(default_factory=list)
+    analysis: Analysis = Analysis()
 
     @property
     def scenario(self) -> str:
         return self.conditions[0].plan.scenario
+
+    @property
+    def outline(self) -> list[dict[str, Any]]:
+        """All that the statistics need to know of the conditions."""
+        return [{"name": it.name, "varied": it.varied} for it in self.conditions]
 
     @cached_property
     def cells(self) -> list[list[str]]:
@@ -148,24 +156,10 @@ def condition_of(
     return Condition(data["name"], data["varied"], plan)
 
 
-def name_of(varied: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={_spelled(value)}" for key, value in varied.items()) or "all"
-
-
 def _takes_list(hint: Any) -> bool:
     return (get_origin(hint) or hint) in (list, tuple, set, frozenset, Sequence) or any(
         map(_takes_list, get_args(hint))
     )
-
-
-def _spelled(value: Any) -> str:
-    """Text goes bare only where it cannot be taken for another value."""
-    if isinstance(value, str) and value and value.isprintable() and "," not in value:
-        try:
-            json.loads(value)
-        except (ValueError, RecursionError):
-            return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
 def _values(key: str, values: Any) -> list[Any]:

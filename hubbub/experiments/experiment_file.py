@@ -10,7 +10,16 @@ from hubbub.files import read_data
 from hubbub.settings.definition import Settings
 
 _SUFFIXES = (".toml", ".yaml", ".yml", ".json", ".txt")
-_KEYS = ("scenario", "params", "vary", "seeds", "ticks", "out", *Settings.model_fields)
+_KEYS: tuple[str, ...] = (
+    "scenario",
+    "params",
+    "vary",
+    "seeds",
+    "ticks",
+    "out",
+    *Settings.model_fields,
+)
+_KEYS += ("baseline", "measures", "max_failed_share")
 
 
 def is_experiment(scenario: object) -> bool:

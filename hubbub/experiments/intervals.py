@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _TAIL = 0.025
 # Within this many of none or all, Wilson's interval can cover as little as 84% of the time.
@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
     method: str
 
 
-def of_mean(values: Sequence[float]) -> Estimate:
+def of_mean(values: Sequence[float], tail: float = _TAIL) -> Estimate:
     """Student's t."""
     n = len(values)
     if n == 0 or not all(map(math.isfinite, values)):
@@ -33,7 +33,7 @@ def of_mean(values: Sequence[float]) -> Estimate:
     if n == 1:
         return Estimate(mean, None, None, n, "t")
     spread = math.hypot(*(value - mean for value in values)) / math.sqrt(n * (n - 1))
-    half = spread and _t(n - 1) * spread
+    half = spread and _t(n - 1, tail) * spread
     if not math.isfinite(abs(mean) + half):
         return Estimate(mean, None, None, n, "t")
     return Estimate(mean, mean - half, mean + half, n, "t")
@@ -47,17 +47,29 @@ def of_share(values: Sequence[float]) -> Estimate:
     return Estimate(ones / n, _lowest(ones, n), 1 - _lowest(n - ones, n), n, "wilson")
 
 
-def of_difference(pairs: Sequence[tuple[float, float]], *, shares: bool) -> Estimate:
+def of_difference(
+    pairs: Sequence[tuple[float, float]], *, shares: bool, tail: float = _TAIL
+) -> Estimate:
     """The second of each pair less the first: paired t, or Bonett and Price's for shares."""
     changes = [after - before for before, after in pairs]
     if not shares:
-        return of_mean(changes)
+        return of_mean(changes, tail)
     if not (n := len(changes)):
         return Estimate(None, None, None, 0, "bonett-price")
     up, down = ((changes.count(change) + 1) / (n + 2) for change in (1, -1))
-    half = _t(math.inf) * math.sqrt((up + down - (up - down) ** 2) / (n + 2))
+    half = _t(math.inf, tail) * math.sqrt((up + down - (up - down) ** 2) / (n + 2))
     low, high = max(-1.0, up - down - half), min(1.0, up - down + half)
     return Estimate(sum(changes) / n, low, high, n, "bonett-price")
+
+
+def compared(
+    pairs: Sequence[tuple[float, float]], *, shares: bool, comparisons: int
+) -> dict[str, Any]:
+    """A difference with Bonferroni's interval too, which holds for all the comparisons at once."""
+    plain = of_difference(pairs, shares=shares)
+    wide = of_difference(pairs, shares=shares, tail=_TAIL / comparisons)
+    adjusted = {"adjusted_low": wide.low, "adjusted_high": wide.high, "comparisons": comparisons}
+    return plain._asdict() | adjusted
 
 
 def _lowest(ones: int, n: int) -> float:
@@ -73,8 +85,8 @@ def _lowest(ones: int, n: int) -> float:
 
 
 @cache
-def _t(freedom: float) -> float:
+def _t(freedom: float, tail: float = _TAIL) -> float:
     # scipy.stats takes four times as long to import.
     from scipy.special import ndtri, stdtrit
 
-    return float(ndtri(1 - _TAIL) if freedom == math.inf else stdtrit(freedom, 1 - _TAIL))
+    return float(ndtri(1 - tail) if freedom == math.inf else stdtrit(freedom, 1 - tail))

@@ -2,78 +2,74 @@
 
 import json
 import os
-from array import array
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.experiments.results import SweepResult, episode_table, estimate_table
-from hubbub.experiments.rows import Row, is_number, leaves
+from hubbub.experiments.results import SweepResult, effect_table, episode_table, estimate_table
+from hubbub.experiments.rows import Row, metrics_of
 from hubbub.files import write_csv
 from hubbub.journal.manifest import write_whole
-from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reader import RunFolder
+from hubbub.journal.ticks import WORLD_TIME
 from hubbub.journal.writer import cannot_write
 
 _TABLES = ("results.csv", "results.jsonl", "metrics.csv", "summary.csv", "differences.csv")
-_PLOTS = ("outcomes.png", "outcomes.svg", "metrics.png", "metrics.svg")
-_METRICS = ("condition", "seed", "status", "episode", "tick", "metric", "value")
-_GATHERED = 100
-
-# By metric, then condition, then tick: the values of the episodes that finished.
-Series = dict[str, dict[str, dict[int, "array[float]"]]]
+_PLOTS = [
+    f"{name}.{kind}" for name in ("outcomes", "effects", "metrics") for kind in ("png", "svg")
+]
+_METRICS = ("condition", "seed", "status", "episode", "tick", "metric", "value", WORLD_TIME)
+# A spreadsheet opens no more.
+_MAX_COLUMNS = 16_384
 
 
 def check_free(path: Path) -> None:
     """A new sweep must not write over someone's own files."""
-    for name in (*_TABLES, *_PLOTS, "summary.json"):
+    for name in (*_TABLES, *_PLOTS, "effects.csv", "summary.json"):
         if os.path.lexists(path / name):
             raise BadInput(f"{path} already holds {name}.", "Choose another --out.", "out_exists")
 
 
-def write_outputs(
-    result: SweepResult, folder: RunFolder, kept: dict[str, Episode], *, plots: bool
-) -> None:
-    """Each file is replaced whole, and its name added to the result's `files`."""
-    path = result.path
-    series: Series = {}
+def write_outputs(result: SweepResult, folder: RunFolder, *, plots: bool) -> None:
+    """Each file is replaced whole, and the result's `files` name them."""
+    path, files = result.path, [*_TABLES, "summary.json"]
     try:
-        for name in _PLOTS:  # An old plot must not stand beside new figures.
+        for name in (*_PLOTS, "effects.csv"):  # An old one must not stand beside new figures.
             (path / name).unlink(missing_ok=True)
-        write_csv(path / "results.csv", *episode_table(result))
+        columns, rows = episode_table(result)
+        if len(columns) > _MAX_COLUMNS:
+            result.notes.append(
+                f"The outcomes hold more values than the {_MAX_COLUMNS:,} columns of a spreadsheet."
+                ' results.csv has the first; results.jsonl and table("outcomes") have them all.'
+            )
+            last = columns.index("ticks")
+            del columns[last - (len(columns) - _MAX_COLUMNS) : last]
+        write_csv(path / "results.csv", columns, rows)
         write_whole(path / "results.jsonl", b"".join(_json(row) for row in result.rows))
-        write_csv(path / "metrics.csv", _METRICS, _metrics(result, folder, kept, series))
+        write_csv(path / "metrics.csv", _METRICS, _metrics(result, folder))
         write_csv(path / "summary.csv", *estimate_table(result, "means"))
         write_csv(path / "differences.csv", *estimate_table(result, "differences"))
-        result.files.extend([*_TABLES, "summary.json"])
+        if result.all_effects:
+            write_csv(path / "effects.csv", *effect_table(result.all_effects))
+            files.append("effects.csv")
         if plots:
             from hubbub.experiments.plots import draw
 
-            for name, image in draw(result, series):
+            for name, image in draw(result, folder):
                 write_whole(path / name, image)
-                result.files.append(name)
+                files.append(name)
+        result.files[:] = files
         write_whole(path / "summary.json", _json(result.to_dict()))
     except OSError as error:
         raise cannot_write(path, error) from None
 
 
-def _metrics(
-    result: SweepResult, folder: RunFolder, kept: dict[str, Episode], series: Series
-) -> Iterator[Row]:
-    """Tidy rows. The series for the plots are gathered on the way."""
+def _metrics(result: SweepResult, folder: RunFolder) -> Iterator[Row]:
     for row in result.rows:
         known = {name: row[name] for name in _METRICS[:4]}
-        for recorded in folder.metrics(kept[row["episode"]].number) if row["episode"] else ():
-            tick = recorded.pop("tick")
-            for name, value in leaves(recorded):
-                yield known | {"tick": tick, "metric": name, "value": value}
-                if row["status"] != "finished" or not is_number(value):
-                    continue
-                if name not in series and (len(series) < _GATHERED or "." not in name):
-                    series[name] = defaultdict(lambda: defaultdict(lambda: array("d")))
-                if name in series:
-                    series[name][row["condition"]][tick].append(value)
+        for tick, time, name, value in metrics_of(folder, row):
+            yield known | {"tick": tick, "metric": name, "value": value, WORLD_TIME: time}
 
 
 def _json(data: Any) -> bytes:

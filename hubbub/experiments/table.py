@@ -1,45 +1,78 @@
-"""A sweep's summary as plain text."""
+"""A sweep's summary as tables of text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from hubbub.experiments.analysis import Conditions
 from hubbub.journal.reader import VALIDITY
+from hubbub.journal.reports.naming import label
 
 _MEASURES = 16
 _COUNTS = ("finished", "failed", "unfinished", "failures")
 
+# A heading, and the lines under it.
+Block = list[list[str]]
+Effects = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
-def table_of(conditions: Sequence[Mapping[str, Any]]) -> str:
-    """The means, and under them what each condition's episodes were like."""
-    measures, compared = list(conditions[0]["means"]), len(conditions) > 1
-    means = [["measure", "condition", "mean [95% interval]", "n", "left out", "difference"]]
-    for measure in measures[:_MEASURES]:
+
+def blocks_of(conditions: Conditions, effects: Effects) -> list[Block]:
+    """The means, the effects of several factors, and what each condition's episodes were like."""
+    blocks = [_means(conditions), _effects(effects), _health(conditions)]
+    return [_without_empty_columns(block) for block in blocks if len(block) > 1]
+
+
+def remarks_on(conditions: Conditions) -> list[str]:
+    more = len(conditions[0]["means"]) - _MEASURES
+    return [f"summary.csv has {more:,} more measures. Choose some with --measure."] * (more > 0)
+
+
+def aligned(lines: Block) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _means(conditions: Conditions) -> Block:
+    heading = ["measure", "condition", "mean [95% interval]", "n", "left out", "difference"]
+    lines = [[*heading, "adjusted"]]
+    for measure in list(conditions[0]["means"])[:_MEASURES]:
         for place, it in enumerate(conditions):
             mean, change = it["means"][measure], it["differences"].get(measure)
-            counts = {name: it[name] for name in ("failed", "unfinished")}
+            counts = {name: it[name] for name in ("failed", "unfinished", "excluded")}
             counts["missing"] = mean["missing"]
             left_out = ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)
-            difference = _interval(change, "+") if change else ""
-            if change and change["n"] != mean["n"]:
-                difference += f" ({change['n']:,} paired)"
             names = ["" if place else label(measure), label(it["name"])]
-            means.append([*names, _interval(mean), f"{mean['n']:,}", left_out or "0", difference])
-    blocks = [_aligned([line if compared else line[:-1] for line in means])] if measures else []
-    if len(measures) > _MEASURES:
-        blocks[0] += f"\nsummary.csv has {len(measures) - _MEASURES:,} more measures."
-    health = [["condition", *_COUNTS, *VALIDITY, "cost"]]
+            figures = [_interval(mean), f"{mean['n']:,}", left_out or "0"]
+            lines.append([*names, *figures, *(_compared(change) if change else ["", ""])])
+    return lines
+
+
+def _effects(effects: Effects) -> Block:
+    lines = [["measure", "factor", "effect [95% interval]", "adjusted"]]
+    for measure, terms in list(effects.items())[:_MEASURES]:
+        for place, (term, effect) in enumerate(terms.items()):
+            lines.append(["" if place else label(measure), label(term), *_compared(effect)])
+    return lines
+
+
+def _health(conditions: Conditions) -> Block:
+    lines = [["condition", *_COUNTS, *VALIDITY, "cost"]]
     for it in conditions:
         figures = [*(it[name] for name in _COUNTS), *(it["validity"][name] for name in VALIDITY)]
         cost = "unpriced" if it["cost_usd"] is None else f"${it['cost_usd']:.4f}"
-        health.append([label(it["name"]), *(f"{n:,}" for n in figures), cost])
-    return "\n\n".join([*blocks, _aligned(health)])
+        lines.append([label(it["name"]), *(f"{n:,}" for n in figures), cost])
+    return lines
 
 
-def label(text: str, limit: int = 70) -> str:
-    """Users' text on one short line. It is cut in the middle, since names differ at their ends."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return shown if len(shown) <= limit else f"{shown[: limit // 2]}…{shown[1 - limit // 2 :]}"
+def _compared(change: Mapping[str, Any]) -> list[str]:
+    """A difference with the pairs that it has lost, and its adjusted interval."""
+    plain, lost = _interval(change, "+"), change["lost"]
+    if lost:
+        plain += f" ({lost:,} of {lost + change['n']:,} pairs lost)"
+    if change["comparisons"] == 1 or change["adjusted_low"] is None:
+        return [plain, ""]
+    wide = {"mean": change["mean"], "low": change["adjusted_low"], "high": change["adjusted_high"]}
+    return [plain, _interval(wide).partition(" ")[2]]
 
 
 def _interval(estimate: Mapping[str, Any], sign: str = "") -> str:
@@ -54,6 +87,6 @@ def _interval(estimate: Mapping[str, Any], sign: str = "") -> str:
     return f"{mean:{sign}{form}} [{low:{form}}, {high:{form}}]"
 
 
-def _aligned(lines: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def _without_empty_columns(lines: Block) -> Block:
+    columns = [column for column in zip(*lines, strict=True) if any(column[1:])]
+    return [list(line) for line in zip(*columns, strict=True)]

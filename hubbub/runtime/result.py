@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reports.naming import leaves
+from hubbub.journal.reports.showing import Showing, html_page
 
 USAGE = ("calls", "replayed", "input_tokens", "output_tokens", "cost_usd", "unconfirmed_usd")
 
 # Up to this many ticks, a result holds its metrics even if its folder is deleted.
 _EAGER_TICKS = 5000
+_SHOWN_VALUES = 30
 
 
 class Figures(dict[str, Any]):
@@ -24,7 +27,7 @@ class Figures(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Showing):
     """`status` is finished, paused or failed. `reason` is what `stop` was given.
 
     `error` has a `code`, a `message` and a `fix`. `usage` covers the folder's whole life, and its
@@ -60,6 +63,22 @@ class Result:
         data = {item.name: getattr(self, item.name) for item in fields(self)}
         absent = ["params", *(name for name in ("episode", "reuse") if data[name] is None)]
         return {k: v for k, v in data.items() if k not in absent} | {"path": str(self.path)}
+
+    @property
+    def _only_episode(self) -> str | None:
+        return self.episode
+
+    def _repr_html_(self) -> str:
+        values = list(leaves(self.outcome))
+        cost = "unpriced" if self.usage.get("unpriced_calls") else f"${self.usage['cost_usd']:.4f}"
+        counts = {"ticks": self.ticks, "agents": self.agents, "failures": self.failures}
+        health = counts | self.validity | {"calls": self.usage["calls"], "cost": cost}
+        blocks: list[Any] = [[("outcome", "value"), *values[:_SHOWN_VALUES]]] if values else []
+        notes = [f"{self.error['message']} {self.error['fix']}"] if self.error else []
+        if len(values) > _SHOWN_VALUES:
+            notes.append(f'table("outcomes") has all {len(values):,} values.')
+        title = f"{self.scenario}, seed {self.seed}: {self.status}, in {self.path}"
+        return html_page(title, [*blocks, [list(health), list(health.values())]], notes)
 
 
 def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -> Figures:

@@ -9,25 +9,17 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
-from hubbub.journal.reader import VALIDITY, Episode, RunFolder, whole_cost
+from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.reports.status import Pulse
 from hubbub.viewer.episode import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IN_TABLE = ("file", "status", "reason", "episode", "format", "pages", "fields", "flagged")
-_NOT_BEGUN = {
-    "status": "paused",
-    "episode": None,
-    "failures": 0,
-    "cost_usd": 0.0,
-    "validity": dict.fromkeys(VALIDITY, 0),
-}
 
 
 class BatchAnswers:
@@ -132,29 +124,27 @@ class BatchAnswers:
         return [
             (condition["name"], cells[cell])
             for condition in self._summary["conditions"]
-            for cell in condition["episodes"]
+            for cell in ((it or "").partition("-")[0] for it in condition["episodes"])
             if cell in cells
         ]
 
     @cached_property
     def _summary_so_far(self) -> Row:
         """By the sweep's own statistics, over the episodes that have begun."""
-        from hubbub.experiments.summary import summarise
+        from hubbub.experiments.analysis import Analysis
+        from hubbub.experiments.rows import Endings
+        from hubbub.experiments.summary import Summary
 
-        begun: dict[str, dict[int, Row]] = defaultdict(dict)
-        conditions = {}
+        begun: dict[str, dict[int, Episode]] = defaultdict(dict)
+        conditions, endings = {}, Endings(self._folder)
         for (name, episode), row in zip(self._current, self._episodes, strict=True):
-            conditions[name] = SimpleNamespace(name=name, varied=episode.label.get("varied", {}))
-            begun[row["condition"]][row["seed"]] = vars(episode) | {
-                "episode": episode.cell,
-                "cost_usd": row["cost_usd"],
-            }
-        seeds = sorted({seed for rows in begun.values() for seed in rows})
-        groups = [[rows.get(seed, _NOT_BEGUN) for seed in seeds] for rows in begun.values()]
-        # A whole design would need the scenario's code, and only its conditions are read.
-        design: Any = SimpleNamespace(conditions=conditions.values())
-        notes: list[str] = []
-        return {"conditions": summarise(design, groups, notes), "notes": notes}
+            conditions[name] = {"name": name, "varied": episode.label.get("varied", {})}
+            begun[row["condition"]][row["seed"]] = episode
+        seeds = sorted({seed for own in begun.values() for seed in own})
+        groups = [[endings.of(own.get(seed)) for seed in seeds] for own in begun.values()]
+        analysis = Analysis(**self._folder.manifest.job.get("analysis", {}))
+        summary = Summary(list(conditions.values()), groups, analysis)
+        return {"conditions": summary.conditions(), "notes": summary.notes()}
 
     @cached_property
     def _documents(self) -> dict[str, tuple[Row, int | str]]:

@@ -179,7 +179,7 @@ def test_an_edit_that_changes_results_is_refused_until_they_are_run_again():
 def test_a_rerun_that_stops_half_way_leaves_no_old_result_in_use():
     with ModelServer() as server:
         go(seeds=3, model=HAIKU, base_url=server.url)
-        write_coins('"pot": self.pot', '"pot": -self.pot')
+        write_coins("Bet?", "Your bet?")
 
         result = go(seeds=3, model=HAIKU, base_url=server.url, rerun_changed=True, budget_usd=0)
 
@@ -193,7 +193,8 @@ def test_mending_a_fault_runs_only_the_cells_that_failed():
     mended = resume("out")
 
     assert (mended.ran, mended.episodes.finished) == (first.episodes.failed, 10)
-    assert mended.ran and [row.episode for row in mended.rows] == [r.episode for r in first.rows]
+    pairs = zip(first.rows, mended.rows, strict=True)
+    assert mended.ran and all((a.episode == b.episode) == (a.error is None) for a, b in pairs)
 
 
 READER = """
@@ -298,8 +299,7 @@ def test_a_change_that_no_file_shows_is_noticed_too():
     go(giving(1))
 
     assert go(giving(1), seeds=2).ran == 1
-    with pytest.raises(BadInput, match="code has changed"):
-        go(giving(2), seeds=3)
+    assert [row.outcome for row in go(giving(2), seeds=3).rows] == [2, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -411,7 +411,7 @@ def test_a_faulty_experiment_file_is_refused_by_name(text, complaint):
 def test_without_pandas_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
 
-    with pytest.raises(HubbubError, match="pip install pandas"):
+    with pytest.raises(HubbubError, match=r'pip install ".\[tables\]"'):
         go().to_pandas()
 
 

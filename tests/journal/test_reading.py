@@ -85,7 +85,7 @@ def test_an_offline_answer_is_shown_as_one():
         (lambda it: it.summary(state="asleep"), "idle, processing"),
         (lambda it: it.events(type="span"), "trace_span"),
         (lambda it: it.rows("mail"), "messages"),
-        (lambda it: it.export(format="xlsx"), "jsonl or csv"),
+        (lambda it: it.export(format="xlsx"), "jsonl, csv or parquet"),
     ],
 )
 def test_a_bad_question_gets_the_fix(traded, question, said):

@@ -7,13 +7,16 @@ import typer
 from hubbub.cli import common
 from hubbub.cli.rendering.layout import Layout
 
-_TABLES = "episodes, messages, decisions, failures, calls, asks, metrics or schemas"
+_TABLES = "episodes, outcomes, metrics, agents, decisions, messages, failures, calls, asks, recalls"
+_TABLES += " or schemas"
 
 
 @common.command
 def command(
     folder: common.Folder,
-    format: Annotated[str, typer.Option(metavar="jsonl|csv", help="The files' format.")] = "jsonl",
+    format: Annotated[
+        str, typer.Option(metavar="jsonl|csv|parquet", help="The files' format.")
+    ] = "jsonl",
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where to write, by default NAME-export.")
     ] = None,
@@ -25,7 +28,7 @@ def command(
     *,
     output: common.Output,
 ) -> None:
-    """Write a run's messages, decisions, calls, metrics and schemas as JSONL or CSV."""
+    """Write a run's tables and schemas as JSONL, CSV or Parquet."""
     from hubbub.journal.reports.opened import open_run
 
     wanted = [name.strip() for listed in tables or () for name in listed.split(",")]

@@ -15,6 +15,33 @@ if TYPE_CHECKING:
 
 _REASONS = 3
 _FORKS = "Counterfactuals"
+_STATISTICS = "Statistics"
+
+Baseline = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KEY=VALUE",
+        help="The condition that others are compared with, by default the first.",
+        rich_help_panel=_STATISTICS,
+    ),
+]
+Measures = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--measure",
+        metavar="NAME",
+        help="Show only these measures. * stands for any characters.",
+        rich_help_panel=_STATISTICS,
+    ),
+]
+MaxFailedShare = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="Exclude an episode if more of its steps or asks failed. By default 0.2.",
+        rich_help_panel=_STATISTICS,
+    ),
+]
 
 
 @common.command
@@ -40,9 +67,12 @@ def command(
     ticks: common.Ticks = None,
     out: common.Out = None,
     plots: Annotated[bool, typer.Option(help="Draw the plots.")] = True,
+    baseline: Baseline = None,
+    measures: Measures = None,
+    max_failed_share: MaxFailedShare = None,
     rerun_changed: Annotated[
         bool,
-        typer.Option("--rerun-changed", help="Run again what an edit to code or data has changed."),
+        typer.Option("--rerun-changed", help="Pay again for episodes whose calls have changed."),
     ] = False,
     at: Annotated[
         int | None,
@@ -74,12 +104,14 @@ def command(
         raise BadInput("--vary names one key twice.", "Give its values together: KEY=A,B.", "usage")
     keywords: dict[str, Any] = options | {"ticks": ticks, "out": out, "plots": plots}
     keywords |= {"rerun_changed": rerun_changed} | ({} if seeds is None else {"seeds": seeds})
+    keywords |= {"measures": measures or None, "max_failed_share": max_failed_share}
     forking = (at, intervention, episode) != (None, None, None)
     if (forking or Path(scenario, "manifest.json").is_file()) and (
-        at is None or intervention is None or params or varied
+        at is None or intervention is None or params or varied or baseline
     ):
         raise BadInput(
-            "A counterfactual takes a run's folder, --at and --intervention, and no -p or --vary.",
+            "A counterfactual takes a run's folder, --at and --intervention, and no -p, --vary or "
+            "--baseline.",
             "Write: hubbub sweep DIR --at TICK --intervention FILE:NAME. To go on with a sweep: "
             "hubbub resume DIR",
             "usage",
@@ -94,8 +126,40 @@ def command(
         else:
             from hubbub.experiments.sweeps import sweep
 
-            result = sweep(scenario, params, vary=varied, **keywords)
+            result = sweep(scenario, params, vary=varied, baseline=baseline, **keywords)
     return report(result, output)
+
+
+@common.command
+def analyse(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A sweep's folder.")],
+    baseline: Baseline = None,
+    measures: Measures = None,
+    max_failed_share: MaxFailedShare = None,
+    *,
+    output: common.Output,
+) -> None:
+    """Show a sweep's statistics again, with another baseline or other measures."""
+    from hubbub.experiments.reopening import analyse
+
+    result = analyse(
+        folder, baseline=baseline, measures=measures or None, max_failed_share=max_failed_share
+    )
+    output.result(result.to_dict(), lambda: show_statistics(result, output))
+
+
+@common.command
+def remeasure(
+    folder: common.Folder, out: common.Out = None, *, options: common.Options, output: common.Output
+) -> int:
+    """Work out outcomes and records again with edited code, from the recorded calls."""
+    from hubbub.cli.commands import running
+    from hubbub.experiments.remeasuring import remeasure
+    from hubbub.runtime.result import Result
+
+    with common.Progress(output) as progress:
+        result = remeasure(folder, out=out, on_event=progress, **options)
+    return running.report(result, output) if isinstance(result, Result) else report(result, output)
 
 
 def report(result: "SweepResult", output: common.Output) -> int:
@@ -107,13 +171,19 @@ def report(result: "SweepResult", output: common.Output) -> int:
     return common.exit_code(document | {"failures": result.failures + result.episodes["failed"]})
 
 
-def _show(result: "SweepResult", output: common.Output) -> None:
-    from hubbub.experiments.table import table_of
+def show_statistics(result: "SweepResult", output: common.Output) -> None:
+    from hubbub.experiments.table import aligned, blocks_of, remarks_on
 
-    for block in table_of(result.conditions).split("\n\n"):
-        heading, *lines = block.split("\n")
+    for block in blocks_of(result.conditions, result.all_effects):
+        heading, *lines = aligned(block).split("\n")
         output.say((heading, "bold"))
         output.say("\n".join(lines), "\n")
+    for note in [*remarks_on(result.conditions), *result.notes]:
+        output.say((note, "yellow"))
+
+
+def _show(result: "SweepResult", output: common.Output) -> None:
+    show_statistics(result, output)
     failed = {row["reason"]: row for row in reversed(result.rows) if row["status"] == "failed"}
     for reason, row in list(failed.items())[:_REASONS]:
         where = common.safe(f"{row['condition']}, seed {row['seed']}", line=True, limit=100)
@@ -123,8 +193,6 @@ def _show(result: "SweepResult", output: common.Output) -> None:
         output.say(
             (f"{common.counted(result.failures, 'step')} failed. ", "red"), f"See why: {look}"
         )
-    for note in result.notes:
-        output.say((note, "yellow"))
     if len(result.seeds) == 1:
         output.say("One seed says nothing of the spread. Add --seeds 20.")
     episodes, usage = result.episodes, result.usage

@@ -16,6 +16,7 @@ from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports import tables as flat
 from hubbub.journal.reports.comparing import compare
 from hubbub.journal.reports.overview import overview
+from hubbub.journal.reports.showing import Showing
 from hubbub.journal.reports.turns import Turns, bounds
 from hubbub.journal.sql.episodes import LATEST
 
@@ -28,8 +29,8 @@ def open_run(path: PathName, *, episode: str | None = None) -> "Run":
     return Run(path, episode=episode)
 
 
-class Run:
-    """Every method gives JSON data, as of the moment of the call. Close it, or use `with`.
+class Run(Showing):
+    """Its own methods give JSON data, as of the moment of the call. Close it, or use `with`.
 
     `offset` and `limit` page each list that can be long, and `NAME_count` is its whole length.
     """
@@ -38,7 +39,8 @@ class Run:
         self._folder = RunFolder(path)
         self.path = self._folder.path
         try:
-            self._number = None if episode is None else self._folder.episode(episode).number
+            found = None if episode is None else self._folder.episode(episode)
+            self._number, self._id = (found.number, found.id) if found else (None, None)
         except BadInput:
             self.close()
             raise
@@ -108,14 +110,14 @@ class Run:
         )
 
     def rows(self, table: str) -> Iterator[Data]:
-        """Stream episodes, messages, decisions, failures, calls, asks, metrics or schemas."""
+        """Stream the rows of one of the tables that `table` gives, or of `schemas`."""
         return flat.rows_of(self._folder, table, self._episodes())
 
     def export(
         self,
         out: PathName | None = None,
         *,
-        format: Literal["jsonl", "csv"] = "jsonl",
+        format: Literal["jsonl", "csv", "parquet"] = "jsonl",
         tables: str | Iterable[str] = (),
         force: bool = False,
     ) -> Data:
@@ -128,6 +130,10 @@ class Run:
     @cached_property
     def _turns(self) -> Turns:
         return Turns(self._folder, self._episode().number)
+
+    @property
+    def _only_episode(self) -> str | None:
+        return self._id
 
     def _named(self, event: Data) -> AnyEvent:
         number = event.get("episode")

@@ -1,10 +1,10 @@
-"""A folder as flat tables, read a tick at a time, and written as JSONL or CSV."""
+"""A folder as flat tables, read a tick at a time, and written as JSONL, CSV or Parquet."""
 
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,15 +13,21 @@ from hubbub.errors import BadInput
 from hubbub.files import write_csv
 from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.records import TickRecord
+from hubbub.journal.reports.frames import frame, write_parquet
+from hubbub.journal.reports.naming import leaves, name_of
 from hubbub.journal.reports.overview import brief
 from hubbub.journal.reports.turns import calls_in
-from hubbub.journal.ticks import expand
+from hubbub.journal.ticks import WORLD_TIME, expand
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Row = dict[str, Any]
 Rows = Iterator[Row]
 
-FORMATS = ("jsonl", "csv")
-# A CSV file's columns. In JSONL a call also has its whole `request` and `result`.
+FORMATS = ("jsonl", "csv", "parquet")
+# A table's columns, after which come `condition` and `seed`, and what a run has recorded.
+# In JSONL a call also has its whole `request` and `result`.
 COLUMNS = {
     "episodes": "episode label scenario params seed model status reason error ticks agents digest"
     " failures outcome cost_usd",
@@ -32,6 +38,9 @@ COLUMNS = {
     " message started seconds input_tokens output_tokens cost_usd prompt reply arguments value",
     "asks": "episode tick agent source prompt answer",
     "metrics": "episode tick",
+    "agents": "episode tick agent",
+    "outcomes": "episode measure value",
+    "recalls": "episode tick agent query rank text item_tick kind score",
     "schemas": "use name schema",
 }
 
@@ -42,8 +51,30 @@ def rows_of(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> Rows:
     _check([table])
     if table == "schemas":
         return _schemas(folder, episodes)
-    rows = _TABLES[table]
-    return ({"episode": it.id} | row for it in episodes for row in rows(folder, it))
+    return _keyed(folder, table, episodes)
+
+
+def frame_of(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> "DataFrame":
+    rows, columns = rows_of(folder, table, episodes), _columns(table)
+    if table == "calls":  # Whole requests would repeat each conversation in every row.
+        rows = ({name: row[name] for name in (*columns, WORLD_TIME) if name in row} for row in rows)
+    return frame(rows, columns)
+
+
+def keys_of(folder: RunFolder, episodes: Sequence[Episode]) -> list[Row]:
+    """The `episode`, `condition` and `seed` by which every table of a folder names each."""
+    differing: list[str] = []
+    if folder.manifest.kind == "many" and (sets := folder.manifest.job["params"]):
+        differing = [name for name in sets[0] if any(it[name] != sets[0][name] for it in sets)]
+    return [
+        {
+            "episode": it.id,
+            "condition": it.label.get("condition")
+            or name_of({name: it.plan.params[name] for name in differing}),
+            "seed": it.label.get("seed", it.plan.segments[-1].seed),
+        }
+        for it in episodes
+    ]
 
 
 def export(
@@ -57,7 +88,7 @@ def export(
 ) -> dict[str, Any]:
     """Each file appears whole or not at all."""
     if format not in FORMATS:
-        raise BadInput(f"There is no format {format!r}.", "Use jsonl or csv.")
+        raise BadInput(f"There is no format {format!r}.", "Use jsonl, csv or parquet.")
     _check(tables)
     paths = {table: out / f"{table}.{format}" for table in tables or COLUMNS}
     if not force and (taken := [path for path in paths.values() if os.path.lexists(path)]):
@@ -76,8 +107,14 @@ def export(
             if format == "jsonl":
                 _write_jsonl(path, counted(table))
                 continue
-            columns = dict.fromkeys(COLUMNS[table].split())
-            for row in rows_of(folder, table, episodes) if table == "metrics" else ():
+            if format == "parquet":
+                write_parquet(path, whole := frame_of(folder, table, episodes))
+                counts[table] = len(whole)
+                continue
+            columns = dict.fromkeys(_columns(table))
+            if "tick" in columns and any(folder.tick_rows.times(it.number) for it in episodes):
+                columns[WORLD_TIME] = None
+            for row in rows_of(folder, table, episodes) if table in ("metrics", "agents") else ():
                 columns |= dict.fromkeys(row)
             write_csv(path, list(columns), counted(table))
     except OSError as error:
@@ -85,6 +122,23 @@ def export(
         raise BadInput(f"Cannot write to {out}: {error.strerror}.", fix, "unwritable") from None
     files = [{"table": t, "path": str(path), "rows": counts[t]} for t, path in paths.items()]
     return {"path": str(out), "format": format, "files": files}
+
+
+def _columns(table: str) -> list[str]:
+    listed = COLUMNS[table].split()
+    return listed if table == "schemas" else list(dict.fromkeys([*listed, "condition", "seed"]))
+
+
+def _keyed(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> Rows:
+    for episode, keys in zip(episodes, keys_of(folder, episodes), strict=True):
+        times = folder.tick_rows.times(episode.number) if "tick" in _columns(table) else {}
+        for row in _TABLES[table](folder, episode):
+            yield keys | row | keys | ({WORLD_TIME: times.get(row["tick"])} if times else {})
+
+
+def _apart(row: Row, prefix: str, taken: Sequence[str]) -> Row:
+    """A recorded value may have the name of one of the table's own columns."""
+    return {f"{prefix}.{name}" if name in taken else name: it for name, it in row.items()}
 
 
 def _check(tables: Iterable[str]) -> None:
@@ -171,7 +225,27 @@ def _asks(folder: RunFolder, episode: Episode) -> Rows:
 
 def _metrics(folder: RunFolder, episode: Episode) -> Rows:
     for row in folder.metrics(episode.number):
-        yield {"metric.episode" if name == "episode" else name: it for name, it in row.items()}
+        yield _apart(row, "metric", ("episode", "condition", "seed"))
+
+
+def _agents(folder: RunFolder, episode: Episode) -> Rows:
+    taken = (*_columns("agents"), WORLD_TIME)
+    for record in _records(folder, episode, "steps"):
+        for name, row in record.recorded.items():
+            yield {"tick": record.tick, "agent": name} | _apart(row, "record", taken)
+
+
+def _outcomes(folder: RunFolder, episode: Episode) -> Rows:
+    return ({"measure": name, "value": value} for name, value in leaves(episode.outcome))
+
+
+def _recalls(folder: RunFolder, episode: Episode) -> Rows:
+    for record in _records(folder, episode, "1"):
+        for recall in record.notes.recalls:
+            asked = {"tick": record.tick, "agent": recall.agent, "query": recall.query}
+            for rank, item in enumerate(recall.items, 1):
+                found = zip(("text", "item_tick", "kind", "score"), item, strict=True)
+                yield asked | {"rank": rank} | dict(found)
 
 
 def _schemas(folder: RunFolder, episodes: Sequence[Episode]) -> Rows:
@@ -203,4 +277,7 @@ _TABLES: dict[str, Callable[[RunFolder, Episode], Rows]] = {
     "calls": _calls,
     "asks": _asks,
     "metrics": _metrics,
+    "agents": _agents,
+    "outcomes": _outcomes,
+    "recalls": _recalls,
 }

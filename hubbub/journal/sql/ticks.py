@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from hubbub.bus.shapes import Described
 from hubbub.journal.sql.table import Table
-from hubbub.journal.ticks import TickRow, expand, squeeze
+from hubbub.journal.ticks import WORLD_TIME, TickRow, expand, squeeze
 
 COUNTS = ("steps", "messages", "decisions", "failures", "changed", "seconds")
 
@@ -33,6 +33,19 @@ class TickRows(Table):
         sql = "SELECT digest FROM ticks WHERE episode = ? AND tick = ?"
         digest: bytes | None = self._value(sql, episode, tick)
         return digest
+
+    def steps(self) -> dict[int, int]:
+        """How many steps each episode has had."""
+        rows = self._db.query("SELECT episode, sum(steps) FROM ticks GROUP BY episode")
+        return {episode: steps for episode, steps in rows}
+
+    def times(self, episode: int) -> dict[int, str | float]:
+        """The world's time in each tick that names it."""
+        sql = (
+            f"SELECT tick, json_extract(metrics, '$.{WORLD_TIME}') AS time FROM ticks"
+            " WHERE episode = ? AND time NOT NULL"
+        )
+        return {tick: time for tick, time in self._db.query(sql, [episode])}
 
     def with_failures(self, episode: int, limit: int) -> list[int]:
         sql = "SELECT tick FROM ticks WHERE episode = ? AND failures ORDER BY tick LIMIT ?"

@@ -66,6 +66,8 @@ class Recorder:
         """The episode that was last heard of."""
         self.broken_out_at: float | None = None
         """When a hook was first broken out of. If it caught that and went on, nothing counts."""
+        self.compare: Callable[[int, TickRow], None] = self._compare
+        """Given each tick that is kept already. By default it must be the same, byte for byte."""
         self._known: dict[int, _Known] = {}
         self._stored: set[bytes] = set()
         # No hash covers a result, so even a short one gets a frame with a checksum.
@@ -99,7 +101,7 @@ class Recorder:
             if row.tick > known.horizon:
                 break
             if row.tick < known.ticks:
-                self._compare(episode, row)
+                self.compare(episode, row)
             self._check_all_used(episode, row.tick)
         self.latest = status
         if self.replaying:
