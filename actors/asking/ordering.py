@@ -1,6 +1,8 @@
 """Makes one turn's concurrent calls return in the order of issue, however long each takes."""
 
 import asyncio
+import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ T = TypeVar("T")
 # Enough passes of the event loop for an agent's nested tasks to reach their next calls. Each
 # level of nesting takes two or three.
 _PASSES = 32
+_counted = threading.local()
 
 
 @dataclass
@@ -117,17 +120,37 @@ class Calls:
 
     async def settle(self) -> None:
         """Wait until the agent has issued all the calls that it can issue for now."""
-        loop = asyncio.get_running_loop()
-        settled = loop.create_future()
+        issued = None
+        while issued != self.issued:
+            issued = self.issued
+            await _some_passes()
 
-        def count(passes: int, issued: int) -> None:
-            if passes or issued != self.issued:
-                loop.call_soon(count, passes - 1 if issued == self.issued else _PASSES, self.issued)
-            elif not settled.done():
-                settled.set_result(None)
 
-        count(_PASSES, self.issued)
-        await settled
+def _some_passes() -> asyncio.Future[None]:
+    """Done after `_PASSES` passes of the loop. One callback counts them for a whole crowd."""
+    loop = asyncio.get_running_loop()
+    if (waiting := getattr(_counted, "waiting", None)) is None or _counted.loop is not loop:
+        waiting = deque([] for _ in range(_PASSES))
+        _counted.loop, _counted.waiting = loop, waiting
+        loop.call_soon(_count_pass, loop, waiting)
+    passed = loop.create_future()
+    waiting[-1].append(passed)
+    return passed
+
+
+def _count_pass(
+    loop: asyncio.AbstractEventLoop, waiting: deque[list[asyncio.Future[None]]]
+) -> None:
+    waiting.rotate(-1)
+    if due := waiting[-1]:
+        waiting[-1] = []
+        for passed in due:
+            if not passed.done():
+                passed.set_result(None)
+        if not any(waiting):
+            _counted.loop = _counted.waiting = None
+            return
+    loop.call_soon(_count_pass, loop, waiting)
 
 
 async def _run(

@@ -7,8 +7,9 @@ The second is order: a queue answers calls in the order in which they came, and 
 on all of them at once answers the short ones first.
 """
 
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 _START = 8
 # Before the first reply, the server may be one that takes this long and serves one call at a time.
@@ -29,8 +30,7 @@ _MOSTLY = 0.7
 _RECOVERY = 0.02
 
 
-@dataclass(frozen=True, slots=True)
-class Trip:
+class Trip(Struct, frozen=True):
     """What was counted between a call's sending and its end."""
 
     seconds: float
@@ -86,10 +86,9 @@ class Level:
     def allows(self, timeout_s: float) -> int:
         """How many calls may be in flight, counting a new one that has this time-out."""
         level = self._cleared(*self._proven, timeout_s)
-        if self._is_guessing and self._start is None:
-            level = max(level, min(_START, timeout_s / _SLOW_CALL_S), 2)
-        elif self._is_guessing and self._start is not None:
-            level = max(level, min(self._start, timeout_s / _QUICK_CALL_S), 2)
+        if self._is_guessing:
+            call_s = _QUICK_CALL_S if self._start else _SLOW_CALL_S
+            level = max(level, min(self._start or _START, timeout_s / call_s), 2)
         if self._overtaken >= 0.5:
             level = max(level, 2 * (self._overtaken + 1))
         return max(1, int(min(level, self._tolerated)))

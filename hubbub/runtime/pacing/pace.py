@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
 from itertools import islice
 from math import inf
 from typing import Literal
+
+from msgspec import Struct
 
 from hubbub.models.protocol import BackendError, Reply, Tokens
 from hubbub.models.rate_limits import Measure, RateLimit
@@ -23,8 +24,7 @@ _SMOOTHING = 1 / 16
 _FEW = 7
 
 
-@dataclass(frozen=True, slots=True)
-class Need:
+class Need(Struct, frozen=True):
     """The most that one attempt can use, and how long it may take."""
 
     requests: int
@@ -32,8 +32,7 @@ class Need:
     timeout_s: float
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """How an attempt ended. Like `Need` it is plain data, so the line can be in another process."""
 
     ending: Ending
@@ -47,8 +46,7 @@ class Outcome:
         return cls(_ENDINGS.get(result.fault, "failed"), None, result.limits)
 
 
-@dataclass(slots=True, eq=False)
-class Place:
+class Place(Struct, eq=False):
     """One attempt's place in the line. All but `need` is the line's own bookkeeping."""
 
     need: Need
@@ -139,7 +137,7 @@ class Pace:
             self._level.overloaded(trip, in_flight)
         elif outcome.ending == "refused" and not any(map(_is_spent, outcome.limits)):
             self._level.refused(trip, in_flight)
-        if (used := outcome.tokens) is not None:
+        if outcome.limits and (used := outcome.tokens) is not None:
             worst, weight = place.need.worst, max(_SMOOTHING, 1 / max(1, self._answers))
             # Providers do not count what is read from their cache against a limit.
             fresh = (used.input - used.cache_read) / max(1, worst.input)

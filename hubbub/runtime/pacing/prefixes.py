@@ -59,7 +59,7 @@ class Prefixes:
         """
         told = takewhile(lambda entry: entry.role == "user", request.entries)
         texts = [request.system, *(entry.text for entry in told)]
-        if not request.tools and sum(map(len, texts)) < _SHORTEST // 3:
+        if not request.tools and sum(map(_size, texts)) < _SHORTEST:
             return None
         ahead = request.tools, request.effort, request.schema if with_schema else None
         blocks = [msgspec.json.encode(ahead), *(text.encode(errors="replace") for text in texts)]
@@ -161,6 +161,10 @@ class Opening:
             assert prefix.writing is not None
             prefix.writing.set()
             prefix.writing = None
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def _gathered(prefix: Prefix) -> None:
