@@ -10,6 +10,7 @@ from msgspec import Struct, msgpack
 
 from hubbub.journal.manifest import write_whole
 from hubbub.journal.ticks import Notes
+from hubbub.masking import holds_secret
 
 _KEPT = 2
 
@@ -33,9 +34,12 @@ class Checkpoint(Struct):
 
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:
+    """State that holds a secret is not saved. Masked, it would not come back the same."""
+    if holds_secret(plain := msgpack.encode(checkpoint)):
+        return
     place = folder / "checkpoints"
     place.mkdir(exist_ok=True)
-    data = zstandard.ZstdCompressor(1, write_checksum=True).compress(msgpack.encode(checkpoint))
+    data = zstandard.ZstdCompressor(1, write_checksum=True).compress(plain)
     newest = place / f"{checkpoint.ticks:012}.checkpoint"
     write_whole(newest, data)
     # One that is further on was passed over, or the run would have gone on from it.

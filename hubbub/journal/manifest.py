@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hubbub.errors import BadInput
+from hubbub.masking import mask
 
 FORMAT = 2
 TIERS = ("fast", "balanced", "deep")
@@ -49,6 +50,8 @@ class Segment(_Data):
     play: list[str]
     asking: Asking
     intervention: Code | None = None
+    backends: dict[str, str] = {}
+    """What each backend of the user's own is, by its name among the models."""
 
     def model_for(self, agent: str, wanted: str | None) -> str | None:
         if agent in self.play:
@@ -107,6 +110,9 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / "manifest.json"
     if not path.is_file():
         if (folder / "journal.db").exists():
+            if not (folder / "events.jsonl").exists() and not (folder / "source").exists():
+                message = f"{folder} has no manifest.json: it was stopped before its run began."
+                raise BadInput(message, "Give the first command again.", "not_a_run")
             raise damaged(folder, "manifest.json is missing")
         problem = "holds no run" if folder.is_dir() else "is not a folder"
         inside = max(folder.glob("*/journal.db"), key=os.path.getmtime, default=None)
@@ -130,7 +136,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_whole(folder / "manifest.json", (manifest.model_dump_json(indent=2) + "\n").encode())
+    write_whole(folder / "manifest.json", mask(f"{manifest.model_dump_json(indent=2)}\n".encode()))
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,21 @@ def stand_in(db: sqlite3.Connection) -> None:
         columns = [f'{c.default} AS "{c.name}"' if c in absent else c.name for c in part.columns]
         rows = "WHERE 0" if missing is None else f"FROM main.{part.name}"
         db.execute(f"CREATE TEMP VIEW {part.name} AS SELECT {', '.join(columns)} {rows}")
+
+
+def is_blank(path: Path) -> bool:
+    """Whether a file is a journal, perhaps half made, with at most an episode yet to begin."""
+    own = {part.name for part in _parts()}
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            rows = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            for (name,) in rows:
+                begun = "WHERE roster NOT NULL" if name == "episodes" else ""
+                if name not in own or db.execute(f"SELECT 1 FROM {name} {begun}").fetchone():
+                    return False
+    except sqlite3.Error:
+        return False
+    return True
 
 
 def _gaps(db: sqlite3.Connection) -> Iterator[tuple[_Part, list[_Column] | None]]:

@@ -18,6 +18,7 @@ from hubbub.errors import BadInput, Pause
 from hubbub.journal import lock, schema
 from hubbub.journal.manifest import FORMAT, Manifest, Plan, read_manifest, write_manifest
 from hubbub.journal.reader import RunFolder
+from hubbub.masking import mask_text
 
 OWN_FILES = ("manifest.json", "journal.db", "events.jsonl", "checkpoints", "source")
 
@@ -69,6 +70,8 @@ class Journal(RunFolder):
         except OSError as error:
             raise _unwritable(path, error) from None
         try:
+            if _was_cut_off_at_birth(path):
+                _remove(path, [])
             _check_unused(path)
         except BadInput:
             os.close(held)
@@ -105,10 +108,10 @@ class Journal(RunFolder):
 
     def write(self, sql: str, values: Sequence[object] = ()) -> int:
         """Returns the new row's id."""
-        return self._change(self.db.execute, sql, values).lastrowid or 0
+        return self._change(self.db.execute, sql, _masked(values)).lastrowid or 0
 
     def write_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        self._change(self.db.executemany, sql, rows)
+        self._change(self.db.executemany, sql, map(_masked, rows))
 
     async def durable(self) -> None:
         """Returns when all that has been written is on disk."""
@@ -223,8 +226,28 @@ class Journal(RunFolder):
 _ADD_EPISODE = "INSERT INTO episodes (id, cell, attempt, plan, label) VALUES (?, ?, ?, ?, ?)"
 
 
+def _masked(values: Sequence[object]) -> list[object]:
+    """Text is masked here, and a blob before it is compressed or hashed."""
+    return [mask_text(value) if type(value) is str else value for value in values]
+
+
 def _episode_row(cell: str, attempt: int, plan: Plan, label: dict[str, Any]) -> list[object]:
     return [f"{cell}-{attempt}", cell, attempt, plan.model_dump_json(), json.dumps(label)]
+
+
+def _was_cut_off_at_birth(path: Path) -> bool:
+    """Whether a kill left a journal that cannot be resumed, and that holds nothing."""
+    if not (path / "journal.db").is_file():
+        return False
+    if (path / "manifest.json").exists():
+        try:
+            if not (read_manifest(path).parent or {}).get("tick"):
+                return False
+        except BadInput:
+            return False
+    elif any(os.path.lexists(path / name) for name in OWN_FILES[2:]):
+        return False
+    return schema.is_blank(path / "journal.db")
 
 
 def _check_unused(path: Path) -> None:
@@ -240,7 +263,13 @@ def _check_unused(path: Path) -> None:
 
 
 def _remove(path: Path, made: list[Path]) -> None:
-    for name in (*OWN_FILES, "journal.db-wal", "journal.db-shm", "journal.db-journal"):
+    for name in (
+        *OWN_FILES,
+        ".manifest.json.part",
+        "journal.db-wal",
+        "journal.db-shm",
+        "journal.db-journal",
+    ):
         shutil.rmtree(path / name, ignore_errors=True)
         (path / name).unlink(missing_ok=True)
     for folder in made:

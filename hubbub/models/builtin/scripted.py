@@ -29,6 +29,8 @@ class ScriptedModel:
             self._script = {name: _queue(own) for name, own in answers.items()}
         else:
             self._script = _queue(answers)
+        # The queues empty as they are used. This tells one script from another.
+        self._given = answers if callable(answers) else repr(self._script)
 
     @property
     def prompts(self) -> list[str]:

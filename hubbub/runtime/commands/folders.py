@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import Manifest, Plan, write_whole
+from hubbub.journal.manifest import Manifest, Plan, Segment, write_whole
 from hubbub.journal.writer import Journal, cannot_write
 from hubbub.runtime.loading.code import keep_copy, not_while_loading, source_hash
 from hubbub.runtime.settings import Config, PathName
@@ -24,13 +24,21 @@ _PACKAGES = ("hubbub", "ray", "pydantic", "claude-agent-sdk", "anthropic", "open
 def cell_of(plan: Plan) -> str:
     """Hashes what makes an episode itself. Code is left out: an edit must not buy a sweep twice."""
     segments = [
-        segment.model_dump(exclude={"intervention"})
+        segment.model_dump(exclude={"intervention", "backends"})
+        | _by_identity(segment)
         | {"intervention": segment.intervention and segment.intervention.function}
         for segment in plan.segments
     ]
     parent = plan.parent and plan.parent["digest"]
     identity = [plan.scenario, plan.params, plan.ticks, segments, plan.input_hash, parent]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _by_identity(segment: Segment) -> dict[str, Any]:
+    """A backend of the user's own counts as what it is, and not as the slot that it was given."""
+    known = segment.backends
+    models = {name: known.get(spec, spec) for name, spec in segment.models.items()}
+    return {"model": known.get(segment.model or "", segment.model), "models": models}
 
 
 @cache

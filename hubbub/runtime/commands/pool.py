@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, Protocol
 
@@ -95,11 +95,20 @@ def open_batch(
         raise BadInput(what, "Choose another --out.", "out_exists")
     journal = Journal(path)
     try:
-        journal.revise(settings=config.kept(), job=dict(job))
+        journal.revise(settings=_under_its_cap(journal, config).kept(), job=dict(job))
     except HubbubError:
         journal.close()
         raise
     return journal
+
+
+def _under_its_cap(folder: RunFolder, config: Config) -> Config:
+    """A folder keeps its cap, and the prices that the cap needs, until the caller gives others."""
+    kept, settings = folder.manifest.settings, config.settings
+    changes = {"prices": kept.get("prices", {}) | settings.prices}
+    if "budget_usd" not in config.given and kept.get("budget_usd") is not None:
+        changes["budget_usd"] = kept["budget_usd"]
+    return replace(config, settings=settings.model_copy(update=changes))
 
 
 def latest(folder: RunFolder, plan: Plan) -> Episode | None:
@@ -115,7 +124,7 @@ async def run_jobs(
     done: Callable[[EpisodeRequest, Episode], object] = lambda job, episode: None,
 ) -> Ending:
     """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
-    async with Session(journal, config) as session:
+    async with Session(journal, _under_its_cap(journal, config)) as session:
         pool = _Pool(session, journal, total, done)
         ended = await session.supervise(pool.run(jobs))
         error = ended if isinstance(ended, HubbubError) else None

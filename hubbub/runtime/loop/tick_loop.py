@@ -38,6 +38,7 @@ from hubbub.journal.ticks import (
     chain,
     first_digest,
 )
+from hubbub.masking import mask, masked_data
 from hubbub.runtime.loop.meetings import Meetings
 from hubbub.runtime.loop.tasks import together
 
@@ -165,7 +166,7 @@ class TickLoop:
         if not self._pooled:
             await self._driver.sync()
         run_s = monotonic() - began
-        outcome = await self._outcome()
+        outcome = masked_data(await self._outcome())
         status = self._status()
         status.digest = chain(self._digest, json.dumps(outcome, sort_keys=True).encode()).hex()
         status.status, status.reason = "finished", self._stop
@@ -350,6 +351,7 @@ class TickLoop:
                 more,
             )
         ).encoded()
+        covered = mask(covered)
         self._digest = chain(self._digest, covered)
         sent = count(letters) + count(opening.report.letters + closing.report.letters)
         sent += sum(len(minutes.lines) for minutes in more.meetings)
