@@ -25,6 +25,9 @@ def command(
     ] = None,
     episode: common.Episode = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    whole_requests: Annotated[
+        bool, typer.Option("--whole-requests", help="In JSONL, repeat each call's whole history.")
+    ] = False,
     *,
     output: common.Output,
 ) -> None:
@@ -34,6 +37,8 @@ def command(
     wanted = [name.strip() for listed in tables or () for name in listed.split(",")]
     chosen: Any = format.lower()
     with open_run(folder, episode=episode) as run:
-        written = run.export(out, format=chosen, tables=wanted, force=force)
+        written = run.export(
+            out, format=chosen, tables=wanted, force=force, whole_requests=whole_requests
+        )
     rows = [(f"{file['rows']:,}", file["path"]) for file in written["files"]]
     output.result(written, lambda: Layout(output, full=True).table((">rows", "file"), rows))

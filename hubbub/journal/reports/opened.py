@@ -111,7 +111,7 @@ class Run(Showing):
 
     def rows(self, table: str) -> Iterator[Data]:
         """Stream the rows of one of the tables that `table` gives, or of `schemas`."""
-        return flat.rows_of(self._folder, table, self._episodes())
+        return flat.rows_of(self._folder, table, self._episodes(), whole_requests=True)
 
     def export(
         self,
@@ -120,12 +120,24 @@ class Run(Showing):
         format: Literal["jsonl", "csv", "parquet"] = "jsonl",
         tables: str | Iterable[str] = (),
         force: bool = False,
+        whole_requests: bool = False,
     ) -> Data:
-        """Write every table, or those named, by default into NAME-export. `force` replaces."""
+        """Write every table, or those named, by default into NAME-export. `force` replaces.
+
+        In JSONL a request names the history that it repeats, unless `whole_requests` is true.
+        """
         into = Path(f"{self.path.resolve().name}-export" if out is None else out).expanduser()
         names = [tables] if isinstance(tables, str) else list(tables)
         episodes = self._episodes()
-        return flat.export(self._folder, episodes, into, format=format, tables=names, force=force)
+        return flat.export(
+            self._folder,
+            episodes,
+            into,
+            format=format,
+            tables=names,
+            force=force,
+            whole_requests=whole_requests,
+        )
 
     @cached_property
     def _turns(self) -> Turns:

@@ -16,6 +16,7 @@ from hubbub.journal.records import TickRecord
 from hubbub.journal.reports.frames import frame, write_parquet
 from hubbub.journal.reports.naming import leaves, name_of
 from hubbub.journal.reports.overview import brief
+from hubbub.journal.reports.short_requests import ShortRequests
 from hubbub.journal.reports.turns import calls_in
 from hubbub.journal.ticks import WORLD_TIME, expand
 
@@ -27,7 +28,7 @@ Rows = Iterator[Row]
 
 FORMATS = ("jsonl", "csv", "parquet")
 # A table's columns, after which come `condition` and `seed`, and what a run has recorded.
-# In JSONL a call also has its whole `request` and `result`.
+# In JSONL a call also has its `request` and `result`.
 COLUMNS = {
     "episodes": "episode label scenario params seed model status reason error ticks agents digest"
     " failures outcome cost_usd",
@@ -47,16 +48,19 @@ COLUMNS = {
 _encode = msgspec.json.Encoder().encode
 
 
-def rows_of(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> Rows:
+def rows_of(
+    folder: RunFolder, table: str, episodes: Sequence[Episode], *, whole_requests: bool = False
+) -> Rows:
     _check([table])
     if table == "schemas":
         return _schemas(folder, episodes)
-    return _keyed(folder, table, episodes)
+    read = _whole_calls if table == "calls" and whole_requests else _TABLES[table]
+    return _keyed(folder, table, episodes, read)
 
 
 def frame_of(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> "DataFrame":
     rows, columns = rows_of(folder, table, episodes), _columns(table)
-    if table == "calls":  # Whole requests would repeat each conversation in every row.
+    if table == "calls":  # A request is no one value.
         rows = ({name: row[name] for name in (*columns, WORLD_TIME) if name in row} for row in rows)
     return frame(rows, columns)
 
@@ -85,6 +89,7 @@ def export(
     format: str,
     tables: Sequence[str],
     force: bool,
+    whole_requests: bool,
 ) -> dict[str, Any]:
     """Each file appears whole or not at all."""
     if format not in FORMATS:
@@ -97,7 +102,7 @@ def export(
     counts = dict.fromkeys(paths, 0)
 
     def counted(table: str) -> Rows:
-        for row in rows_of(folder, table, episodes):
+        for row in rows_of(folder, table, episodes, whole_requests=whole_requests):
             counts[table] += 1
             yield row
 
@@ -129,10 +134,15 @@ def _columns(table: str) -> list[str]:
     return listed if table == "schemas" else list(dict.fromkeys([*listed, "condition", "seed"]))
 
 
-def _keyed(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> Rows:
+def _keyed(
+    folder: RunFolder,
+    table: str,
+    episodes: Sequence[Episode],
+    read: Callable[[RunFolder, Episode], Rows],
+) -> Rows:
     for episode, keys in zip(episodes, keys_of(folder, episodes), strict=True):
         times = folder.tick_rows.times(episode.number) if "tick" in _columns(table) else {}
-        for row in _TABLES[table](folder, episode):
+        for row in read(folder, episode):
             yield keys | row | keys | ({WORLD_TIME: times.get(row["tick"])} if times else {})
 
 
@@ -211,9 +221,15 @@ def _called_ticks(folder: RunFolder, episode: Episode) -> list[int]:
 
 
 def _calls(folder: RunFolder, episode: Episode) -> Rows:
+    shorten = ShortRequests()
     for tick in _called_ticks(folder, episode):
-        for call in calls_in(folder, episode.number, tick):
-            yield call | {"episode": episode.id}
+        rows: Any = map(shorten, folder.call_rows.of_tick(episode.number, tick))
+        yield from calls_in(folder, episode.number, tick, calls=list(map(folder.call, rows)))
+
+
+def _whole_calls(folder: RunFolder, episode: Episode) -> Rows:
+    for tick in _called_ticks(folder, episode):
+        yield from calls_in(folder, episode.number, tick)
 
 
 def _asks(folder: RunFolder, episode: Episode) -> Rows:
@@ -258,7 +274,7 @@ def _schemas(folder: RunFolder, episodes: Sequence[Episode]) -> Rows:
     for episode in episodes:
         for tick in _called_ticks(folder, episode):
             for form, request in folder.query(sql, [episode.number, tick]):
-                outline = json.loads(expand(request))
+                outline = msgspec.json.decode(expand(request))
                 tools |= dict.fromkeys(outline.get("tools", ()))
                 if "schema" in outline:
                     answers[form, outline["schema"]] = None

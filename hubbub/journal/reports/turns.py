@@ -172,14 +172,22 @@ class Turns:
 
 
 def calls_in(
-    folder: RunFolder, episode: int, tick: int, agent: str | None = None
+    folder: RunFolder,
+    episode: int,
+    tick: int,
+    agent: str | None = None,
+    *,
+    calls: list[dict[str, Any]] | None = None,
 ) -> list[dict[str, Any]]:
-    """An exchange also has its `prompt`, `reply` and usage; a tool its `arguments` and `value`."""
+    """An exchange also has its `prompt`, `reply` and usage; a tool its `arguments` and `value`.
+
+    `calls` are the tick's calls, if they have been read already.
+    """
     where = "episode = ? AND tick = ?" + " AND agent = ?" * (agent is not None)
     values = [episode, max(-1, min(tick, 2**62)), *([] if agent is None else [agent])]
     cost = "CASE count(cost_usd) WHEN count(*) THEN round(total(cost_usd), 10) END"
     sql = f"SELECT agent, number, step, {cost} FROM ledger WHERE {where} GROUP BY 1, 2, 3"
-    calls = list(folder.calls(where, values))
+    calls = list(folder.calls(where, values)) if calls is None else calls
     costs = {tuple(row[:3]): row[3] for row in folder.query(sql, values)}
     for call in calls:
         request, result = call["request"], call["result"] or {}

@@ -20,6 +20,10 @@ class CallRows(Table):
     def of(self, episode: int) -> Iterator[sqlite3.Row]:
         return self._db.stream("SELECT * FROM calls WHERE episode = ?", [episode])
 
+    def of_tick(self, episode: int, tick: int) -> list[sqlite3.Row]:
+        sql = "SELECT * FROM calls WHERE episode = ? AND tick = ? ORDER BY agent, number, step"
+        return self._db.query(sql, [episode, tick])
+
     def keys(self, episode: int, tick: int) -> list[CallKey]:
         sql = f"SELECT {', '.join(_KEY)} FROM calls WHERE episode = ? AND tick = ?"
         return [tuple(row) for row in self._db.query(sql, [episode, tick])]
