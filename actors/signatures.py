@@ -1,12 +1,12 @@
 """A typed signature as a pydantic model: a scenario's parameters, or a tool's arguments."""
 
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from hubbub.actors.annotations import hints_of, signature_of
 from hubbub.errors import BadInput
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
@@ -19,9 +19,9 @@ def model_of(
 ) -> type[BaseModel]:
     """Fields are numbered and aliased, so that a parameter may be called `json` or `schema`."""
     try:
-        hints = hints or get_type_hints(function, include_extras=True)
+        hints = hints or hints_of(function)
         fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in signature_of(function).parameters.items():
             if name == skip or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 continue
             default = ... if parameter.default is parameter.empty else parameter.default
@@ -31,7 +31,9 @@ def model_of(
                 hint, default = Annotated[hint, default], ...
             aliased = Annotated[hint, Field(alias=name)]  # type: ignore[valid-type]
             fields[f"p{len(fields)}"] = aliased if default is ... else (aliased, default)
-        return create_model(function.__name__, __config__=_CONFIG, **fields)
+        model: type[BaseModel] = create_model(function.__name__, __config__=_CONFIG, **fields)
+        model.model_rebuild()  # Raises if an annotation names something that is not there.
+        return model
     except Exception as error:
         raise BadInput(
             f"The signature of {function.__name__} cannot be read: {str(error).splitlines()[0]}",

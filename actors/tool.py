@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ValidationError
 
+from hubbub.actors.annotations import signature_of
 from hubbub.actors.signatures import complaints, model_of, values_of
 from hubbub.errors import BadInput, ToolError
 from hubbub.models.protocol import ToolSpec
@@ -73,7 +74,7 @@ def tool(
         raise BadInput("A tool's limits must be above 0.", "Raise timeout_s or max_result_bytes.")
 
     def mark(function: F) -> F:
-        if "self" in inspect.signature(function).parameters:
+        if "self" in signature_of(function).parameters:
             raise BadInput(
                 f"The tool {function.__name__} is a method.",
                 "Make it a plain function: a tool gets its arguments, never the agent.",
@@ -99,7 +100,7 @@ class Tool:
             raise BadInput(f"{name!r} is not a tool.", "Pass a function that is marked with @tool.")
         self.function, self.marks = function, marks
         self.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.__name__)[:64]
-        self.takes_key = KEY in inspect.signature(function).parameters
+        self.takes_key = KEY in signature_of(function).parameters
         self._model = model_of(function, skip=KEY, hints=marks.hints)
 
     @cached_property
@@ -190,7 +191,7 @@ async def _invoke(
     function: Callable[..., Any], arguments: BaseModel, key: str, *, watched: bool = False
 ) -> Any:
     values = values_of(arguments.model_copy(deep=True))
-    if KEY in inspect.signature(function).parameters:
+    if KEY in signature_of(function).parameters:
         values[KEY] = key
     if inspect.iscoroutinefunction(function):
         return await function(**values)

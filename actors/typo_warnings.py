@@ -12,6 +12,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from hubbub.actors.annotations import signature_of
+
 _HANDLERS = ("on_task", "on_result", "on_error", "on_revise")
 _HOOKS = ("step", "open", "resolve", "outcome", "on_meeting", "after_meeting", *_HANDLERS)
 _SETTINGS = ("system", "topics", "tools", "accepts", "keep_last")
@@ -69,7 +71,7 @@ def _fits(value: Any, default: Any) -> bool:
     """A method with other arguments than the hook's is a helper."""
     if not inspect.isfunction(default):
         return True
-    return len(inspect.signature(value).parameters) == len(inspect.signature(default).parameters)
+    return len(signature_of(value).parameters) == len(signature_of(default).parameters)
 
 
 def _mentions(members: Iterable[Any]) -> Iterator[str]:

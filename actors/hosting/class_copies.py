@@ -9,6 +9,8 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, SchemaValidator
 
+from hubbub.actors.annotations import written_annotations
+
 
 def prepare(cls: type) -> None:
     """Finish a model that names a later class, while its module is there to look in."""
@@ -19,6 +21,10 @@ def prepare(cls: type) -> None:
 def mend(cls: type, by_value: tuple[Any, ...]) -> tuple[Any, ...]:
     """Take and give cloudpickle's reduction of a class, which need not be pydantic's."""
     make, parts, state, _, _, set_state = by_value
+    if "__annotations__" not in state[0] and (written := written_annotations(cls)):
+        # From Python 3.14 they are made by a function, which cloudpickle leaves behind.
+        state[0].pop("__annotations_cache__", None)
+        state[0]["__annotations__"] = written
     if is_dataclass(cls) or issubclass(cls, dict | tuple):  # TypedDict and NamedTuple
         _resolve_annotations(cls, state[0])
     for name in ("__pydantic_validator__", "__pydantic_serializer__"):

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from hubbub.actors.annotations import written_annotations
 from hubbub.actors.hosting.class_copies import mend, prepare
 from hubbub.errors import HubbubError
 
@@ -87,6 +88,9 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (dataclasses, "MISSING")
         if isinstance(obj, type):
             prepare(obj)
+        elif isinstance(obj, FunctionType) and getattr(obj, "__annotate__", None):
+            # cloudpickle reads them, which from Python 3.14 fails on a name that is not there.
+            obj.__annotations__ = written_annotations(obj)
         reduced = super().reducer_override(obj)
         # cloudpickle drops a class's qualified name, which is part of its tag in the digest.
         if isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2:

@@ -1,12 +1,12 @@
 """A host: plain Python that holds agents and takes them through a tick."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from hubbub.actors.agent import Agent
+from hubbub.actors.annotations import signature_of
 from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
 from hubbub.actors.hosting.speaking import Speaking
@@ -248,6 +248,6 @@ class Host:
 
 def _declares_rng(factory: Callable[..., Any]) -> bool:
     try:
-        return "rng" in inspect.signature(factory).parameters
+        return "rng" in signature_of(factory).parameters
     except (TypeError, ValueError):
         return False

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from hubbub.actors.annotations import signature_of
 from hubbub.actors.hosting.state import generator
 from hubbub.actors.world import World, groups_of, is_scenario
 from hubbub.bus.roster import Roster
@@ -58,7 +59,7 @@ class Scenario:
             message = f"The scenario {self.name} is async, and set-up cannot wait for anything."
             fix = "Write it with plain def. Ask models and call tools in the arbiter's open."
             raise BadInput(message, fix, "scenario_error")
-        if "rng" in inspect.signature(self.function).parameters:
+        if "rng" in signature_of(self.function).parameters:
             arguments["rng"] = generator(seed, "", -1)
         try:
             world = self.function(**arguments)

@@ -18,7 +18,7 @@ SENDER = """
 import sys
 from typing import Generic, TypeVar
 from pydantic import BaseModel, TypeAdapter
-from hubbub.actors.hosting.copying import parcel
+from hubbub.actors.hosting.copying import pickle_for_host
 
 T = TypeVar("T")
 
@@ -37,8 +37,8 @@ def made_here():
     return Box[list[int]](held=["1"])
 
 nested = Box[Item](held=Item(inner=Box[Item](held=Item())))
-open("first", "wb").write(parcel((nested, arrives, made_here)))
-open("second", "wb").write(parcel(made_here()))
+open("first", "wb").write(pickle_for_host((nested, arrives, made_here)))
+open("second", "wb").write(pickle_for_host(made_here()))
 """
 RECEIVER = """
 import pickle
@@ -53,7 +53,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from typing_extensions import TypedDict
 from pydantic import BaseModel
-from hubbub.actors.hosting.copying import parcel
+from hubbub.actors.hosting.copying import pickle_for_host
 
 @dataclass
 class Order:
@@ -74,7 +74,7 @@ class Early(BaseModel):
 class Late(BaseModel):
     n: int
 
-open("form", "wb").write(parcel(Order))
+open("form", "wb").write(pickle_for_host(Order))
 """
 FILLER = """
 import pickle, pydantic
