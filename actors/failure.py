@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hubbub.errors import HubbubError
+from hubbub.masking import mask_text
 
 # In a checkout these folders have two paths each: their own, and a link's inside the package.
 _OURS = tuple(
@@ -51,12 +52,12 @@ def describe(error: BaseException, *, trace: bool = True) -> Failure:
     except Exception:
         message = ""
     # Other agents may read the message, so it must be the same in every process.
-    message = clean(_ADDRESS.sub("", message[:MAX_MESSAGE]))
+    message = clean(_ADDRESS.sub("", mask_text(message)[:MAX_MESSAGE]))
     lines = ""
     if trace:
         frames = traceback.extract_tb(error.__traceback__, limit=-30)
         theirs = [frame for frame in frames if not frame.filename.startswith(_OURS)]
-        lines = clean("".join(traceback.format_list(theirs)))
+        lines = clean(mask_text("".join(traceback.format_list(theirs))))
     return Failure(type(error).__name__, message, lines)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import json
 
 import hubbub.log as log
+from hubbub.masking import mask
 
 EventType = Literal[
     "log",
@@ -53,9 +54,12 @@ class Events:
 
     def send(self, event: Event, *, keep: bool = True, tell: bool = True) -> None:
         """`keep` writes it to the file, and `tell` hands it to the listeners."""
-        if keep and self._file is not None:
-            with suppress(OSError, UnicodeError):  # A full disk is the journal's to report.
-                self._file.write(json.encode(event) + b"\n")
+        # A full disk is the journal's to report, and a listener may get what is not JSON.
+        with suppress(OSError, UnicodeError, TypeError):
+            if (line := mask(plain := json.encode(event))) is not plain:
+                event = json.decode(line)
+            if keep and self._file is not None:
+                self._file.write(line + b"\n")
         for listener in self.listeners if tell else ():
             listener(event)
 

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct, field, structs
 from hubbub.bus.message import Letter
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Group
+from hubbub.masking import mask
 
 # An agent's place and name, and the exception's type, message and traceback.
 FailureRow = tuple[int, str, str, str, str]
@@ -158,8 +159,12 @@ def chain(previous: bytes, data: bytes) -> bytes:
     return digest.digest()
 
 
-def squeeze(data: bytes) -> bytes:
-    """No MessagePack array or map, and no JSON, starts as a zstd frame does."""
+def squeeze(data: bytes, *, hashed: bool = False) -> bytes:
+    """A blob as it is kept. Secrets are masked here, unless that was done before it was `hashed`.
+
+    No MessagePack array or map, and no JSON, starts as a zstd frame does.
+    """
+    data = data if hashed else mask(data)
     if len(data) < _WORTH_COMPRESSING:
         return data
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)

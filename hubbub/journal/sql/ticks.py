@@ -91,7 +91,7 @@ class TickRows(Table):
         self._db.write_many(
             _ADD,
             [
-                [episode, squeeze(row.covered), squeeze(row.notes)]
+                [episode, squeeze(row.covered, hashed=True), squeeze(row.notes)]
                 + [getattr(row, name) for name in _PLAIN]
                 for row in rows
             ],

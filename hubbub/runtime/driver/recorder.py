@@ -24,6 +24,7 @@ from hubbub.journal.records import Difference, TickRecord, first_difference
 from hubbub.journal.requests import as_asked
 from hubbub.journal.ticks import Cast, Notes, TickRow, expand, squeeze
 from hubbub.journal.writer import Journal
+from hubbub.masking import mask, mask_text
 from hubbub.runtime.driver.shutdown import Shutdown
 
 # A long or fast run keeps its ticks' timings in the journal alone.
@@ -88,7 +89,7 @@ class Recorder:
             if before != cast.groups:
                 raise diverged(episode, Difference(0, "the world", "roster", before, cast.groups))
         elif cast is not None and not self.replaying:
-            roster, agents = squeeze(encode(cast)), len(Roster(cast.groups))
+            roster, agents = squeeze(encode(cast), hashed=True), len(Roster(cast.groups))
             self.journal.episode_rows.keep_roster(episode, roster, agents)
         return max(last, called)
 
@@ -160,14 +161,14 @@ class Recorder:
             if row and before and "entries" in before and "entries" in now:
                 same = row["pydantic"] == pydantic.VERSION
                 before, now = (as_asked(it, same_pydantic=same) for it in (before, now))
-                if json.dumps(before) == json.dumps(now):
-                    return row
+            if row and mask_text(json.dumps(before)) == mask_text(json.dumps(now)):
+                return row
             raise diverged(key.episode, _requests_differ(key, before, now))
         return None
 
     def keep(self, key: Key, **columns: Any) -> None:
-        columns["request"] = squeeze(columns["request"])
-        columns["result"] = columns["result"] and self._checked(columns["result"])
+        columns["request"] = squeeze(columns["request"], hashed=True)
+        columns["result"] = columns["result"] and self._checked(mask(columns["result"]))
         self.journal.call_rows.keep(key, columns)
         self._shutdown.progress += columns["result"] is not None
 
