@@ -2,31 +2,23 @@
 
 import csv
 import io
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
 
-from hubbub.errors import BadInput
 from hubbub.files.text import (
     NUMBER,
     TEXT_BYTES,
     Fault,
     PathName,
-    detect,
-    is_guess,
-    not_in,
     read_text,
-    tell_guess,
+    stream_lines,
     unfenced,
-    unreadable,
 )
 
 # The delimiter and the header are found within this many lines.
 _HEAD = 1000
-_SAMPLE_BYTES = 1 << 20
 
 # A row's first line, and its cells.
 _Row = tuple[int, list[str]]
@@ -49,21 +41,7 @@ def read_table(path: PathName, *, encoding: str | None = None) -> list[dict[str,
 def stream_table(path: PathName, *, encoding: str | None = None) -> Iterator[dict[str, str]]:
     """As `read_table`, a row at a time and of any size."""
     try:
-        with open(os.path.expanduser(path), "rb") as file:
-            if encoding is None:
-                # Plain ASCII says nothing of the encoding, so look at the first part that is not.
-                parts = map(b"".join, iter(partial(file.readlines, _SAMPLE_BYTES), []))
-                first = next(parts, b"")
-                sample = next((it for it in chain([first], parts) if not it.isascii()), first)
-                if is_guess(encoding := detect(sample), sample):
-                    tell_guess(path, encoding)
-                file.seek(0)
-            with io.TextIOWrapper(file, encoding) as lines:
-                yield from _records(_table(lines))
-    except (OSError, BadInput) as error:
-        raise unreadable(path, error) from None
-    except (UnicodeError, LookupError) as error:
-        raise unreadable(path, not_in(str(encoding), error)) from None
+        yield from _records(_table(stream_lines(path, encoding=encoding)))
     except Fault as fault:
         raise fault.in_file(path) from None
 

@@ -1,8 +1,12 @@
 """Bytes as text, and what the readers of data and of tables share."""
 
 import codecs
+import io
 import os
 import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import hubbub.log as log
@@ -11,6 +15,7 @@ from hubbub.errors import BadInput
 PathName = str | os.PathLike[str]
 
 TEXT_BYTES = 50_000_000
+_SAMPLE_BYTES = 1 << 20
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -84,6 +89,26 @@ def read_text(path: PathName, *, limit_bytes: int = TEXT_BYTES, encoding: str | 
     if found.guessed:
         tell_guess(path, found.encoding)
     return found.text
+
+
+def stream_lines(path: PathName, *, encoding: str | None = None) -> Iterator[str]:
+    """As `read_text`, a line at a time and of any size."""
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            if encoding is None:
+                # Plain ASCII says nothing of the encoding, so look at the first part that is not.
+                parts = map(b"".join, iter(partial(file.readlines, _SAMPLE_BYTES), []))
+                first = next(parts, b"")
+                sample = next((it for it in chain([first], parts) if not it.isascii()), first)
+                if is_guess(encoding := detect(sample), sample):
+                    tell_guess(path, encoding)
+                file.seek(0)
+            with io.TextIOWrapper(file, encoding) as lines:
+                yield from lines
+    except (OSError, BadInput) as error:
+        raise unreadable(path, error) from None
+    except (UnicodeError, LookupError) as error:
+        raise unreadable(path, not_in(str(encoding), error)) from None
 
 
 def unreadable(path: PathName, error: OSError | BadInput) -> BadInput:

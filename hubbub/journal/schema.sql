@@ -106,3 +106,17 @@ CREATE TABLE approvals (
     asked REAL NOT NULL,
     decided REAL
 );
+
+-- The inputs of a document batch: each file, or each member or row (`place`) of one.
+CREATE TABLE documents (
+    location BLOB NOT NULL,
+    place INTEGER NOT NULL,
+    source BLOB NOT NULL,
+    name TEXT NOT NULL,
+    sha256 TEXT,
+    episode INTEGER,
+    facts TEXT NOT NULL,
+    PRIMARY KEY (location, place)
+);
+CREATE INDEX documents_in_order ON documents (source, location, place);
+CREATE INDEX episodes_by_content ON episodes (json_extract(label, '$.sha256'));
