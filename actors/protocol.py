@@ -19,6 +19,8 @@ from hubbub.models.protocol import BackendError, Reply, Request
 
 # The lowest and highest place in a pickled block of slots, and the pickle.
 PickledBlock = tuple[int, int, bytes]
+# Version 1 read a reply strictly, and sent refused and cut-off replies back to the model.
+RULES = 2
 
 
 class Key(NamedTuple):
@@ -45,13 +47,15 @@ class Exchange(Struct):
 class Answer(Struct):
     """A recorded reply, or the `fault` that the agent is to see.
 
-    Beside a reply, `message` is what was found wrong with it when it was new.
+    Beside a reply, `message` is what was found wrong with it when it was new. `rules` is the
+    version of the rules by which it is read, so that a replay gives the verdict that the run did.
     """
 
     reply: Reply | None = None
     fault: str | None = None
     message: str = ""
     degraded: bool = False
+    rules: int = 1
 
 
 class ToolUse(Struct):
@@ -211,6 +215,8 @@ class ModelAttempt(NamedTuple):
     max_input: int | None
     shared: tuple[tuple[int, int], ...]
     """What `Request.shared` is to hold. Only the driver sees every agent's requests."""
+    probe: Request | None = None
+    """Sent in place of the exchange's request, to see whether the model is serving at all."""
 
 
 class ToolAttempt(NamedTuple):
@@ -240,6 +246,9 @@ class Driver(Protocol):
 
     async def refuse_without_model(self, key: Key) -> None:
         """Pause the run: an ask has neither a model nor an offline answer."""
+
+    async def read_variables(self, names: list[str]) -> dict[str, str]:
+        """Those set in the command's environment or its `.env`. A host may have neither."""
 
     async def read_input(self, episode: int) -> bytes | OSError:
         """The bytes of the file that an episode was given."""

@@ -1,6 +1,6 @@
 """What `Turn` and `Tick` have in common: sending, asking and calling."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from random import Random
@@ -22,7 +22,9 @@ from hubbub.bus.message import ARBITER, KIND_CODES, TO_TOPIC, Kind, Letter, Mess
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput, HubbubError, PrivateTopic, Unsendable
 from hubbub.journal.events import span_id
+from hubbub.models.images import Image, images_of
 from hubbub.models.protocol import Entry
+from hubbub.models.spec import Model
 
 T = TypeVar("T")
 Check = Callable[[Any], str | bool | None | Awaitable[str | bool | None]]
@@ -42,7 +44,8 @@ class AskOptions(TypedDict, total=False):
     offline: Any
     context: str | None
     remember: bool
-    model: str | None
+    images: Sequence[Image]
+    model: str | Model | None
     max_tokens: int | None
     timeout_s: float | None
     temperature: float | None
@@ -165,7 +168,8 @@ class TurnBase(Struct, eq=False):
         offline: Any = NO_ANSWER,
         context: str | None = "main",
         remember: bool = True,
-        model: str | None = None,
+        images: Sequence[Image] = (),
+        model: str | Model | None = None,
         max_tokens: int | None = None,
         timeout_s: float | None = None,
         temperature: float | None = None,
@@ -176,7 +180,8 @@ class TurnBase(Struct, eq=False):
         Returns text, a valid `schema`, or one of `choices`. `check` gets the answer and returns a
         complaint, which goes back to the model, or None. `offline` is the answer, or a function
         that gives it, when there is no model. With `context=None` the ask is a one-off. With
-        `remember=False` it sees its context, and leaves no trace there.
+        `remember=False` it sees its context, and leaves no trace there. `images` are shown
+        with the prompt, and stay in the context with it.
 
         Raises `InvalidAnswer` when repairs run out, `ModelTimeout` when an exchange passes
         `timeout_s`, and `ModelError` when the server refuses this one request.
@@ -200,6 +205,7 @@ class TurnBase(Struct, eq=False):
             timeout_s=timeout_s,
             temperature=temperature,
             effort=effort,
+            images=() if images == () else images_of(images),
         )
         if ask.is_free and (self._calls is None or not self._calls.open):
             try:

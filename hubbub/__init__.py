@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from hubbub.experiments.sweeps import sweep
     from hubbub.journal.reports.insights import insights
     from hubbub.journal.reports.opened import Run, open_run
+    from hubbub.models.images import Image
+    from hubbub.models.spec import Model
     from hubbub.runtime.checks.estimate import estimate
     from hubbub.runtime.checks.verify import verify
     from hubbub.runtime.commands.many import run_many
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [  # In the order of docs/api.md.
     "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Failure",
-    "World", "Crowd", "scenario", "tool",
+    "World", "Crowd", "scenario", "tool", "Model", "Image",
     "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
     "sweep", "counterfactual", "SweepResult", "verify", "estimate",
     "open_run", "Run", "insights",
@@ -66,6 +68,8 @@ _HOMES = {
     "experiments.sweeps": "sweep",
     "journal.reports.insights": "insights",
     "journal.reports.opened": "Run open_run",
+    "models.images": "Image",
+    "models.spec": "Model",
     "runtime.driver.tools": "approve",
     "runtime.checks.estimate": "estimate",
     "runtime.commands.many": "run_many",

@@ -19,6 +19,8 @@ from hubbub.actors.tool import tools_of
 from hubbub.errors import BadInput, InvalidAnswer
 from hubbub.journal.ticks import FreeAsk
 from hubbub.models.builtin.random_model import sample
+from hubbub.models.images import Image
+from hubbub.models.spec import Model, window_of
 
 NO_ANSWER: Final = object()
 
@@ -46,11 +48,12 @@ class Ask:
         offline: Any,
         context: str | None,
         memories: list[ContextEntry] | None,
-        model: str | None,
+        model: str | Model | None,
         max_tokens: int | None,
         timeout_s: float | None,
         temperature: float | None,
         effort: str | None,
+        images: tuple[Image, ...] = (),
     ) -> None:
         agent, rules = slot.agent, state.segment.asking
         self._state, self._slot, self._tick = state, slot, tick
@@ -65,14 +68,20 @@ class Ask:
             timeout_s,
             rules.temperature if temperature is None else temperature,
             effort or rules.effort,
+            images,
+            limits_length=max_tokens is not None,
         )
         wanted = model or agent.model
+        if isinstance(wanted, Model):  # The run may put another in the place of its name.
+            wanted = wanted.name if wanted.name in state.segment.models else str(wanted)
         if wanted is not None and not isinstance(wanted, str):
             raise BadInput(
                 f"{slot.name} names its model with a {type(wanted).__name__}.",
                 "Pass the backend as run(models={'mine': backend}), and name it 'mine'.",
             )
         model = self._wanted = state.segment.model_for(slot.name, wanted)
+        if model and (window := window_of(model)):
+            self._question.fit(window)
         if state.setup.estimating:
             model = "random" if offline is NO_ANSWER else "offline"
         self._model = model or "offline"
@@ -111,9 +120,11 @@ class Ask:
                 if question.check is not None:
                     await question.apply_check(value)
         except Complaint as complaint:
+            state.counts["unanswered"] += 1
             raise InvalidAnswer(f"The {self._model} answer is not valid: {complaint}") from None
         prompt, text = question.prompt, clean(question.form.write(value))
-        self._memory = ContextEntry(prompt, text, tokens_in(prompt) + tokens_in(text))
+        size = tokens_in(prompt) + tokens_in(text) + sum(it.tokens for it in question.images)
+        self._memory = ContextEntry(prompt, text, size, images=question.images)
         noted = FreeAsk(name, self._model, prompt, text)
         if state.setup.estimating:
             self._estimate(noted)

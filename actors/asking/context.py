@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from hubbub.models.images import Image
 from hubbub.models.protocol import Entry
 
 BYTES_PER_TOKEN = 3
@@ -23,7 +24,7 @@ def tokens_in(text: str) -> int:
 
 
 def entry_tokens(entry: Entry) -> int:
-    size = _counted(entry.text, entry._gist)
+    size = _counted(entry.text, entry._gist) + sum(image.tokens for image in entry.images)
     for call in entry.tool_calls:
         size += tokens_in(call.name + json.dumps(call.arguments)) + 16
     for result in entry.tool_results:
@@ -42,14 +43,18 @@ class ContextEntry(Struct, eq=False, gc=False):
     answer: str | None
     tokens: int
     tool_exchanges: tuple[Entry, ...] = ()
+    images: tuple[Image, ...] = ()
+    room: int = 0
+    """The `max_tokens` that the model turned out to need for its thinking, if more than asked."""
 
     @classmethod
     def of(cls, *entries: Entry) -> "ContextEntry":
         answer = entries[-1].text if len(entries) > 1 else None
-        return cls(entries[0].text, answer, sum(map(entry_tokens, entries)), entries[1:-1])
+        first, tokens = entries[0], sum(map(entry_tokens, entries))
+        return cls(first.text, answer, tokens, entries[1:-1], first.images)
 
     def entries(self) -> Iterator[Entry]:
-        yield Entry("user", self.prompt)
+        yield Entry("user", self.prompt, images=self.images)
         yield from self.tool_exchanges
         if self.answer is not None:
             yield Entry("assistant", self.answer)

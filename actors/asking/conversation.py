@@ -16,11 +16,12 @@ from hubbub.actors.asking.context import (
 )
 from hubbub.actors.asking.ordering import still_wanted
 from hubbub.actors.asking.question import Question
+from hubbub.actors.asking.readings import interpret, unquoted
 from hubbub.actors.asking.schemas import Complaint
 from hubbub.actors.asking.tool_calls import Keys, serve_tool
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.state import HostState, seed_of
-from hubbub.actors.protocol import Answer, Exchange, Key, ModelAttempt
+from hubbub.actors.protocol import RULES, Answer, Exchange, Key, ModelAttempt
 from hubbub.actors.signatures import values_of
 from hubbub.actors.tool import tools_of
 from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
@@ -32,12 +33,10 @@ _SUMMARISE = (
     "Summarise everything above for your own later use: facts, promises, plans and what you have "
     "learnt of others. Reply with the summary alone, in at most {words} words."
 )
-_REPAIR = "That answer is not valid. {why}\nAnswer again."
+_REPAIR = "That answer is not valid. {why}\n{wanted}"
 _SHORTEST_SUMMARY_TOKENS = 24
-_STOPS = {
-    "refusal": "The reply was a refusal.",
-    "max_tokens": "The reply was cut off at the token limit. Give a shorter one.",
-}
+_STOPS = ("refusal", "max_tokens")
+_GROWTH = 4
 _UNANSWERED = Entry("assistant", "(no answer)")
 
 
@@ -56,8 +55,10 @@ class Conversation:
         self._system, self._tools = clean(str(agent.system or "")), tools_of(agent.tools)
         self._sdk_options = agent.sdk_options
         self._summarizes = agent.summarize and model != "human"
-        self._entries = [Entry("user", question.prompt)]
-        self._trimmed = self._degraded = False
+        self._entries = [Entry("user", question.prompt, images=question.images)]
+        self._trimmed = self._degraded = self._interpreted = self._is_signed = False
+        self._needed = min(max([0, *[it.room for it in recall.kept]]), question.most_tokens)
+        self._room = max(question.max_tokens, self._needed)
         self.memory: ContextEntry | None = None
         """What the context is to keep of this ask: no invalid answer, and every tool exchange."""
 
@@ -65,7 +66,11 @@ class Conversation:
         self._keys, counts = keys, self._state.counts
         try:
             return await self._until_valid()
+        except ModelError as error:
+            counts["unanswered"] += error.code != "abandoned"
+            raise
         finally:
+            counts["interpreted"] += self._interpreted
             counts["trimmed"] += self._trimmed
             counts["degraded"] += self._degraded
 
@@ -74,7 +79,8 @@ class Conversation:
         repairs = rounds = 0
         purpose = "ask"
         while True:
-            reply, key, found_before = await self._reply(purpose)
+            reply, key, answer = await self._reply(purpose)
+            is_current = answer.rules == RULES
             if reply.tool_calls and reply.stop not in _STOPS:
                 if (rounds := rounds + 1) > self._rules.max_tool_rounds:
                     raise ModelError(
@@ -82,44 +88,80 @@ class Conversation:
                         "Narrow the task, or raise --max-tool-rounds.",
                         "tool_loop",
                     )
-                results = [await self._serve(call, key.step) for call in reply.tool_calls]
+                self._interpreted |= reply.interpreted
+                self._is_signed |= is_current and reply.native is not None
+                results = [await self._serve(it, key.step, is_current) for it in reply.tool_calls]
                 asked = Entry("assistant", reply.text, reply.tool_calls, native=reply.native)
                 answered = Entry("user", tool_results=tuple(results))
                 entries += [asked, answered]
-                kept += [replace(asked, native=None), answered]
+                lasts = isinstance(reply.native, dict) and reply.native.get("lasting")
+                kept += [asked if lasts else replace(asked, native=None), answered]
                 # Should the ask fail, a model that forgot its refund would make it again.
                 self.memory, purpose = ContextEntry.of(*kept, _UNANSWERED), "tool"
                 continue
             try:
-                if reply.stop in _STOPS:
-                    raise Complaint(_STOPS[reply.stop])
-                value = question.form.read(reply.text)
+                value, interpreted = self._read(reply, is_current)
                 if question.check is not None and not await still_wanted():
-                    raise ModelError("Nobody is waiting for this answer.")
+                    raise ModelError("Nobody is waiting for this answer.", code="abandoned")
                 await question.apply_check(value)
             except Complaint as complaint:
                 why, theirs = clean(str(complaint)), [clean(it) for it in complaint.theirs]
                 # The step may pass the error's text on, so a replay words it as the run did.
-                if found_before and all(words in found_before for words in theirs):
-                    why = found_before
+                if answer.message and all(words in answer.message for words in theirs):
+                    why = answer.message
                 self._state.driver.mark_invalid(key, why)
-                if repairs == self._rules.max_repairs and self._model != "human":
-                    raise _gave_up(repairs + 1, reply, why) from None
-                entries.append(Entry("assistant", reply.text.strip() or "(no reply)"))
-                entries.append(Entry("user", _REPAIR.format(why=why), _gist="\n".join(theirs)))
+                is_cut = is_current and reply.stop == "max_tokens"
+                is_last = repairs == self._rules.max_repairs and self._model != "human"
+                if is_last or (is_cut and not self._grow(reply)):
+                    raise _gave_up(repairs + 1, reply, why, "cut_off" if is_cut else None) from None
+                if not is_current or self._has_to_be_told(reply):
+                    told = _REPAIR.format(why=why, wanted=question.form.wanted())
+                    entries.append(Entry("assistant", reply.text.strip() or "(no reply)"))
+                    entries.append(Entry("user", told, _gist="\n".join(theirs)))
                 repairs, purpose = repairs + 1, "repair"
                 continue
             self._state.counts["repaired"] += repairs > 0
+            self._interpreted |= interpreted
             self.memory = ContextEntry.of(*kept, Entry("assistant", reply.text))
+            self.memory.room = self._needed
             return value
 
-    async def _serve(self, call: ToolCall, cause: int) -> ToolResult:
+    def _read(self, reply: Reply, is_current: bool) -> tuple[Any, bool]:
+        """The answer, and whether it had to be interpreted."""
+        if reply.stop == "refusal":
+            category = f" Its category is {reply.category}." if reply.category else ""
+            raise Complaint(f"The reply was a refusal.{category}")
+        if reply.stop == "max_tokens":
+            raise Complaint("The reply was cut off at the token limit. Give a shorter one.")
+        form = self._question.form
+        if not is_current or self._model == "human":
+            return form.read(reply.text), False
+        return interpret(form, reply.text, self._tools)
+
+    def _grow(self, reply: Reply) -> bool:
+        """Give the next try more room, if there is any. Thinking will need it in later asks too."""
+        before = self._room
+        self._room = max(before, min(before * _GROWTH, self._question.most_tokens))
+        if reply.thinking or not reply.text.strip():
+            self._needed = self._room
+        return self._room > before
+
+    def _has_to_be_told(self, reply: Reply) -> bool:
+        """A refusal in the history is repeated, and a shorter list is a wrong one."""
+        if reply.stop == "max_tokens":
+            question = self._question
+            return question.limits_length and question.form.schema is None and not self._needed
+        return reply.stop != "refusal"
+
+    async def _serve(self, call: ToolCall, cause: int, is_current: bool) -> ToolResult:
         """Whatever goes wrong goes back to the model as an error result."""
         try:
             if (tool := self._tools.get(call.name)) is None:
                 names = ", ".join(self._tools) or "none"
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {names}.")
-            arguments = tool.validate(call.arguments)
+            given = unquoted(call.arguments, tool.spec.parameters) if is_current else call.arguments
+            arguments = tool.validate(given)
+            self._interpreted |= given != call.arguments
         except ToolError as error:
             return ToolResult(call.id, str(error), is_error=True, _gist="invalid call")
         try:
@@ -134,17 +176,18 @@ class Conversation:
             return ToolResult(call.id, str(error), is_error=True, _gist="no answer")
         return ToolResult(call.id, text)
 
-    async def _reply(self, purpose: str) -> tuple[Reply, Key, str]:
+    async def _reply(self, purpose: str) -> tuple[Reply, Key, Answer]:
         recall, question = self._recall, self._question
         fixed = question.fixed_tokens(self._system, self._tools)
         fixed += sum(map(entry_tokens, self._entries[1:]))
-        if recall.kept and recall.tokens + fixed > question.context_tokens:
+        # Signed thinking holds only while all before it stays, so the next ask trims instead.
+        if recall.kept and recall.tokens + fixed > question.context_tokens and not self._is_signed:
             await self._trim(fixed)
         while True:
             key = self._keys.next()
             answer = await self._exchange(key, self._request(key), purpose)
             if answer.reply is not None:
-                return answer.reply, key, answer.message
+                return answer.reply, key, answer
             if answer.fault == "timeout":
                 raise ModelTimeout(answer.message)
             if answer.fault != "overflow":
@@ -176,7 +219,12 @@ class Conversation:
             plain: dict[str, Any] = {"schema": None, "tools": (), "sdk_options": None}
             entries = (Entry("user", prompt, _gist=gist),)
             request = replace(self._request(key), entries=entries, max_tokens=room, **plain)
-            reply = (await self._exchange(key, request, "summary")).reply
+            answer = await self._exchange(key, request, "summary")
+            reply = answer.reply
+            if answer.rules == RULES and reply and reply.stop == "max_tokens" and not reply.text:
+                more = min(_GROWTH * max(room, self._room), self._question.most_tokens)
+                request = replace(request, max_tokens=more)  # It was still thinking.
+                reply = (await self._exchange(self._keys.next(), request, "summary")).reply
             if reply is not None and reply.text.strip() and reply.stop != "refusal":
                 summary = reply.text.encode()[: room * BYTES_PER_TOKEN].decode(errors="ignore")
         return summary
@@ -188,7 +236,7 @@ class Conversation:
             system=self._system,
             schema=question.form.schema,
             tools=tuple(tool.spec for tool in self._tools.values()),
-            max_tokens=question.max_tokens,
+            max_tokens=self._room,
             temperature=question.temperature,
             effort=question.effort,
             sdk_options=self._sdk_options,
@@ -203,10 +251,15 @@ class Conversation:
             shown = replace(request, sdk_options=_outline(request.sdk_options))
 
         async def perform(attempt: ModelAttempt) -> Reply | BackendError:
-            allowed = within(request, attempt.max_input)
+            allowed = attempt.probe or within(request, attempt.max_input)
             if attempt.shared:
                 allowed = replace(allowed, shared=attempt.shared)
-            return await state.backends.attempt(attempt.model, allowed, attempt.timeout_s)
+            return await state.backends.attempt(
+                attempt.model,
+                allowed,
+                attempt.timeout_s,
+                read_variables=state.driver.read_variables,
+            )
 
         exchange = Exchange(
             key=key,
@@ -223,11 +276,10 @@ class Conversation:
         return answer
 
 
-def _gave_up(tries: int, last: Reply, why: str) -> InvalidAnswer:
+def _gave_up(tries: int, last: Reply, why: str, code: str | None) -> InvalidAnswer:
     fix = "Raise the ask's max_tokens, or --max-tokens." if last.stop == "max_tokens" else ""
-    return InvalidAnswer(
-        f"No valid answer in {tries} {'tries' if tries > 1 else 'try'}: {why}", fix
-    )
+    message = f"No valid answer in {tries} {'tries' if tries > 1 else 'try'}: {why}"
+    return InvalidAnswer(message, fix, code)
 
 
 def _outline(options: Mapping[str, Any]) -> dict[str, object]:

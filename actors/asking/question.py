@@ -12,6 +12,9 @@ from hubbub.actors.asking.schemas import AnswerSchema, Complaint
 from hubbub.actors.failure import describe
 from hubbub.actors.tool import Tool
 from hubbub.errors import BadInput
+from hubbub.models.images import Image
+
+MOST_TOKENS = 32_000
 
 
 class Question(Struct):
@@ -24,6 +27,11 @@ class Question(Struct):
     timeout_s: float | None
     temperature: float | None
     effort: str | None
+    images: tuple[Image, ...] = ()
+    limits_length: bool = False
+    """Whether `max_tokens` is the ask's own, and so may be meant to keep a speech short."""
+    most_tokens: int = MOST_TOKENS
+    """The most room that a reply is given after it was cut off."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
@@ -37,13 +45,20 @@ class Question(Struct):
         ):
             raise _refused("temperature", self.temperature, "a number from 0 to 2")
 
+    def fit(self, window: int) -> None:
+        """Keep the request and its reply within a model's context window."""
+        self.most_tokens = min(self.most_tokens, window // 2)
+        self.max_tokens = min(self.max_tokens, window // 2)
+        self.context_tokens = min(self.context_tokens, window - self.max_tokens)
+
     def fixed_tokens(self, system: str, tools: dict[str, Tool]) -> int:
         """The part of every request that is never trimmed.
 
         Schemas are left out: their size is pydantic's choice, and must not move a trim.
         """
         described = sum(tokens_in(tool.spec.description) for tool in tools.values())
-        return tokens_in(system) + described + tokens_in(self.prompt)
+        shown = sum(image.tokens for image in self.images)
+        return tokens_in(system) + described + tokens_in(self.prompt) + shown
 
     async def apply_check(self, value: object) -> None:
         """Raise the check's complaint, if it has one."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +15,8 @@ from hubbub.errors import BadInput
 # From the first fence to the last, since JSON may hold fences of its own.
 _FENCE = re.compile(r"```[A-Za-z]*+(.*)```", re.DOTALL)
 WRAPPER = "answer"
+_LONGEST_SHOWN = 2000
+_NOT_A_FIELD = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 class Complaint(ValueError):
@@ -50,6 +52,23 @@ class AnswerSchema:
         if not text.strip():
             raise Complaint("The reply was empty.")
         return text
+
+    def check_keys(self, data: Any, value: Any) -> bool:
+        """Whether keys that the schema lacks were passed over in reading `value` from `data`.
+
+        Raises `Complaint` if a default may have taken the place of what such a key held.
+        """
+        return False
+
+    def wanted(self) -> str:
+        """What a repair asks for."""
+        if self.schema is None:
+            return "Answer again, in plain text."
+        shown = json.dumps(self.schema, ensure_ascii=False)
+        if len(shown) > _LONGEST_SHOWN:
+            keys = to_text(list(self.schema["properties"]))
+            return f"Answer again, with one JSON object that has the keys {keys:.2000}."
+        return f"Answer again, with one JSON object that fits this schema: {shown}"
 
     def admit(self, value: object) -> Any:
         """Hold an offline answer to the same form."""
@@ -91,6 +110,25 @@ class _Typed(AnswerSchema):
                 return self._adapter.validate_json(source)
         except ValidationError as error:
             raise Complaint.of(error) from None
+
+    def check_keys(self, data: Any, value: Any) -> bool:
+        data = _unwrap(data) if self._wrapped else data
+        try:
+            taken = self._adapter.dump_python(
+                value, mode="json", by_alias=True, round_trip=True, warnings=False, fallback=str
+            )
+        except ValueError:  # Nothing says that it is whole.
+            taken = {}
+        if not (strays := set(_strays(data, taken))):
+            return False
+        try:  # An alias or a validator may have used them after all.
+            self._adapter.validate_json(json.dumps(data), extra="forbid")
+        except ValidationError as error:
+            lost = [str(it["loc"][-1]) for it in error.errors() if it["type"] in _NOT_A_FIELD]
+            if harmful := [key for key in lost if (key, True) in strays]:
+                raise Complaint(f"The schema has no key {harmful[0]!r:.80}.") from None
+            return bool(lost)
+        return False
 
     def admit(self, value: object) -> Any:
         try:
@@ -177,6 +215,17 @@ def _wrap(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _unwrap(data: Any) -> Any:
     return data[WRAPPER] if isinstance(data, dict) and list(data) == [WRAPPER] else data
+
+
+def _strays(data: Any, taken: Any) -> Iterator[tuple[str, bool]]:
+    """Each key that was not taken, and whether a field beside it was left to its default."""
+    if isinstance(data, dict) and isinstance(taken, dict):
+        is_incomplete = bool(taken.keys() - data.keys()) or not taken
+        for key, item in data.items():
+            yield from _strays(item, taken[key]) if key in taken else [(key, is_incomplete)]
+    elif isinstance(data, list) and isinstance(taken, list):
+        for item, its in zip(data, taken, strict=False):
+            yield from _strays(item, its)
 
 
 def _parse(text: str) -> Any:

@@ -2,8 +2,9 @@
 
 import asyncio
 import resource
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import get_args
 
 import anyio
@@ -11,8 +12,11 @@ import msgspec
 
 from hubbub.actors.failure import describe, is_failure
 from hubbub.errors import HubbubError
-from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request
+from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request, Tokens
 from hubbub.models.registry import Access, open_backend
+from hubbub.models.spec import model_of
+
+ReadVariables = Callable[[list[str]], Awaitable[dict[str, str]]]
 
 _FAULTS = get_args(Fault)
 # Each call in flight holds a socket, and macOS allows a process 256 files unless it asks for more.
@@ -34,11 +38,18 @@ class Backends:
                     self._open[spec] = open_backend(spec, self.access)
 
     async def attempt(
-        self, spec: str, request: Request, timeout_s: float | None, backend: Backend | None = None
+        self,
+        line: str,
+        request: Request,
+        timeout_s: float | None,
+        backend: Backend | None = None,
+        *,
+        read_variables: ReadVariables | None = None,
     ) -> Reply | BackendError:
         """One exchange. A failure is returned, since it has to cross to the driver."""
+        spec = model_of(line).label
         try:
-            ready = await self._get(spec) if backend is None else backend
+            ready = await self._get(line, read_variables) if backend is None else backend
             with anyio.move_on_after(timeout_s):
                 reply = await ready.complete(request)
                 return reply if backend is None else _checked(reply)
@@ -64,11 +75,17 @@ class Backends:
             if close := getattr(backend, "aclose", None):
                 await close()
 
-    async def _get(self, spec: str) -> Backend:
+    async def _get(self, spec: str, read_variables: ReadVariables | None) -> Backend:
         if spec not in self._open:
             async with self._opening:
-                if spec not in self._open:  # An SDK takes seconds to import.
-                    self._open[spec] = await asyncio.to_thread(open_backend, spec, self.access)
+                if spec not in self._open:
+                    model, access = model_of(spec), self.access
+                    if read_variables and (names := model.variables):
+                        access = replace(access, env={**access.env, **await read_variables(names)})
+                    try:  # An SDK takes seconds to import.
+                        self._open[spec] = await asyncio.to_thread(open_backend, model, access)
+                    except HubbubError as error:
+                        raise BackendError("unsupported", str(error), tokens=Tokens()) from None
         return self._open[spec]
 
 

@@ -23,6 +23,7 @@ def outline(request: Request) -> tuple[bytes, dict[str, bytes]]:
         parts[name] = body
         return name
 
+    parts |= {image.id: image.data for entry in request.entries for image in entry.images}
     fields = {
         "system": request.system and part(request.system),
         "entries": [part(_entry(entry)) for entry in request.entries],
@@ -60,6 +61,8 @@ def as_asked(request: dict[str, Any], *, same_pydantic: bool) -> dict[str, Any]:
     entries = [_by_gist(entry, "text") for entry in request["entries"]]
     asked: dict[str, Any] = request | {"entries": entries}
     for entry in entries:
+        if "images" in entry:  # Another version of Pillow may scale one differently.
+            entry["images"] = [image["id"] for image in entry["images"]]
         if "tool_results" in entry:
             entry["tool_results"] = [_by_gist(it, "content") for it in entry["tool_results"]]
     # A limit on spending, which a resume may change.
@@ -114,6 +117,11 @@ def _gist(gist: str | None) -> dict[str, str]:
 
 def _entry(entry: Entry) -> dict[str, Any]:
     data: dict[str, Any] = {"role": entry.role, "text": entry.text} | _gist(entry._gist)
+    if entry.images:
+        data["images"] = [
+            {"id": it.id, "media_type": it.media_type, "width": it.width, "height": it.height}
+            for it in entry.images
+        ]
     if entry.tool_calls:
         data["tool_calls"] = [
             {"id": call.id, "name": call.name, "arguments": call.arguments}

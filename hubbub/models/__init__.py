@@ -1,5 +1,6 @@
 """What it takes to write a model backend. See docs/backends.md."""
 
+from hubbub.models.images import Image
 from hubbub.models.protocol import (
     Backend,
     BackendError,
@@ -16,6 +17,7 @@ __all__ = [
     "Backend",
     "BackendError",
     "Entry",
+    "Image",
     "Reply",
     "Request",
     "Tokens",

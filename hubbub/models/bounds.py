@@ -29,6 +29,7 @@ def api_bound(request: Request) -> Tokens:
     for entry in request.entries:
         total += _FRAME + _text(entry.text)
         total += _data(entry.native) if entry.native else 0
+        total += sum(image.most_tokens for image in entry.images)
         total += sum(_FRAME + _data(call) for call in entry.tool_calls)
         total += sum(_FRAME + _text(r.call_id + r.content) for r in entry.tool_results)
     if request.schema is not None or request.tools:

@@ -1,22 +1,19 @@
 """What tokens cost, in US dollars."""
 
-import math
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from hubbub.errors import BadInput
 from hubbub.models.protocol import Tokens
+from hubbub.models.spec import FREE_SPECS, Model, checked_price, model_of
 
-_FREE = ("human", "offline", "random")
-_CACHE_WRITE = 1.25  # Anthropic's surcharge on input that it keeps for five minutes
+_CACHE_WRITE = 1.25  # Anthropic's and OpenAI's surcharge on input that they keep
 
 # Ids that genai-prices lacks, at the Claude CLI's prices. A cache read is a tenth of the input.
 _MISSING = {
-    "claude-sonnet-5-6": (2, 10, 0.2, 2.5),
-    "claude-opus-5-6": (4, 20, 0.4, 5),
     "claude-mythos-5-1": (10, 50, 1, 12.5),
     "claude-mythos-5": (10, 50, 1, 12.5),
 }
@@ -36,12 +33,18 @@ class Prices:
     """Prices from genai-prices' bundled table, with the user's own before them.
 
     `overrides` maps a spec or a model's name to USD per million tokens: input, output and,
-    optionally, cache read and cache write.
+    optionally, cache read and cache write. It goes before a `Model`'s own price.
     """
 
     def __init__(self, overrides: Mapping[str, Sequence[float]] = MappingProxyType({})) -> None:
-        self._overrides = {name: _checked(name, prices) for name, prices in overrides.items()}
+        self._overrides = {name: checked_price(name, it) for name, it in overrides.items()}
+        self._labelled: dict[str, Model] = {}
         self._found: dict[str, tuple[_Rate, ...]] = {}
+
+    def add(self, label: str, model: Model) -> None:
+        """From now on, `label` stands for this model."""
+        self._labelled[label] = model
+        self._found.pop(label, None)
 
     def known(self, spec: str) -> bool:
         """Whether a cap can be held on this model. The free ones are known."""
@@ -73,31 +76,28 @@ class Prices:
         return self._found[spec]
 
     def _look_up(self, spec: str) -> tuple[_Rate, ...]:
-        if spec in _FREE:
+        if spec in FREE_SPECS:
             return (_Rate(-1, 0, 0, 0, 0),)
-        vendor, _, name = spec.partition(":")
-        if spec.startswith("claude-"):
-            vendor, name = "anthropic", spec.removesuffix("[1m]")
-        given = self._overrides.get(spec) or self._overrides.get(name) or _MISSING.get(name)
-        if given:
-            surcharge = _CACHE_WRITE if vendor == "anthropic" else 1
-            defaults = (*given[:2], given[0], given[0] * surcharge)
-            return (_Rate(-1, *given, *defaults[len(given) :]),)
-        return _published(vendor, name) if vendor in ("anthropic", "openai") else ()
-
-
-def _checked(name: str, prices: Sequence[float]) -> tuple[float, ...]:
-    if not (
-        isinstance(prices, list | tuple)
-        and 2 <= len(prices) <= 4
-        and all(isinstance(p, int | float) and math.isfinite(p) and p >= 0 for p in prices)
-    ):
-        raise BadInput(
-            f"The price of {name!r} is {prices!r}.",
-            "Give two to four numbers, in USD per million tokens and none below zero: "
-            "input, output, cache read, cache write.",
+        try:
+            model = self._labelled.get(spec) or model_of(spec)
+        except BadInput:  # The name of a model that an earlier command used.
+            return _given(self._overrides.get(spec), _CACHE_WRITE)
+        names = spec, model.label, model.spec, model.served_as
+        given = next((self._overrides[it] for it in names if it in self._overrides), model.price)
+        if model.provider is None:
+            return _given(given, 1)
+        return (
+            _given(given, _CACHE_WRITE)
+            or _published(model.provider.vendor, model.served_as)
+            or _given(_MISSING.get(model.served_as), _CACHE_WRITE)
         )
-    return tuple(map(float, prices))
+
+
+def _given(prices: Sequence[float] | None, surcharge: float) -> tuple[_Rate, ...]:
+    if not prices:
+        return ()
+    defaults = (*prices[:2], prices[0], prices[0] * surcharge)
+    return (_Rate(-1, *prices, *defaults[len(prices) :]),)
 
 
 @cache
@@ -108,7 +108,10 @@ def _published(vendor: str, name: str) -> tuple[_Rate, ...]:
         found = calc_price(Usage(input_tokens=1), name, provider_id=vendor)
     except LookupError:
         return ()
-    table = found.model.get_prices(datetime.now(UTC))
+    # Some providers are cheaper at night, and a run may last until the morning.
+    hours = (datetime.now(UTC) + timedelta(hours=hour) for hour in range(24))
+    tables = map(found.model.get_prices, hours)
+    table = max(tables, key=lambda it: _price_above(-1, it.output_mtok or 0))
     if table.input_mtok is None or table.output_mtok is None:
         return ()
     columns: list[Any] = [table.input_mtok, table.output_mtok]

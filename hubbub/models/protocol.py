@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from hubbub.models.images import Image
 from hubbub.models.rate_limits import RateLimit
 
 Stop = Literal["end", "tool_use", "max_tokens", "refusal"]
+Miscount = Literal["", "missing", "absurd"]
 
 Fault = Literal[
     "rate_limit",  # 429
@@ -23,7 +25,8 @@ Fault = Literal[
     "unknown_model",
     "unsupported",  # an option that this backend or model does not take
     "overflow",  # the prompt is longer than the model's window
-    "bad_request",
+    "rejected",  # turned away, and it is not known whether the request or the account is to blame
+    "bad_request",  # this one request can never work
 ]
 
 
@@ -55,7 +58,7 @@ class ToolResult:
 class Entry:
     """One side's part of a conversation. Two entries in a row may have the same role.
 
-    `native` is the `Reply.native` of an assistant's entry.
+    `native` is the `Reply.native` of an assistant's entry. Only the user's entries have `images`.
     """
 
     role: Literal["user", "assistant"]
@@ -63,6 +66,7 @@ class Entry:
     tool_calls: tuple[ToolCall, ...] = ()
     tool_results: tuple[ToolResult, ...] = ()
     native: Any = None
+    images: tuple[Image, ...] = ()
     # Set where the text is in the runtime's or pydantic's words: the user's part of it. It stands
     # for the text in a replay and in the count of tokens, so that those words are free to change.
     _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
@@ -117,6 +121,10 @@ class Reply:
     `native` is JSON data that the backend needs back to continue a tool exchange, such as signed
     thinking blocks. `activity` lists what an ask with `sdk_options` did on its own, as JSON data.
     `limits` are the server's rate limits, which set the pace of later calls and are not recorded.
+
+    `category` is the reason that a server gave for a refusal. `interpreted` says that a call's
+    arguments came in a wrong form that had one reading. `miscount` says why `tokens` holds the
+    worst case in place of the server's own figures.
     """
 
     text: str = ""
@@ -126,6 +134,9 @@ class Reply:
     thinking: str = ""
     native: Any = None
     activity: tuple[dict[str, Any], ...] = ()
+    category: str = ""
+    interpreted: bool = False
+    miscount: Miscount = ""
     limits: tuple[RateLimit, ...] = field(default=(), repr=False, compare=False, kw_only=True)
 
 

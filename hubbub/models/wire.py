@@ -1,45 +1,49 @@
 """What the HTTP backends share: JSON in both directions, and the sorting of failures."""
 
-import asyncio
 import json
 import math
 import re
-import socket
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from hubbub.models.access import Endpoint
-from hubbub.models.protocol import BackendError, Fault, Request, Tokens, ToolSpec
+from hubbub.models.access import NO_KEY, Endpoint
+from hubbub.models.protocol import BackendError, Fault, Reply, Request, Tokens, ToolCall, ToolSpec
 from hubbub.models.rate_limits import read_limits
 
-if TYPE_CHECKING:
-    import httpx2
+Json = dict[str, Any]
 
-CONNECT_TIMEOUT_S = 15.0
-# A model may think for minutes before its first byte. After it, a live server sends words or pings.
-STALL_S = 60.0
+HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "hubbub"}
+# What reading a reply raises when the reply is not the API's.
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 # The Agent SDK's name for the tool that carries an answer. Every backend uses it where it cannot
 # constrain the text itself.
 ANSWER_TOOL = "StructuredOutput"
 _ANSWER_PURPOSE = "Give your final answer by calling this tool, once."
 
-# By name, so that a host imports only the HTTP library that it uses.
-_NEVER_SENT = re.compile(
-    r"aiohttp\..*\.(ClientConnectorError|ConnectionTimeoutError|ClientHttpProxyError)"
-    r"|httpcore.*\.(ConnectError|ConnectTimeout|ProxyError)"
-)
+# The reasons with which a chat completion may end. After any other, it is half a reply.
+CUT_OFF = ("length", "max_tokens", "model_length")
+_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "function_call")
+_FINISHED = (*_ENDED, *CUT_OFF, "tool_call", "tool_use", "content_filter", "")
 
-_BY_TYPE: dict[str, Fault] = {
+_BY_CODE: dict[str, Fault] = {
     "authentication_error": "auth",
     "permission_error": "auth",
+    "invalid_api_key": "auth",
+    "organization_on_hold": "auth",
     "billing_error": "credit",
     "insufficient_quota": "credit",
+    "contract_spend_limit_reached": "credit",
+    "enforced_spend_limit_reached": "credit",
+    "linked_billing_required": "credit",
+    "linked_organization_spend_limit_reached": "credit",
     "rate_limit_error": "rate_limit",
+    "rate_limit_exceeded": "rate_limit",
     "overloaded_error": "overloaded",
     "timeout_error": "timeout",
     "not_found_error": "unknown_model",
@@ -61,12 +65,24 @@ _BY_STATUS: dict[int, Fault] = {
     429: "rate_limit",
     529: "overloaded",
 }
-# The APIs report all of these as a plain invalid request.
-_BY_TEXT: dict[Fault, str] = {
-    "overflow": r"prompt is too long|context (length|window|size|limit)|maximum model length",
-    "credit": r"credit balance|usage limits",
-    "unsupported": r"\btemperature\b|effort\b|does not support",
-}
+# Anthropic and vLLM give this no code. A wrong match stops nothing: it trims one context.
+_TOO_LONG = re.compile(
+    r"prompt is too long|maximum (context|model) length|exceeds? .{0,40}context (\w+ )?"
+    r"(length|window|size|limit)|context (length|window|size|limit) (has been |is |was )?exceeded",
+    re.IGNORECASE,
+)
+
+
+class Refused(BackendError):
+    """An error that a server stated. `code` is its own name for it."""
+
+    code = ""
+
+
+class Called(NamedTuple):
+    call: ToolCall
+    written: str
+    interpreted: bool
 
 
 def encode(body: Any) -> bytes:
@@ -88,29 +104,6 @@ def decode(content: bytes | str) -> Any:
             return None
 
 
-async def chunks(endpoint: Endpoint, arriving: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """A response's body, until it ends or stalls."""
-    patience_s = None
-    while True:
-        try:
-            async with asyncio.timeout(patience_s):
-                chunk = await anext(arriving, None)
-        except TimeoutError:
-            raise BackendError("timeout", f"{endpoint.host} went silent.") from None
-        if chunk is None:
-            return
-        patience_s = STALL_S
-        yield chunk
-
-
-async def read(endpoint: Endpoint, response: "httpx2.Response") -> Any:
-    """A response's body as JSON, or None if it is not JSON."""
-    try:
-        return decode(b"".join([part async for part in chunks(endpoint, response.aiter_bytes())]))
-    finally:
-        await response.aclose()
-
-
 def answer_tool(schema: dict[str, Any]) -> ToolSpec:
     return ToolSpec(ANSWER_TOOL, _ANSWER_PURPOSE, schema)
 
@@ -121,51 +114,97 @@ def refuse_sdk_options(request: Request) -> None:
         raise BackendError("unsupported", message, tokens=Tokens())
 
 
-def status_error(
-    endpoint: Endpoint, status: int, headers: Mapping[str, str], body: Any
-) -> BackendError:
-    """Sort an error response. An error event inside a stream has status 200."""
-    detail = body.get("error", body) if isinstance(body, dict) else body
-    if not isinstance(detail, dict):
-        detail = {"message": detail}
-    text = str(detail.get("message") or detail.get("detail") or "no reason given")
-    fault = _BY_TYPE.get(str(detail.get("code"))) or _BY_TYPE.get(str(detail.get("type")))
-    fault = fault or _BY_STATUS.get(status)
-    if fault is None and (300 <= status < 400 or status == 405):  # No request could work.
+def no_temperature(name: str) -> BackendError:
+    message = f"{name} takes no temperature. Leave it out, or choose a model that takes one."
+    return BackendError("unsupported", message, tokens=Tokens())
+
+
+def check_claude_temperature(name: str) -> None:
+    from pydantic_ai.profiles.anthropic import anthropic_model_profile
+
+    if (anthropic_model_profile(name) or {}).get("anthropic_disallows_sampling_settings"):
+        raise no_temperature(name)
+
+
+def read_call(call_id: str, name: str, arguments: Any) -> Called:
+    """Some servers put the JSON of a call's arguments into JSON once more."""
+    written = arguments if isinstance(arguments, str) else encode(arguments or {}).decode()
+    data = decode(written or "{}")
+    if is_twice := isinstance(data, str):
+        data = decode(data)
+    if not isinstance(data, dict):
+        # No tool takes this name, so the model is told of its mistake.
+        data, is_twice = {"(not a JSON object)": written}, False
+    return Called(ToolCall(call_id, str(name), data), written, is_twice)
+
+
+def with_calls(reply: Reply, made: Sequence[Called]) -> Reply:
+    """An answer given beside a call is dropped, since it was made without the result."""
+    if calls := [it for it in made if it.call.name != ANSWER_TOOL]:
+        interpreted = any(it.interpreted for it in calls)
+        asked = tuple(it.call for it in calls)
+        return replace(reply, tool_calls=asked, stop="tool_use", interpreted=interpreted)
+    # Two answers that differ are both passed on, so that neither is taken.
+    answers = dict.fromkeys(it.written for it in made)
+    return replace(reply, text="\n".join(answers)) if answers else reply
+
+
+def check_whole(endpoint: Endpoint, headers: Mapping[str, str], body: Any) -> None:
+    """Raise the error inside a reply with status 200, even if half an answer stands beside it."""
+    if not isinstance(body, dict):
+        raise foreign_reply(endpoint)
+    choices = body.get("choices")
+    first = choices[0] if isinstance(choices, list) and choices else None
+    choice = first if isinstance(first, dict) else {}
+    if error := body.get("error") or choice.get("error"):
+        raise status_error(endpoint, 200, headers, {"error": error})
+    if (reason := str(choice.get("finish_reason") or "").lower()) not in _FINISHED:
+        raise status_error(endpoint, 200, headers, f"its reply ended with {reason!r}")
+
+
+def status_error(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: Any) -> Refused:
+    """Sort an error by its code and its status. An error inside a reply has status 200."""
+    detail = _detail(body)
+    text = one_line(endpoint, _words(detail))
+    more = detail.get("details")
+    named = more.get("error_code") if isinstance(more, dict) else None
+    codes = [str(code) for code in (named, detail.get("code"), detail.get("type")) if code]
+    inner = detail.get("code")
+    meant = inner if status == 200 and isinstance(inner, int) and inner >= 400 else status
+    fault = next((_BY_CODE[code] for code in codes if code in _BY_CODE), _BY_STATUS.get(meant))
+    if meant == 403 and "flagged_input" in str(detail.get("metadata")):  # OpenRouter's moderation.
+        fault = "rejected"
+    if fault is None and (300 <= meant < 400 or meant == 405):  # No request could work.
         fault, text = "unsupported", f"{text}. Check the base URL."
-    if fault is None and 400 <= status < 500:
-        found = (name for name, words in _BY_TEXT.items() if re.search(words, text.lower()))
-        fault = next(found, "bad_request")
-    text = _one_line(endpoint, text)
+    if fault is None and 400 <= meant < 500:
+        fault = "overflow" if _TOO_LONG.search(text) else "rejected"
+    if fault == "auth" and endpoint.key == NO_KEY and not endpoint.is_trusted:
+        text += " (No key was sent, since this address was given without an api_key_env.)"
     # A stream had begun, or a gateway gave up on a model that may have gone on working.
     maybe_billed = status in (200, 408, 504, 524)
-    error = BackendError(
+    error = Refused(
         fault or "server",
         f"{endpoint.host} {'broke off' if status == 200 else f'answered {status}'}: {text}",
         _retry_after_s(headers),
         None if maybe_billed else Tokens(),
     )
-    error.limits = read_limits(headers)
+    error.limits, error.code = read_limits(headers), next(iter(codes), "")
     return error
 
 
-def transport_error(endpoint: Endpoint, error: BaseException) -> BackendError:
-    """Sort a failure to get a whole response."""
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    chain += [inner for link in chain for inner in getattr(link, "exceptions", ())]
-    if any(isinstance(link, ConnectionRefusedError | socket.gaierror) for link in chain):
-        message = f"Nothing answers at {endpoint.host}. Check the base URL and the network."
-        return BackendError("connection", message, tokens=Tokens())
-    reason = _one_line(endpoint, str(chain[-1]) or type(chain[-1]).__name__)
-    kinds = {f"{cls.__module__}.{cls.__name__}" for link in chain for cls in type(link).__mro__}
-    if any(map(_NEVER_SENT.fullmatch, kinds)):
-        message = f"Cannot connect to {endpoint.host}: {reason}"
-        return BackendError("connection", message, tokens=Tokens())
-    if any("Timeout" in type(link).__name__ for link in chain):
-        return BackendError("timeout", f"{endpoint.host} went silent.")
-    return BackendError("connection", f"The connection to {endpoint.host} broke: {reason}")
+def _detail(body: Any) -> Json:
+    if isinstance(body, bytes):
+        body = decode(body) or body.decode(errors="replace")
+    if isinstance(body, list) and body:  # Google's.
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error") or body.get("Error") or body
+    return body if isinstance(body, dict) else {"message": body}
+
+
+def _words(detail: Json) -> str:
+    said = detail.get("message") or detail.get("Message") or detail.get("detail")
+    return str(said or "no reason given")
 
 
 def foreign_reply(endpoint: Endpoint) -> BackendError:
@@ -173,7 +212,7 @@ def foreign_reply(endpoint: Endpoint) -> BackendError:
     return BackendError("server", message)
 
 
-def _one_line(endpoint: Endpoint, text: str) -> str:
+def one_line(endpoint: Endpoint, text: str) -> str:
     """A server's words, fit for a log or a terminal."""
     text = re.sub(r"://[^/\s]*@", "://", endpoint.redact(text))  # A proxy's password, say.
     text = " ".join(text.split())[:500]

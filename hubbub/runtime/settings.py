@@ -3,13 +3,12 @@
 import io
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -19,11 +18,11 @@ from hubbub.files import read_text
 from hubbub.journal.events import Listener
 from hubbub.journal.manifest import TIERS, Asking, Code, Segment
 from hubbub.models.protocol import Backend
-from hubbub.models.registry import ACCESS_VARIABLES, Access, check_spec
+from hubbub.models.registry import ACCESS_VARIABLES, Access
+from hubbub.models.spec import CUSTOM as CUSTOM
+from hubbub.models.spec import checked_url, model_of
 from hubbub.runtime.thresholds import check_alerts
 from hubbub.settings.definition import FLAGS, Settings
-
-CUSTOM = "custom:"
 
 PathName = str | PathLike[str]
 
@@ -47,6 +46,13 @@ class Config:
     listeners: list[Listener]
     given: frozenset[str]
     """The names of the settings that the caller passed."""
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+    """With `.env`. A host is given only the variables that it asks for."""
+
+    def naming(self, specs: Iterable[str]) -> "Config":
+        """For a command with more models than its settings name, which may own the base URL."""
+        owner = _owner(self.settings, specs)
+        return replace(self, access=replace(self.access, owner=owner))
 
     def segment(self, first_tick: int, seed: int, intervention: Code | None = None) -> Segment:
         settings, seed = self.settings, plain_int(seed)
@@ -88,6 +94,11 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
     for name in given.keys() & values.keys():
         if isinstance(given[name], Mapping) and isinstance(values[name], Mapping):
             given[name] = {**values[name], **given[name]}
+    _write_models(values, environment)
+    _write_models(given, environment)
+    # An address that was given for one vendor's model must not get another vendor's key.
+    if "model" in given and len(_vendors([values.get("model"), given["model"]])) == 2:
+        values.pop("base_url", None)
     if given.get("engine") == "inline":
         values["address"] = None
     if "engine" in given and given["engine"] != values.get("engine", "ray"):
@@ -103,8 +114,10 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
         fix = "Give a number from 1 to 1000, or each." if name == "hosts" else f"{item['msg']}."
         raise BadInput(f"{origin} cannot be {item['input']!r:.80}.", fix, "bad_setting") from None
     _check(settings)
-    keys = {name: environment[name].strip() for name in ACCESS_VARIABLES if environment.get(name)}
-    return Config(settings, Access(settings.base_url, keys), backends, listeners, frozenset(given))
+    names = [name for spec in specs_of(settings) for name in model_of(spec).variables]
+    keys = {it: environment[it] for it in (*ACCESS_VARIABLES, *names) if it in environment}
+    access = Access(settings.base_url, keys, _owner(settings))
+    return Config(settings, access, backends, listeners, frozenset(given), environment)
 
 
 def specs_of(settings: Settings) -> list[str]:
@@ -116,23 +129,39 @@ def specs_of(settings: Settings) -> list[str]:
 
 
 def _check(settings: Settings) -> None:
-    for spec in specs_of(settings):
-        if not spec.startswith(CUSTOM):
-            check_spec(spec)
     check_alerts(settings.alerts)
     if settings.address and settings.engine == "inline":
         raise BadInput("The inline engine cannot use a cluster.", "Drop --address or --engine.")
     if settings.base_url is not None:
-        try:
-            url = urlsplit(settings.base_url)
-        except ValueError:
-            url = urlsplit("")
-        if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
-            raise BadInput(
-                "The base URL is not a plain http or https address.",
-                "Give one like http://localhost:8080, and put any key in the environment.",
-                "bad_setting",
-            )
+        checked_url(settings.base_url)
+
+
+def _write_models(values: dict[str, Any], environment: dict[str, str]) -> None:
+    """Put each model's line of text in its place, and its secret headers in the environment."""
+
+    def line(given: object) -> str:
+        model, secrets = model_of(given).without_secrets()
+        environment.update(secrets)
+        return str(model)
+
+    for name in ("model", "fallback_model"):
+        if values.get(name) is not None:
+            values[name] = line(values[name])
+    if isinstance(values.get("models"), Mapping):
+        values["models"] = {name: line(model) for name, model in values["models"].items()}
+
+
+def _owner(settings: Settings, more: Iterable[str] = ()) -> str | None:
+    """The vendor that the base URL is for: that of the run's model, or else of all the others."""
+    others = [*settings.models.values(), settings.fallback_model, *more]
+    vendors = _vendors([settings.model]) or _vendors(others)
+    return vendors.pop() if len(vendors) == 1 else None
+
+
+def _vendors(specs: Iterable[str | None]) -> set[str]:
+    """Of the models that have no address of their own."""
+    models = (model_of(spec) for spec in specs if spec is not None)
+    return {it.provider.vendor for it in models if it.provider and not it.base_url}
 
 
 def _name_backends(given: dict[str, Any]) -> dict[str, Backend]:

@@ -28,8 +28,8 @@ class Settings(BaseModel):
         _models.flag(
             "--model",
             "SPEC",
-            "claude-..., anthropic:NAME, openai:NAME, human, offline or random.",
-            takes="str | Backend",
+            "claude-..., PROVIDER:NAME, PROVIDER:NAME@URL, human, offline or random.",
+            takes="str | Model | Backend",
         ),
     ] = None
     models: Annotated[
@@ -39,17 +39,20 @@ class Settings(BaseModel):
             "NAME=SPEC",
             "The model for fast, balanced or deep.",
             dict,
-            takes="Mapping[str, str | Backend]",
+            takes="Mapping[str, str | Model | Backend]",
         ),
     ] = {}
     fallback_model: Annotated[
         str | None,
         _models.flag(
-            "--fallback-model", "SPEC", "Answers when a model stays down.", takes="str | Backend"
+            "--fallback-model",
+            "SPEC",
+            "Answers when a model stays down.",
+            takes="str | Model | Backend",
         ),
     ] = None
     base_url: Annotated[
-        str | None, _models.flag("--base-url", "URL", "The model server, such as a local one.")
+        str | None, _models.flag("--base-url", "URL", "The server of --model, such as a local one.")
     ] = None
     play: Annotated[
         list[str],

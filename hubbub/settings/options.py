@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from hubbub.journal.events import Listener
 from hubbub.models.protocol import Backend
+from hubbub.models.spec import Model
 
 
 class Options(TypedDict, total=False):
@@ -14,9 +15,9 @@ class Options(TypedDict, total=False):
     env_file: str | PathLike[str] | None
     on_event: Listener | None
     # Written by `make options`, from definition.py.
-    model: str | Backend | None
-    models: Mapping[str, str | Backend] | None
-    fallback_model: str | Backend | None
+    model: str | Model | Backend | None
+    models: Mapping[str, str | Model | Backend] | None
+    fallback_model: str | Model | Backend | None
     base_url: str | None
     play: str | Sequence[str] | None
     budget_usd: float | None

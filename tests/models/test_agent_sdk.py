@@ -10,12 +10,13 @@ from pathlib import Path
 
 import claude_agent_sdk as sdk
 import pytest
-from support.model_server import STALL, Call, ModelServer, Status
+from support.model_server import STALL, Call, ModelServer, Status, access_to
 from support.processes import children, clis, is_running, until
 
 from hubbub.models import BackendError, Entry, Request, Tokens, ToolResult, ToolSpec
 from hubbub.models.claude.agent_sdk import AgentSdk
-from hubbub.models.registry import Access, worst_case
+from hubbub.models.registry import worst_case
+from hubbub.models.spec import Model
 
 MODEL = "claude-haiku-5-5"
 KEY = "dummy-key-0123456789"
@@ -31,8 +32,8 @@ def play(server, story, model=MODEL, **options):
     """Run `story(backend)`, after which no CLI may be left."""
 
     async def main():
-        access = Access(server.url, {"ANTHROPIC_API_KEY": KEY})
-        async with aclosing(AgentSdk(model, access, **options)) as backend:
+        access = access_to(server.url, {"ANTHROPIC_API_KEY": KEY})
+        async with aclosing(AgentSdk(Model(model), access, **options)) as backend:
             return await story(backend)
 
     try:
@@ -186,7 +187,7 @@ from hubbub.models import Entry, Request
 from hubbub.models.registry import Access, open_backend
 
 async def main():
-    backend = open_backend("claude-haiku-5-5", Access(sys.argv[1], {}))
+    backend = open_backend("claude-haiku-5-5", Access(None, {"ANTHROPIC_BASE_URL": sys.argv[1]}))
     for context in ("idle", "busy"):
         await backend.complete(Request((Entry("user", "Hello"),), context=context))
 

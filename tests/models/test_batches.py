@@ -3,11 +3,10 @@ import json
 from contextlib import aclosing
 
 import pytest
-from support.model_server import DROP, TOO_LONG, ModelServer, Status
+from support.model_server import DROP, TOO_LONG, ModelServer, Status, access_to
 
 from hubbub.models import BackendError, Entry, Request, Tokens
 from hubbub.models.claude.batches import Batches
-from hubbub.models.registry import Access
 
 SPEC = "anthropic:claude-haiku-5-5"
 TONS = {"type": "object", "properties": {"tons": {"type": "integer"}}, "required": ["tons"]}
@@ -21,7 +20,7 @@ def call(server, method, *arguments):
     """Each call has a client of its own, as after a resume."""
 
     async def main():
-        async with aclosing(Batches(Access(server.url, {}))) as batches:
+        async with aclosing(Batches(access_to(server.url))) as batches:
             return await getattr(batches, method)(*arguments)
 
     return asyncio.run(main())

@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import BaseModel, Field
 from support import model_server as mock
-from support.model_server import Call, ModelServer, Status
+from support.model_server import Call, ModelServer, Status, access_to
 
 from hubbub.models import BackendError, Entry, Request, Tokens, ToolResult, ToolSpec
-from hubbub.models.registry import Access, open_backend, worst_case
+from hubbub.models.registry import open_backend, worst_case
+from hubbub.models.spec import Model
 
 KEY = "dummy-key-0123456789"
 KEYS = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
@@ -69,7 +70,7 @@ class Rig:
     def __init__(self, kind, server, runner):
         self.spec, self.max_tokens = KINDS[kind]
         self.server, self.run = server, runner.run
-        self.backend = open_backend(self.spec, Access(server.url, KEYS))
+        self.backend = open_backend(self.spec, access_to(server.url, KEYS))
 
     def request(self, *entries, **options):
         entries = tuple(Entry("user", e) if isinstance(e, str) else e for e in entries or ["Hello"])
@@ -202,11 +203,11 @@ def test_a_cut_off_or_a_refusal_is_marked_and_billed(rig, answer, stop):
         (Status(500), "server", None),
         (Status(503, retry_after_s=1.5), "server", 1.5),
         (mock.BAD_KEY, "auth", None),
-        (mock.NO_CREDIT, "credit", None),
+        (Status(402), "credit", None),
         (mock.NO_SUCH_MODEL, "unknown_model", None),
         (mock.TOO_LONG, "overflow", None),
-        (Status(400, message="`temperature` is deprecated for this model."), "unsupported", None),
-        (Status(400), "bad_request", None),
+        (Status(400, message="`temperature` is deprecated for this model."), "rejected", None),
+        (Status(400), "rejected", None),
     ],
 )
 def test_a_request_that_is_turned_away_is_sorted_and_costs_nothing(
@@ -239,9 +240,9 @@ def test_an_overload_inside_a_stream_is_an_overload(rig):
 
 def test_a_stalled_reply_ends(rig):
     rig.server.answer = lambda seen: mock.STALL
-    name, count = rig.spec.rpartition(":")[2], len(rig.server.requests) + 1
+    name, count = Model(rig.spec), len(rig.server.requests) + 1
 
-    error = rig.fail_with(type(rig.backend)(name, Access(rig.server.url, KEYS), timeout_s=0.3))
+    error = rig.fail_with(type(rig.backend)(name, access_to(rig.server.url, KEYS), timeout_s=0.3))
     rig.server.wait_for_requests(count)  # Or it could be taken for the next test's.
 
     assert (error.fault, error.tokens) == ("timeout", None)
@@ -251,7 +252,7 @@ def test_a_server_that_is_not_there_costs_nothing(rig):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        error = rig.fail_with(open_backend(rig.spec, Access(url, KEYS)))
+        error = rig.fail_with(open_backend(rig.spec, access_to(url, KEYS)))
 
     assert (error.fault, error.tokens) == ("connection", Tokens())
 
@@ -276,11 +277,20 @@ def test_a_cancelled_call_hangs_up_and_its_answer_reaches_nobody(rig):
     assert rig.ask("The next").text == "The next"
 
 
-def test_temperature_and_effort_are_passed_on(rig):
-    rig.ask("Yes", temperature=0.0, effort="low")
+def test_temperature_is_sent_to_a_model_that_takes_it(rig):
+    older = open_backend(rig.spec.replace("5-5", "4-5"), access_to(rig.server.url))
+    rig.server.answer = None
+
+    rig.run(older.complete(rig.request(temperature=0.0)))
+    rig.run(older.aclose())
+
+    assert rig.server.requests[-1].body["temperature"] == 0.0
+
+
+def test_effort_is_passed_on(rig):
+    rig.ask("Yes", effort="low")
 
     body = rig.seen.body
-    assert body["temperature"] == 0.0
     assert (body.get("reasoning_effort") or body["output_config"]["effort"]) == "low"
 
 
@@ -296,7 +306,7 @@ def test_keys_come_from_the_access_alone(rig, monkeypatch):
     for name in (*KEYS, "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.setenv(name, "from-the-environment")
     rig.server.answer = None
-    keyless = open_backend(rig.spec, Access(f"{rig.server.url}/v1/", {}))
+    keyless = open_backend(rig.spec, access_to(f"{rig.server.url}/v1/"))
 
     rig.run(keyless.complete(rig.request()))
     rig.run(keyless.aclose())
@@ -309,7 +319,7 @@ def test_a_key_that_cannot_be_sent_is_refused_without_a_request(rig):
     before = len(rig.server.requests)
     pasted = dict.fromkeys(KEYS, f"“{KEY}”")
 
-    error = rig.fail_with(open_backend(rig.spec, Access(rig.server.url, pasted)))
+    error = rig.fail_with(open_backend(rig.spec, access_to(rig.server.url, pasted)))
 
     assert (error.fault, error.tokens, len(rig.server.requests)) == ("auth", Tokens(), before)
     assert KEY not in str(error)

@@ -10,14 +10,14 @@ from pydantic import create_model
 from hubbub import ToolError, tool
 from hubbub.actors.tool import tool_of
 from hubbub.models import Entry, Request, Tokens, ToolResult
-from hubbub.models.access import Access, Endpoint
+from hubbub.models.access import Endpoint
 from hubbub.models.claude.messages_api import to_body
 from hubbub.models.claude.messages_format import MessageStream, to_reply
-from hubbub.models.providers.chat_api import _reply as chat_reply
+from hubbub.models.providers.chat_api import read_completion
 from hubbub.models.wire import status_error
 
 HELLO = Entry("user", "Hello")
-LOCAL = Endpoint(Access("http://127.0.0.1:1", {}), "OPENAI")
+LOCAL = Endpoint("http://127.0.0.1:1")
 THOUGHT = {"type": "thinking", "thinking": "Cod is dear.", "signature": "signed"}
 CALL = {"type": "tool_use", "id": "t1", "name": "price", "input": {"item": "cod"}}
 
@@ -82,8 +82,8 @@ def test_a_schema_past_the_apis_limits_travels_as_a_tool(optional, enforced):
     [
         ({"error": {"code": 400, "type": "exceed_context_size_error"}}, "overflow"),
         ({"message": "This model's maximum context length is 4096 tokens."}, "overflow"),
-        ({"error": "smol does not support tools"}, "unsupported"),
-        ("<html>\x1b[2JBad request</html>", "bad_request"),
+        ({"error": "smol does not support tools"}, "rejected"),
+        ("<html>\x1b[2JBad request</html>", "rejected"),
     ],
 )
 def test_local_servers_errors_are_sorted(body, fault):
@@ -105,7 +105,9 @@ def test_retry_after_is_read_in_all_its_forms():
 def test_a_local_models_inline_thinking_is_not_its_answer():
     message = {"content": "<think>\nHmm.\n</think>\n\nYes"}
 
-    reply = chat_reply({"choices": [{"message": message}]}, Request((HELLO,), max_tokens=50))
+    reply = read_completion(
+        {"choices": [{"message": message}]}, Request((HELLO,), max_tokens=50), ""
+    )
 
     assert (reply.text, reply.thinking) == ("Yes", "Hmm.")
     assert reply.tokens.output == 50, "a server that does not count is charged the worst case"
@@ -117,7 +119,7 @@ def test_a_call_with_broken_arguments_is_never_run_and_the_model_is_told():
 
     message = {"tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": '{"a": '}}]}
 
-    [call] = chat_reply({"choices": [{"message": message}]}, Request((HELLO,))).tool_calls
+    [call] = read_completion({"choices": [{"message": message}]}, Request((HELLO,)), "").tool_calls
 
     with pytest.raises(ToolError, match="not a JSON object"):
         tool_of(refund).validate(call.arguments)

@@ -7,10 +7,11 @@ from typing import Literal
 
 import pytest
 from pydantic import BaseModel, Field
+from support.model_server import access_to
 
 import hubbub
 from hubbub.models import BackendError, Entry, Request
-from hubbub.models.registry import Access, open_backend, worst_case
+from hubbub.models.registry import open_backend, worst_case
 
 URL = os.environ.get("HUBBUB_TEST_LOCAL_URL")
 SPEC = f"openai:{os.environ.get('HUBBUB_TEST_LOCAL_MODEL', 'smol')}"
@@ -25,7 +26,7 @@ class Catch(BaseModel):
 
 def complete(request):
     async def main():
-        async with aclosing(open_backend(SPEC, Access(URL, {}))) as backend:
+        async with aclosing(open_backend(SPEC, access_to(URL))) as backend:
             return await backend.complete(request)
 
     return asyncio.run(main())

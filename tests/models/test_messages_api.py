@@ -13,12 +13,12 @@ from typing import Annotated, Literal
 import anthropic
 import pytest
 from pydantic import AnyUrl, BaseModel, Field
-from support.model_server import ModelServer
+from support.model_server import ModelServer, access_to
 
 from hubbub.models import BackendError, Entry, Request, Tokens
 from hubbub.models.claude.messages_api import MessagesApi, to_body
 from hubbub.models.claude.strict_schema import strict_schema
-from hubbub.models.registry import Access
+from hubbub.models.spec import Model
 
 KEY = "dummy-key-0123456789"
 HELLO = Request((Entry("user", "Hello"),), system="You fish.", max_tokens=200)
@@ -56,7 +56,9 @@ class Day(BaseModel):
 
 
 async def say(url):
-    backend = MessagesApi("claude-haiku-5-5", Access(url, {"ANTHROPIC_API_KEY": KEY}))
+    backend = MessagesApi(
+        Model("anthropic:claude-haiku-5-5"), access_to(url, {"ANTHROPIC_API_KEY": KEY})
+    )
     try:
         return (await backend.complete(HELLO)).text
     finally:
@@ -100,24 +102,6 @@ def test_a_host_does_not_import_the_sdk():
     script = "import sys, hubbub.models.claude.messages_api; sys.exit('anthropic' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-def test_the_environments_proxy_is_used_unless_the_host_is_exempt(monkeypatch):
-    with ModelServer(["By proxy"]) as proxy, ModelServer(["Direct"]) as server:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
-        assert asyncio.run(say(server.url)) == "By proxy"
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        assert asyncio.run(say(server.url)) == "Direct"
-
-
-def test_a_proxy_that_refuses_costs_nothing_and_its_password_is_in_no_error(monkeypatch):
-    with ModelServer() as proxy, pytest.raises(BackendError, match="Cannot connect") as caught:
-        monkeypatch.setenv("https_proxy", proxy.url.replace("//", "//user:secret@"))
-        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
-        asyncio.run(say("https://127.0.0.1:9"))
-
-    assert caught.value.tokens == Tokens() and "secret" not in str(caught.value)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="This needs openssl.")

@@ -6,9 +6,10 @@ import json
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from support.model_server import access_to
 
 from hubbub.models import BackendError, Entry, Request, Tokens
-from hubbub.models.registry import Access, open_backend, worst_case
+from hubbub.models.registry import open_backend, worst_case
 
 SDK, API = "claude-haiku-5-5", "anthropic:claude-haiku-5-5"
 HELLO = {"content": [{"type": "text", "text": "Hello"}]}
@@ -37,7 +38,7 @@ def exchange(spec, body, **options):
         app = web.Application()
         app.router.add_post("/{path:.*}", answer)
         async with TestServer(app) as server:
-            backend = open_backend(spec, Access(str(server.make_url("")), {}))
+            backend = open_backend(spec, access_to(str(server.make_url(""))))
             try:
                 return await backend.complete(request)
             finally:

@@ -8,9 +8,9 @@ from genai_prices import Usage, calc_price
 
 from hubbub.errors import BadInput
 from hubbub.models import BackendError, Tokens
-from hubbub.models.access import Endpoint
 from hubbub.models.prices import Prices
 from hubbub.models.registry import Access, check_spec
+from hubbub.models.spec import Model
 
 MILLION = 1_000_000
 
@@ -35,7 +35,7 @@ print(*{"anthropic", "claude_agent_sdk", "openai", "pydantic", "aiohttp"} & set(
     [
         ("haiku", "'claude-haiku-5-5'"),
         ("gpt-5", "'openai:gpt-5'"),
-        ("ollama:llama3:8b", "'openai:llama3:8b'"),
+        ("olama:llama3:8b", "'ollama:llama3:8b'"),
         ("anthropic/claude-haiku-5-5", "'anthropic:claude-haiku-5-5'"),
         ("Claude-Haiku-5-5 ", "'claude-haiku-5-5'"),
         ("ofline", "'offline'"),
@@ -56,22 +56,22 @@ def test_the_vendors_own_api_needs_a_key(vendor, monkeypatch):
     monkeypatch.setenv(f"{vendor}_API_KEY", "from-the-environment")
 
     with pytest.raises(BackendError, match=f"{vendor}_API_KEY is not set") as caught:
-        Endpoint(Access(None, {}), vendor).check()
+        Access().endpoint(Model(f"{vendor.lower()}:x")).check()
 
     assert (caught.value.fault, caught.value.tokens) == ("auth", Tokens())
 
 
 @pytest.mark.parametrize("url", ["127.0.0.1:80", "http://127.0.0.1:80/", "http://127.0.0.1:80/v1"])
 def test_a_base_url_is_read_as_people_write_it(url):
-    assert Endpoint(Access(url, {}), "OPENAI").url == "http://127.0.0.1:80/v1"
+    assert Access(url).endpoint(Model("openai:x")).url == "http://127.0.0.1:80/v1"
     access = Access(None, {"ANTHROPIC_BASE_URL": url})
-    assert Endpoint(access, "ANTHROPIC").url == "http://127.0.0.1:80"
+    assert access.endpoint(Model("anthropic:x")).url == "http://127.0.0.1:80"
 
 
 @pytest.mark.parametrize("url", ["http://", "ftp://127.0.0.1", "http://127.0.0.1:port"])
 def test_an_unreadable_base_url_is_refused(url):
     with pytest.raises(BackendError, match="base URL"):
-        Endpoint(Access(url, {"OPENAI_API_KEY": "dummy"}), "OPENAI").check()
+        Access(url).endpoint(Model("openai:x")).check()
 
 
 def test_an_access_does_not_show_its_keys():
@@ -101,7 +101,7 @@ def test_costs_agree_with_genai_prices_and_stay_under_the_ceiling(spec, size):
 def test_ids_that_the_table_lacks_have_a_price_and_unknown_ones_have_none():
     prices = Prices()
 
-    assert prices.cost("claude-opus-5-6", Tokens(MILLION, MILLION)) == 24
+    assert prices.cost("claude-mythos-5", Tokens(MILLION, MILLION)) == 60
     assert prices.known("random") and prices.cost("random", Tokens(9, 9)) == 0
     assert not prices.known("openai:smol") and prices.cost("openai:smol", Tokens(9, 9)) == 0
 

@@ -1,4 +1,4 @@
-"""A loopback stand-in for the Messages API, Message Batches and OpenAI chat completions.
+"""A loopback stand-in for the Messages API, Message Batches, chat completions and other providers.
 
     with ModelServer(answer=lambda seen: {"tons": 3}) as server:
         run(..., model="anthropic:claude-haiku-5-5", base_url=server.url)
@@ -47,6 +47,9 @@ from support.model_wire import (
     see,
     speak,
 )
+from support.provider_wire import APIS, api_at
+
+from hubbub.models.access import Access
 
 __all__ = [
     "BAD_KEY",
@@ -63,8 +66,14 @@ __all__ = [
     "ModelServer",
     "Seen",
     "Status",
+    "access_to",
     "default_answer",
 ]
+
+
+def access_to(url, keys=None):
+    """For a backend that a test opens by itself."""
+    return Access(None, {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": url} | (keys or {}))
 
 
 class ModelServer:
@@ -113,7 +122,8 @@ class ModelServer:
     async def _serve(self, listener):
         app = web.Application(client_max_size=256 << 20)
         app.router.add_post("/v1/messages", self._exchange)
-        app.router.add_post("/v1/chat/completions", self._exchange)
+        for ending in ("chat/completions", "responses", "generateContent", "converse"):
+            app.router.add_post(f"/{{start:.*}}{ending}", self._exchange)
         app.router.add_post("/v1/messages/batches", self._submit)
         app.router.add_get("/v1/messages/batches", self._list)
         app.router.add_get("/v1/messages/batches/{id}", self._poll)
@@ -151,8 +161,8 @@ class ModelServer:
         return spoken
 
     async def _exchange(self, http):
-        api = "openai" if "chat" in http.path else "anthropic"
-        seen = see(api, await http.json(), {k.lower(): v for k, v in http.headers.items()})
+        headers = {k.lower(): v for k, v in http.headers.items()}
+        seen = see(api_at(http.path), await http.json(), headers, http.path)
         self.in_flight += 1
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
@@ -175,7 +185,8 @@ class ModelServer:
             return web.Response(text="<html>Welcome</html>", content_type="text/html")
         broken = answer in (DROP, STALL, OVERLOAD)
         spoken = self._bill(seen, "Well" if broken else answer)
-        body = (message if seen.api == "anthropic" else chat_completion)(seen, spoken)
+        usual = message if seen.api == "anthropic" else chat_completion
+        body = (APIS[seen.api].reply if seen.api in APIS else usual)(seen, spoken)
         kind = "text/event-stream" if streaming else "application/json"
         parts = events(body) if streaming else [json.dumps(body)]
         if not broken:

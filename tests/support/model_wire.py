@@ -5,20 +5,24 @@ import hashlib
 import json
 import random
 import re
+from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, field
+
+from support.provider_wire import APIS, THOUGHT, deepseek_complaint
 
 from hubbub.models.builtin.random_model import sample
 
 ANSWER_TOOL = "StructuredOutput"
 SDK_SENTENCE = "You are a Claude agent, built on Anthropic's Claude Agent SDK."
+CHOICES = re.compile(r'\s*Reply with \{"answer": CHOICE\} alone, [^\[]*(\[.*\])')
 
 
 @dataclass
 class Seen:
     """A request, whichever API it came by."""
 
-    api: str  # "anthropic" or "openai"
+    api: str  # "anthropic", "openai", or one of `APIS`
     body: dict = field(repr=False)
     headers: dict = field(repr=False)
     model: str
@@ -32,13 +36,16 @@ class Seen:
     tool_errors: list  # those of them that are marked as errors
     max_tokens: int
     wire_names: dict = field(repr=False)
+    images: list = field(default_factory=list, repr=False)  # the bytes of each
     batch: str | None = None
     input_tokens: int = 0  # as billed
     output_tokens: int = 0
 
     @property
     def key(self):
-        return self.headers.get("x-api-key") or self.headers.get("authorization", "")[7:]
+        names = "x-api-key", "api-key", "x-goog-api-key"
+        own = next(filter(None, map(self.headers.get, names)), None)
+        return own or self.headers.get("authorization", "")[7:]
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,17 @@ def _texts(content):
     return [block["text"] for block in content or () if block["type"] == "text"]
 
 
-def see(api, body, headers):
+def _images(content):
+    for block in content if isinstance(content, list) else ():
+        if block["type"] == "image":
+            yield b64decode(block["source"]["data"])
+        elif block["type"] == "image_url":
+            url = block["image_url"]
+            yield b64decode((url if isinstance(url, str) else url["url"]).partition(",")[2])
+
+
+def see(api, sent, headers, path=""):
+    body, choices = APIS[api].as_chat(sent, path) if api in APIS else sent, None
     system = [text for text in _texts(body.get("system")) if text != SDK_SENTENCE]
     turns, results, everything = [], [], []
     for entry in body["messages"]:
@@ -88,6 +105,10 @@ def see(api, body, headers):
         results += found
         everything += [text for text, _ in found]
         for text in _texts(content) if role != "tool" else ():
+            if listed := CHOICES.search(text):  # A model reads its choices in the prompt.
+                choices = {"answer": {"enum": json.loads(listed[1])}}
+                if not (text := text.replace(listed[0], "")):
+                    continue
             turns.append((role, text))
             everything.append(text)
             if role == "user" and not found:
@@ -99,9 +120,11 @@ def see(api, body, headers):
     for spec in specs:
         if spec["name"] == ANSWER_TOOL:
             schema = spec.get("input_schema") or spec["parameters"]
+    if choices and schema is None:
+        schema = {"type": "object", "properties": choices, "required": ["answer"]}
     return Seen(
         api=api,
-        body=body,
+        body=sent,
         headers=headers,
         model=body["model"],
         system="\n".join(system),
@@ -114,13 +137,22 @@ def see(api, body, headers):
         tool_errors=[text for text, failed in results if failed],
         max_tokens=body.get("max_tokens") or body.get("max_completion_tokens") or 4096,
         wire_names=names,
+        images=[it for entry in body["messages"] for it in _images(entry.get("content"))],
     )
 
 
 def complaint(seen):
-    """Why the Messages API, by its documentation, would turn this request away."""
+    """Why the API, by its documentation, would turn this request away."""
+    if seen.api in APIS:
+        return APIS[seen.api].complaint(seen.body)
+    if seen.model.startswith("deepseek"):
+        return deepseek_complaint(seen.body)
+    if not all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in seen.wire_names.values()):
+        return "tools.0.name: String should match pattern '^[a-zA-Z0-9_-]{1,64}$'"
     if seen.api != "anthropic":
         return None
+    if "temperature" in seen.body and seen.headers.get("anthropic-version") != "2023-06-01":
+        return "temperature: Extra inputs are not permitted"
     if json.dumps(seen.body).count('"cache_control": {') > 4:
         return "A maximum of 4 blocks with cache_control may be provided."
     waiting = set()
@@ -235,6 +267,8 @@ def chat_completion(seen, spoken):
             {"id": i, "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
             for i, n, a in calls
         ]
+    if calls and seen.model.startswith("deepseek"):
+        said["reasoning_content"] = THOUGHT
     finish = {"tool_use": "tool_calls", "max_tokens": "length"}.get(stop, "stop")
     return {
         "id": "chatcmpl-mock",
@@ -242,11 +276,17 @@ def chat_completion(seen, spoken):
         "created": 0,
         "model": seen.model,
         "choices": [{"index": 0, "message": said, "finish_reason": finish}],
-        "usage": {"prompt_tokens": seen.input_tokens, "completion_tokens": seen.output_tokens},
+        "usage": {
+            "prompt_tokens": seen.input_tokens,
+            "completion_tokens": seen.output_tokens,
+            "total_tokens": seen.input_tokens + seen.output_tokens,
+        },
     }
 
 
 def error_body(api, fault):
+    if api in APIS:
+        return fault.status, APIS[api].error(fault.status, fault.message)
     if api == "openai":
         status, code, text = {
             TOO_LONG: (400, "context_length_exceeded", "The input exceeds the context window."),

@@ -15,20 +15,25 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from hubbub.models import wire
-from hubbub.models.access import Access, Endpoint
+from hubbub.models.access import Access
 from hubbub.models.bounds import MAX_INPUT, TOOL_PROMPT, max_turns, sdk_bound
 from hubbub.models.claude.api_proxy import Allowance, ApiProxy
 from hubbub.models.claude.cli_pool import Cli, CliPool
 from hubbub.models.claude.messages_format import (
     BLANK,
-    MALFORMED,
-    Json,
+    add_choices,
+    bound_to,
     cache_conversation,
     to_messages,
     to_reply,
     to_tools,
+    without_stale_thinking,
 )
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
+from hubbub.models.servers.usage import check_read_whole
+from hubbub.models.servers.ways import choices_in_words
+from hubbub.models.spec import Model
+from hubbub.models.wire import MALFORMED, Json
 
 MAX_PROCESSES = 32
 
@@ -49,10 +54,15 @@ class AgentSdk:
     """`timeout_s` is the longest wait for a reply to begin; `processes` is the pool's size."""
 
     def __init__(
-        self, model: str, access: Access, *, timeout_s: float = 240, processes: int = MAX_PROCESSES
+        self,
+        model: Model,
+        access: Access,
+        *,
+        timeout_s: float = 240,
+        processes: int = MAX_PROCESSES,
     ) -> None:
-        self._model = model
-        self._endpoint = Endpoint(access, "ANTHROPIC")
+        self._model = model.spec
+        self._endpoint = access.endpoint(model)
         self._proxy = ApiProxy(self._endpoint, timeout_s)
         self._pool = CliPool(processes)
         self._closed = False
@@ -60,14 +70,18 @@ class AgentSdk:
     async def complete(self, request: Request) -> Reply:
         self._endpoint.check()
         _check_options(request)
+        if request.temperature is not None:
+            wire.check_claude_temperature(self._model)
         turns = max_turns(request)
         worst = Tokens(sdk_bound(request).input, request.max_tokens)
         allowance = Allowance(
             partial(self._prepare, request), partial(_is_last, request), turns, worst
         )
-        key: Any = (request.context, request.system, request.effort, request.schema is None)
+        key: Any = (request.context, request.system, request.effort, _uses_answer_tool(request))
         if request.sdk_options:
             allowance.input_left, key = worst.input - TOOL_PROMPT, object()
+            images = (image for entry in request.entries for image in entry.images)
+            allowance.image_slack = sum(len(it.data) * 4 // 3 - it.most_tokens for it in images)
         async with self._pool.lend(key, _MOST_LOAD - len(request.prompt)) as cli:
             if self._closed:
                 raise BackendError("connection", "The backend is closed.", tokens=Tokens())
@@ -77,9 +91,11 @@ class AgentSdk:
             grown = len(request.prompt) + allowance.tokens.output + _LOAD_PER_ASK
             cli.load = max(cli.load, allowance.tokens.input) + grown
         try:
-            return _conclude(request, allowance, messages)
+            reply = _conclude(request, allowance, messages)
         except MALFORMED:
             raise wire.foreign_reply(self._endpoint) from None
+        check_read_whole(self._endpoint, request, reply.tokens)
+        return dataclasses.replace(reply, limits=allowance.limits)
 
     async def _ask(self, cli: Cli, request: Request, allowance: Allowance) -> list[sdk.Message]:
         """Return the CLI's messages, or none and an error in `allowance` if it did not finish."""
@@ -118,7 +134,7 @@ class AgentSdk:
         options["disallowed_tools"] = [*options.get("disallowed_tools", ()), _SEARCH]
         limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(request.max_tokens)}
         options["env"] = limit | options.get("env", {})
-        if request.schema is not None:
+        if _uses_answer_tool(request):
             # The proxy shows the model the real schema. The CLI would ask again after an invalid
             # answer, which is the runtime's job, and it cannot read pydantic's `discriminator`.
             options["output_format"] = {"type": "json_schema", "schema": {"type": "object"}}
@@ -134,8 +150,9 @@ class AgentSdk:
                 return body
             tools = body.pop("tools", [])
         else:
-            body["messages"] = to_messages(request.entries)
+            body["messages"] = to_messages(without_stale_thinking(request))
             cache_conversation(body["messages"])
+            add_choices(body["messages"], request)
             tools = [tool for tool in body.pop("tools", ()) if tool["name"] == wire.ANSWER_TOOL]
         for tool in tools:
             if tool["name"] == wire.ANSWER_TOOL:
@@ -152,6 +169,11 @@ class AgentSdk:
         self._closed = True
         await self._pool.aclose()
         await self._proxy.aclose()
+
+
+def _uses_answer_tool(request: Request) -> bool:
+    """A list of choices goes in words, so that the tools stay the same and the cache holds."""
+    return request.schema is not None and bool(request.sdk_options or not choices_in_words(request))
 
 
 def _unsupported(message: str) -> BackendError:
@@ -214,7 +236,9 @@ def _conclude(request: Request, allowance: Allowance, messages: list[sdk.Message
     if error := allowance.error:
         # Without a count, the worst case of all the loop's turns would stay charged.
         known = None if allowance.unsettled and not request.sdk_options else tokens
-        raise BackendError(error.fault, error.message, error.retry_after_s, known)
+        failure = BackendError(error.fault, error.message, error.retry_after_s, known)
+        failure.limits = error.limits
+        raise failure
     result = messages[-1]
     assert isinstance(result, sdk.ResultMessage)
     if not allowance.replies:
@@ -223,7 +247,7 @@ def _conclude(request: Request, allowance: Allowance, messages: list[sdk.Message
         reason = result.result or "; ".join(result.errors or ()) or result.subtype
         raise BackendError("bad_request", f"The Claude CLI sent nothing: {reason}", tokens=tokens)
     if not request.sdk_options:
-        return to_reply(allowance.replies[0])
+        return bound_to(request, to_reply(allowance.replies[0]))
     names = {wire.ANSWER_TOOL, *(tool.name for tool in request.tools)}
     last = allowance.replies[-1]
     # The SDK has dealt with calls to its own tools.
@@ -237,7 +261,9 @@ def _conclude(request: Request, allowance: Allowance, messages: list[sdk.Message
             "Raise max_turns in its sdk_options."
         )
         raise BackendError("bad_request", message, tokens=tokens)
-    return dataclasses.replace(reply, tokens=tokens, activity=tuple(_activity(messages, names)))
+    # Its thinking was signed after the SDK's own steps, which the next exchange will not have.
+    activity = tuple(_activity(messages, names))
+    return dataclasses.replace(reply, tokens=tokens, activity=activity, native=None)
 
 
 def _activity(messages: list[sdk.Message], ours: set[str]) -> Iterator[Json]:

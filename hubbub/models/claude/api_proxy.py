@@ -11,21 +11,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 
-import httpx2
 from aiohttp import web
 
 from hubbub.models import wire
 from hubbub.models.access import Endpoint
 from hubbub.models.bounds import OUT_OF_INPUT
-from hubbub.models.claude.messages_format import (
-    MALFORMED,
-    Json,
-    MessageStream,
-    to_events,
-    to_tokens,
-    with_usage,
-)
+from hubbub.models.claude.messages_api import TEMPERATURE_VERSION
+from hubbub.models.claude.messages_format import MessageStream, to_events, to_tokens, with_usage
 from hubbub.models.protocol import BackendError, Tokens
+from hubbub.models.rate_limits import RateLimit, read_limits
+from hubbub.models.servers.http import Http
+from hubbub.models.wire import MALFORMED, Json
 
 _FORWARDED = ("anthropic-", "user-agent", "x-app", "accept", "content-type")
 _LINGER_S = 1.0
@@ -40,6 +36,8 @@ class Allowance:
     requests_left: int
     worst: Tokens  # the most that one request can be billed
     input_left: int | None = None  # None when `prepare` alone bounds the request
+    image_slack: int = 0  # how many more bytes than tokens the images in a request have
+    limits: tuple[RateLimit, ...] = ()
     replies: list[Json] = field(default_factory=list)
     unsettled: list[int] = field(default_factory=list)  # sizes of requests of unknown usage
     error: BackendError | None = None
@@ -68,10 +66,7 @@ class ApiProxy:
     def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
         self.permits: dict[str, Allowance] = {}
         self._endpoint = endpoint
-        self._client = httpx2.AsyncClient(
-            timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
-            limits=httpx2.Limits(max_connections=None),
-        )
+        self._http = Http(endpoint, timeout_s)
         self._runner: web.ServerRunner | None = None
         self._opening = asyncio.Lock()
         self._url = ""
@@ -92,7 +87,7 @@ class ApiProxy:
         if self._runner:
             await self._runner.cleanup()
             self._runner = None
-        await self._client.aclose()
+        await self._http.aclose()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         allowance = self.permits.get(http.headers.get("x-api-key", ""))
@@ -104,16 +99,19 @@ class ApiProxy:
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         size = 0
         try:
-            content = wire.encode(allowance.prepare(asked))
-            if allowance.input_left is not None and len(content) > allowance.input_left:
+            body = allowance.prepare(asked)
+            content = wire.encode(body)
+            # A sub-agent's request is shorter than the images, since it does not hold them.
+            slack = allowance.image_slack if len(content) > allowance.image_slack else 0
+            needed = len(content) - slack
+            if allowance.input_left is not None and needed > allowance.input_left:
                 raise BackendError("bad_request", OUT_OF_INPUT)
-            size = len(content)
-            await self._relay(http, content, allowance, response)
+            size = needed
+            headers = self._headers(http, has_temperature="temperature" in body)
+            await self._relay(http, headers, content, size, allowance, response)
             return response
         except BackendError as error:
             allowance.error = error
-        except httpx2.HTTPError as error:
-            allowance.error = wire.transport_error(self._endpoint, error)
         except MALFORMED:
             allowance.error = wire.foreign_reply(self._endpoint)
         except ConnectionError:
@@ -122,43 +120,48 @@ class ApiProxy:
             allowance.unsettled.remove(size)
         return response if response.prepared else _turned_away()
 
+    def _headers(self, http: web.BaseRequest, *, has_temperature: bool) -> dict[str, str]:
+        headers = {k.lower(): v for k, v in http.headers.items()}
+        headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
+        headers["accept-encoding"], key = "gzip", self._endpoint.key
+        if has_temperature:
+            headers["anthropic-version"] = TEMPERATURE_VERSION
+        is_token = (self._endpoint.variable or "").endswith("TOKEN")
+        return headers | ({"authorization": f"Bearer {key}"} if is_token else {"x-api-key": key})
+
     async def _relay(
         self,
         http: web.BaseRequest,
+        headers: dict[str, str],
         content: bytes,
+        size: int,
         allowance: Allowance,
         response: web.StreamResponse,
     ) -> None:
         endpoint = self._endpoint
-        headers = {k.lower(): v for k, v in http.headers.items()}
-        headers = {k: v for k, v in headers.items() if k.startswith(_FORWARDED)}
-        headers |= {"x-api-key": endpoint.key, "accept-encoding": "gzip"}
         allowance.requests_left -= 1
-        allowance.unsettled.append(len(content))
+        allowance.unsettled.append(size)
         if allowance.input_left is not None:
-            allowance.input_left -= len(content)
-        url = endpoint.url + http.path_qs
-        async with self._client.stream("POST", url, content=content, headers=headers) as source:
-            if not source.is_success:
-                body = wire.decode(await source.aread()) or source.text
-                raise wire.status_error(endpoint, source.status_code, source.headers, body)
+            allowance.input_left -= size
+        async with self._http.open(endpoint.url + http.path_qs, headers, content) as source:
+            allowance.limits = read_limits(source.headers)
             await response.prepare(http)
             stream = MessageStream(endpoint)
-            arriving = wire.chunks(endpoint, source.aiter_bytes())
+            arriving = source.chunks
             async for chunk in arriving:
                 stream.feed(chunk)
                 if stream.done:
-                    allowance.count(stream.message, len(content))
+                    allowance.count(stream.message, size)
                 if stream.streamed:
                     await response.write(chunk)
                 if stream.done:
                     break
             message = stream.whole()
             if not stream.streamed:
-                allowance.count(message, len(content))
+                allowance.count(message, size)
                 await response.write(to_events(allowance.replies[-1]))
             # The reply is whole whatever follows, but reading to the end keeps the connection.
-            with suppress(TimeoutError, BackendError, httpx2.HTTPError):
+            with suppress(TimeoutError, BackendError):
                 async with asyncio.timeout(_LINGER_S):
                     async for chunk in arriving:
                         await response.write(chunk)

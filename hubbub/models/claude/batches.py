@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from urllib.parse import quote
 
-import anthropic
-import httpx2
-
 from hubbub.models import wire
-from hubbub.models.access import Access, Endpoint
-from hubbub.models.claude.messages_api import to_body
-from hubbub.models.claude.messages_format import MALFORMED, Json, to_reply
+from hubbub.models.access import Access
+from hubbub.models.claude.messages_api import headers_for, to_body
+from hubbub.models.claude.messages_format import to_reply, with_usage
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
+from hubbub.models.servers.http import Http
+from hubbub.models.spec import Model, model_of
+from hubbub.models.wire import MALFORMED, Json
 
 MAX_ITEMS = 100_000
 MAX_BYTES = 256_000_000
@@ -26,16 +26,8 @@ class Batches:
     """No method retries. All raise `BackendError`."""
 
     def __init__(self, access: Access, *, timeout_s: float = 600) -> None:
-        self._endpoint = Endpoint(access, "ANTHROPIC")
-        self._client = anthropic.AsyncAnthropic(
-            api_key=self._endpoint.key,
-            base_url=self._endpoint.url,
-            max_retries=0,
-            timeout=httpx2.Timeout(timeout_s, connect=wire.CONNECT_TIMEOUT_S),
-            open_telemetry=False,
-            # A redirect would carry the key to another host.
-            http_client=anthropic.DefaultAioHttpClient(follow_redirects=False),
-        )
+        self._endpoint = access.endpoint(Model("anthropic:any"))
+        self._http = Http(self._endpoint, timeout_s)
 
     async def submit(self, items: Mapping[str, tuple[str, Request]]) -> str:
         """Send requests, each under an id and with its model's spec, and return the batch's id.
@@ -54,25 +46,24 @@ class Batches:
                 f"this one has {len(items):,} and {len(content):,}."
             )
             raise BackendError("bad_request", message, tokens=Tokens())
-        with _sorted_failures(self._endpoint):
-            response = await self._client.post(_PATH, cast_to=httpx2.Response, content=content)
-            return str(wire.decode(response.content)["id"])
+        has_temperature = any(it.temperature is not None for _, it in items.values())
+        headers = headers_for(self._endpoint, has_temperature=has_temperature)
+        with self._reading():
+            async with self._http.open(self._endpoint.url + _PATH, headers, content) as response:
+                return str(wire.decode(await response.read())["id"])
 
     async def made_near(self, moment: float, size: int) -> list[str]:
         """The batches of this size from about this time. A list shows no more of them."""
         self._endpoint.check()
         found: list[str] = []
         query = ""
-        with _sorted_failures(self._endpoint):
+        with self._reading():
             while True:
-                try:
-                    path = f"{_PATH}?limit=1000{query}"
-                    response = await self._client.get(path, cast_to=httpx2.Response)
-                except anthropic.APIStatusError as error:
-                    if error.status_code in (403, 404, 405, 501):  # A proxy that shows no list.
-                        return []
-                    raise
-                page = wire.decode(response.content)
+                # A proxy may show no list.
+                listed = await self._get(f"{_PATH}?limit=1000{query}", (403, 404, 405, 501))
+                if listed is None:
+                    return []
+                page = wire.decode(listed)
                 for batch in page["data"]:  # The newest come first.
                     later_s = datetime.fromisoformat(batch["created_at"]).timestamp() - moment
                     if later_s < -_NEAR_S:
@@ -87,24 +78,23 @@ class Batches:
         """Return each id's reply or failure, or None while the batch is being worked on."""
         self._endpoint.check()
         path = f"{_PATH}/{quote(batch_id, safe='')}"
-        with _sorted_failures(self._endpoint):
-            try:
-                status = await self._client.get(path, cast_to=httpx2.Response)
-            except anthropic.NotFoundError:
+        with self._reading():
+            if (status := await self._get(path, (404,))) is None:
                 message = f"The API does not know batch {batch_id}. Use the key that sent it."
-                raise BackendError("bad_request", message) from None
-            if wire.decode(status.content)["processing_status"] != "ended":
+                raise BackendError("bad_request", message)
+            if wire.decode(status)["processing_status"] != "ended":
                 return None
             # Not `results_url`: the key goes to the configured host alone.
-            response = await self._client.get(f"{path}/results", cast_to=httpx2.Response)
-            items = map(wire.decode, filter(bytes.strip, response.content.splitlines()))
+            results = await self._get(f"{path}/results") or b""
+            items = map(wire.decode, filter(bytes.strip, results.splitlines()))
             return {item["custom_id"]: self._read(item) for item in items}
 
     def _read(self, item: Json) -> Reply | BackendError:
         try:
             result = item["result"]
             if result["type"] == "succeeded":
-                return to_reply(result["message"])
+                # The caller knows the request, and so the worst case of a miscount.
+                return to_reply(with_usage(result["message"], Tokens()))
             if result["type"] == "errored":
                 detail = result["error"].get("error", result["error"])
                 status = 400 if detail.get("type") == "invalid_request_error" else 500
@@ -118,25 +108,30 @@ class Batches:
             return wire.foreign_reply(self._endpoint)
 
     async def aclose(self) -> None:
-        await self._client.close()
+        await self._http.aclose()
 
+    async def _get(self, path: str, absent: tuple[int, ...] = ()) -> bytes | None:
+        """None if the status is one of `absent`."""
+        endpoint = self._endpoint
+        url, headers = endpoint.url + path, headers_for(endpoint)
+        async with self._http.open(url, headers, None, checked=False) as response:
+            data = await response.read()
+        if response.status in absent:
+            return None
+        if response.status >= 300:
+            raise wire.status_error(endpoint, response.status, response.headers, data)
+        return data
 
-@contextmanager
-def _sorted_failures(endpoint: Endpoint) -> Iterator[None]:
-    """Turn the SDK's errors into `BackendError`, without the originals, which hold the key."""
-    try:
-        yield
-    except anthropic.APIStatusError as error:
-        headers = error.response.headers
-        raise wire.status_error(endpoint, error.status_code, headers, error.body) from None
-    except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-        raise wire.transport_error(endpoint, error) from None
-    except (anthropic.APIError, *MALFORMED):
-        raise wire.foreign_reply(endpoint) from None
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except MALFORMED:
+            raise wire.foreign_reply(self._endpoint) from None
 
 
 def _model(spec: str) -> str:
-    if not spec.startswith(("anthropic:", "claude-")):
+    if not (model := model_of(spec)).is_claude:
         message = f"Message Batches cannot serve {spec}. Use an anthropic:NAME model."
         raise BackendError("unsupported", message, tokens=Tokens())
-    return spec.removeprefix("anthropic:").removesuffix("[1m]")
+    return model.served_as

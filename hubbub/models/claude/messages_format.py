@@ -1,20 +1,28 @@
 """Requests and replies in the form of Anthropic's Messages API."""
 
 import json
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import replace
 
 from hubbub.models.access import Endpoint
-from hubbub.models.protocol import BackendError, Entry, Reply, Stop, Tokens, ToolCall, ToolSpec
-from hubbub.models.wire import ANSWER_TOOL, decode, encode, foreign_reply, status_error
-
-Json = dict[str, Any]
+from hubbub.models.protocol import BackendError, Entry, Reply, Request, Stop, Tokens, ToolSpec
+from hubbub.models.servers.reasoning import binding, split_reasoning
+from hubbub.models.servers.usage import charge, messages_counts
+from hubbub.models.servers.ways import choices_in_words, prompt_place
+from hubbub.models.wire import (
+    ANSWER_TOOL,
+    Json,
+    decode,
+    encode,
+    foreign_reply,
+    read_call,
+    status_error,
+    with_calls,
+)
 
 BLANK = "(empty)"  # the API refuses a turn without visible text
 CACHED = {"cache_control": {"type": "ephemeral"}}
-
-# What reading a reply raises when the reply is not the API's.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "max_tokens",
@@ -44,7 +52,7 @@ def to_messages(entries: Iterable[Entry]) -> list[Json]:
 
 def _blocks(entry: Entry) -> list[Json]:
     if entry.tool_calls and isinstance(entry.native, dict) and "anthropic" in entry.native:
-        return list(entry.native["anthropic"])
+        return [block for block in entry.native["anthropic"] if block.get("text", "?").strip()]
     blocks: list[Json] = [
         {
             "type": "tool_result",
@@ -54,6 +62,9 @@ def _blocks(entry: Entry) -> list[Json]:
         }
         for result in entry.tool_results
     ]
+    for image in entry.images:
+        source = {"media_type": image.media_type, "data": b64encode(image.data).decode()}
+        blocks.append({"type": "image", "source": {"type": "base64"} | source})
     if entry.text.strip():
         blocks.append({"type": "text", "text": entry.text})
     for call in entry.tool_calls:
@@ -61,6 +72,28 @@ def _blocks(entry: Entry) -> list[Json]:
             {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         )
     return blocks or [{"type": "text", "text": BLANK}]
+
+
+def add_choices(messages: list[Json], request: Request) -> None:
+    """After the cache's marks, since the prompt will come back as history without this block."""
+    if words := choices_in_words(request):
+        later = len(to_messages(request.entries[prompt_place(request) :]))
+        messages[-later]["content"].append({"type": "text", "text": words})
+
+
+def bound_to(request: Request, reply: Reply) -> Reply:
+    """Note what the reply's signed thinking came after."""
+    if reply.native is None:
+        return reply
+    return replace(reply, native=reply.native | {"binding": binding(request, len(request.entries))})
+
+
+def without_stale_thinking(request: Request) -> Iterator[Entry]:
+    """The API refuses signed thinking once anything before it has changed, as by trimming."""
+    for place, entry in enumerate(request.entries):
+        signed_after = entry.native.get("binding") if isinstance(entry.native, dict) else None
+        is_stale = signed_after and signed_after != binding(request, place)
+        yield replace(entry, native=None) if is_stale else entry
 
 
 def cache_conversation(messages: list[Json]) -> None:
@@ -77,35 +110,43 @@ def to_tokens(usage: Json) -> Tokens:
 
 
 def with_usage(message: Json, worst: Tokens) -> Json:
-    """What a server does not count is charged at its worst, so that a cap still holds."""
-    given = {name: n for name, n in (message.get("usage") or {}).items() if n is not None}
-    return message | {"usage": {"input_tokens": worst.input, "output_tokens": worst.output} | given}
+    """The message with the figures that it is charged by."""
+    tokens, miscount = charge(messages_counts(message.get("usage")), worst)
+    usage = {
+        "input_tokens": max(0, tokens.input - tokens.cache_read - tokens.cache_write),
+        "output_tokens": tokens.output,
+        "cache_read_input_tokens": tokens.cache_read,
+        "cache_creation_input_tokens": tokens.cache_write,
+    }
+    return message | {"usage": usage, "miscount": miscount}
 
 
 def to_reply(message: Json) -> Reply:
+    """Of a message that has been through `with_usage`."""
     tokens, reason = to_tokens(message["usage"]), message.get("stop_reason") or ""
-    if reason == "schema_enforcement_failed":
-        return Reply(tokens=tokens)
+    miscount = message.get("miscount", "")
+    if reason in ("schema_enforcement_failed", "pause_turn"):  # It is half a reply.
+        return Reply(tokens=tokens, miscount=miscount)
     blocks = message["content"]
-    text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    thinking = "\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+    text, inline = split_reasoning("".join(it["text"] for it in blocks if it["type"] == "text"))
+    thinking = "\n".join(it["thinking"] for it in blocks if it["type"] == "thinking") or inline
+    reply = Reply(text, tokens=tokens, thinking=thinking, miscount=miscount)
     if reason in _STOPS:
-        return Reply(text, stop=_STOPS[reason], tokens=tokens, thinking=thinking)
+        category = (message.get("stop_details") or {}).get("category") or ""
+        return replace(reply, stop=_STOPS[reason], category=str(category))
     uses = [block for block in blocks if block["type"] == "tool_use"]
-    calls = tuple(
-        ToolCall(use["id"], use["name"], dict(use["input"]))
-        for use in uses
-        if use["name"] != ANSWER_TOOL
-    )
-    if not calls:
-        text = json.dumps(uses[-1]["input"], ensure_ascii=False) if uses else text
-        return Reply(text, tokens=tokens, thinking=thinking)
-    native = None
-    if any(block["type"].endswith("thinking") for block in blocks):
-        # Signed thinking must come back unchanged with the results. An answer given beside a
-        # call is dropped, since it was made without the result.
-        native = {"anthropic": [block for block in blocks if block.get("name") != ANSWER_TOOL]}
-    return Reply(text, calls, "tool_use", tokens, thinking, native)
+    if not uses:
+        return reply
+    reply = with_calls(reply, [read_call(it["id"], it["name"], _json(it["input"])) for it in uses])
+    if reply.tool_calls and any(block["type"].endswith("thinking") for block in blocks):
+        # Signed thinking must come back unchanged with the results.
+        kept = [block for block in blocks if block.get("name") != ANSWER_TOOL]
+        return replace(reply, native={"anthropic": kept})
+    return reply
+
+
+def _json(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False)
 
 
 def to_events(message: Json) -> bytes:

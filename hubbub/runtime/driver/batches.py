@@ -70,7 +70,7 @@ class Batcher:
     def takes(self, model: str, request: Request) -> bool:
         if not self._config.settings.batch_api:
             return False
-        able = model.startswith(("anthropic:", "claude-")) and not request.sdk_options
+        able = self._ledger.models[model].takes_batches and not request.sdk_options
         if not able and model not in self._warned:
             self._warned.add(model)
             what = "an ask with sdk_options" if request.sdk_options else model
@@ -91,7 +91,7 @@ class Batcher:
             batch, items = self._uncollected.popitem()
             self._start(self._collect(batch, items), items)
         if key not in self._items:
-            worst = worst_case(model, request)
+            worst = worst_case(self._ledger.models[model], request)
             usd = await self._ledger.room_for(model, worst, batch=True)
             await self._shutdown.wait_if_stopping()
             item = self._items[key] = _Item(self._ledger.reserve(key, model, usd, batch=True))
@@ -149,7 +149,10 @@ class Batcher:
                 size, count = size + self._queue[count][3], count + 1
             taken, self._queue = self._queue[:count], self._queue[count:]
             requests = {
-                f"{self._prefix}{item.ticket.id}-{mark}": (item.ticket.model, request)
+                f"{self._prefix}{item.ticket.id}-{mark}": (
+                    self._ledger.models.line(item.ticket.model),
+                    request,
+                )
                 for item, mark, request, _ in taken
             }
             items = [item for item, *_ in taken]
@@ -167,7 +170,7 @@ class Batcher:
                 self._events.emit("log", level="info", message=message)
             except BackendError as error:
                 failure = error
-                if error.fault in ("bad_request", "overflow", "unknown_model"):  # No agent's fault.
+                if error.fault in ("bad_request", "rejected", "overflow", "unknown_model"):
                     message = f"A message batch was refused. {error.message}"
                     failure = BackendError("unsupported", message, tokens=error.tokens)
         if failure is None or failure.tokens is None or failure.fault == "server":

@@ -11,8 +11,9 @@ from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
+from hubbub.runtime.driver.catalog import Catalog
 from hubbub.runtime.driver.sharing import SharedAccount, joined
-from hubbub.runtime.settings import CUSTOM
+from hubbub.runtime.settings import CUSTOM, specs_of
 from hubbub.settings.definition import Settings
 
 # How long a resumed run gets to ask again for the calls that are in a submitted batch.
@@ -42,6 +43,8 @@ class Ledger:
     def __init__(self, journal: Journal, settings: Settings, events: Events) -> None:
         self._journal, self._budget_usd, self._events = journal, settings.budget_usd, events
         self.prices = Prices(settings.prices)
+        self.models = Catalog(self.prices, specs_of(settings))
+        """Every other method takes a model's label from here."""
         self._price_earlier_calls()
         usage = journal.usage()
         self.cost_usd: float = usage["cost_usd"]
@@ -61,6 +64,10 @@ class Ledger:
         self._priced: set[str] = set()
         self._loading: dict[str, asyncio.Future[bool]] = {}
         self._shared = None if (limits := joined()) is None else SharedAccount(limits)
+
+    def has_answered(self, model: str) -> bool:
+        """In this command or an earlier one."""
+        return model in self._surcharges
 
     def check_priced(self, model: str) -> None:
         capped = self._budget_usd is not None or (self._shared and self._shared.capped)

@@ -12,7 +12,7 @@ import pydantic
 
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import Answer, Exchange, PerformModel
+from hubbub.actors.protocol import RULES, Answer, Exchange, PerformModel
 from hubbub.errors import Pause
 from hubbub.journal import requests
 from hubbub.journal.activity import tell_activity
@@ -71,6 +71,7 @@ class ModelCalls:
             return answer
 
         async def keep(answer: Answer, usd: float | None) -> Answer:
+            answer.rules = RULES
             if answer.reply is not None and answer.reply.limits:
                 answer.reply = replace(answer.reply, limits=())
             result = self._access.redact(_encoded(answer))
@@ -98,6 +99,7 @@ class ModelCalls:
             self._tell_of(call, answer, source=source, start=started, seconds=seconds, cost_usd=usd)
             return answer
 
+        exchange = msgspec.structs.replace(exchange, model=self.ledger.models.label(exchange.model))
         call = Call(exchange, perform, digest, keep, exchange.model)
         try:
             if call.model == "human":

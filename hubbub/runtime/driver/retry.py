@@ -1,5 +1,6 @@
 """Gets a model's answer to one exchange: within the limits, and through whatever fails."""
 
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from math import inf
 from time import monotonic
 
 import anyio
+import msgspec
 
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
@@ -17,10 +19,11 @@ from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
 from hubbub.models.bounds import OUT_OF_INPUT, api_bound, max_turns
 from hubbub.models.protocol import BackendError, Reply, Tokens
-from hubbub.models.registry import check_spec, worst_case
+from hubbub.models.registry import worst_case
 from hubbub.runtime.driver.batches import Batcher
 from hubbub.runtime.driver.breaker import Breaker, backoff_s
 from hubbub.runtime.driver.budget import Ledger, Ticket
+from hubbub.runtime.driver.rejections import Rejections, probe_for
 from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.pacing.causes import FOR_BUDGET, TO_RECOVER
 from hubbub.runtime.pacing.pace import Need
@@ -31,10 +34,13 @@ from hubbub.runtime.settings import CUSTOM, Config
 _BUSY = ("rate_limit", "overloaded")
 _PASSING = (*_BUSY, "server", "connection", "timeout")
 _FIXES = {
-    "auth": "Set the key (ANTHROPIC_API_KEY or OPENAI_API_KEY), then: hubbub resume {}",
+    "auth": "Check the key and its account, then: hubbub resume {}",
     "credit": "Add credit, then: hubbub resume {}",
     "unknown_model": "Check the name and the base URL, then: hubbub resume {} --model NAME",
+    "model_refuses": "No agent has been blamed. Mend what the server names, then: hubbub resume {}",
 }
+# Anthropic gives this no code. The words only name a pause that is already certain.
+_NO_CREDIT = re.compile(r"credit balance|usage limits", re.IGNORECASE)
 # A request is to blame only if the model has answered others between this many of its failures.
 _ALIBIS = 3
 
@@ -59,6 +65,12 @@ class Call:
     first_failure: float = inf
     last_failure: float = inf
     alibis: int = 0
+    rejection: str | None = None
+    """The server's words, while it is not known who is to blame."""
+    is_suspect: bool = False
+    """The model has served others since it rejected this request, so once more settles it."""
+    is_probe: bool = False
+    is_degraded: bool = False
 
 
 class Attempts:
@@ -78,6 +90,8 @@ class Attempts:
         self.ledger = Ledger(journal, settings, events)
         self.slots = Slots(settings, Rates(journal, settings))
         self._batcher = Batcher(journal, self.ledger, config, shutdown, events)
+        self._models, self._miscounting = self.ledger.models, set[str]()
+        self._rejections = Rejections(self.ledger.has_answered)
         self._local = Backends(config.access)
         self._breakers: defaultdict[str, Breaker] = defaultdict(
             lambda: Breaker(settings.retry_deadline_s)
@@ -88,10 +102,16 @@ class Attempts:
 
     async def answer(self, call: Call) -> Answer:
         """A reply, or the error that the agent is to see. Raises to stop the run."""
+        with self._rejections.watching(call.model):
+            return await self._until_answered(call)
+
+    async def _until_answered(self, call: Call) -> Answer:
         key = call.exchange.key
         while (now := monotonic()) < call.deadline:
             breaker, answer = self._breakers[call.model], None
-            if self._batcher.has(key):
+            if call.rejection is not None:
+                await self._weigh(call, call.rejection)
+            elif self._batcher.has(key):
                 answer = await self._in_batch(call)
             elif breaker.is_open and not breaker.is_ready and self._degrade(call):
                 pass
@@ -104,11 +124,35 @@ class Attempts:
             else:
                 self._check(call.model)
                 await self.ledger.load_price(call.model)
-                batched = self._batcher.takes(call.model, call.exchange.request)
+                in_haste = call.is_probe or call.is_suspect
+                batched = not in_haste and self._batcher.takes(call.model, call.exchange.request)
                 answer = await (self._in_batch(call) if batched else self._directly(call))
             if answer is not None:
                 return answer
         return await call.keep(_timed_out(call), 0.0)
+
+    async def _weigh(self, call: Call, words: str) -> None:
+        """Have a rejected request tried once more if its model serves others. Otherwise pause."""
+
+        async def forget(answer: Answer, usd: float | None) -> Answer:
+            return answer
+
+        async def probe() -> bool:
+            request = probe_for(call.exchange.request, self._settings.max_tokens)
+            exchange = msgspec.structs.replace(call.exchange, request=request, timeout_s=None)
+            asked = Call(exchange, call.perform, b"", forget, call.model, is_probe=True)
+            return (await self._until_answered(asked)).reply is not None
+
+        self._shutdown.wait_on(call.exchange.key, f"{call.model} {TO_RECOVER}")
+        call.is_suspect = await self._rejections.serves_others(call.model, call.exchange, probe)
+        call.rejection = None
+        if not call.is_suspect:
+            self._give_up(call, "credit" if _NO_CREDIT.search(words) else "model_refuses", words)
+
+    def _give_up(self, call: Call, code: str, message: str) -> None:
+        """Pause for what only a person can mend, unless the fallback model can take over."""
+        if not (code == "credit" and self._degrade(call)):
+            raise Pause(f"{call.model}: {message}", _FIXES[code].format(self._journal.path), code)
 
     async def _in_batch(self, call: Call) -> Answer | None:
         exchange, began = call.exchange, monotonic()
@@ -117,18 +161,23 @@ class Attempts:
             return None
         result, ticket = sent
         call.attempts, call.model = call.attempts + 1, ticket.model
+        if (fallback := self._settings.fallback_model) and call.model != exchange.model:
+            call.is_degraded = call.model == self._models.label(fallback)
+        if isinstance(result, Reply) and result.miscount:
+            result = replace(result, tokens=api_bound(exchange.request))
         return await self._conclude(call, result, ticket, began)
 
     async def _directly(self, call: Call) -> Answer | None:
         """One try, unless the breaker holds it back while it waits for room."""
         exchange, breaker = call.exchange, self._breakers[call.model]
         tell = partial(self._shutdown.wait_on, exchange.key)
-        worst = worst_case(call.model, exchange.request)
+        model = self._models[call.model]
+        worst = worst_case(model, exchange.request)
         timeout_s = min(self._settings.request_timeout_s, exchange.timeout_s or inf)
         need = Need(max_turns(exchange.request), worst, timeout_s)
         caches = not exchange.request.sdk_options and call.model not in self._config.backends
         least = None
-        if exchange.request.sdk_options and call.model.startswith("claude-"):
+        if exchange.request.sdk_options and model.family == "claude":
             least = replace(worst, input=min(worst.input, api_bound(exchange.request).input))
         # The slot is held until the reply is durable, so a crash repeats no more than that.
         async with self.slots.hold(call.model, exchange, need, tell, caches=caches) as slot:
@@ -162,8 +211,10 @@ class Attempts:
             slot.send()
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
-            attempt = ModelAttempt(call.model, timeout_s, call.max_input, slot.shared)
-            return await call.perform(attempt)
+            line, probe = self._models.line(call.model), exchange.request if call.is_probe else None
+            return await call.perform(
+                ModelAttempt(line, timeout_s, call.max_input, slot.shared, probe)
+            )
         except BaseException:
             self.ledger.settle(ticket, used)
             raise
@@ -172,13 +223,30 @@ class Attempts:
         self, call: Call, result: Reply | BackendError, ticket: Ticket, began: float
     ) -> Answer | None:
         call.latency_s = monotonic() - began
+        is_first = not self.ledger.has_answered(call.model)
         usd = self.ledger.settle(ticket, result.tokens, answered=isinstance(result, Reply))
         if isinstance(result, BackendError):
             verdict = self._judge(call, result, began)
             return None if verdict is None else await call.keep(verdict, usd)
         self._breakers[call.model].succeeded(began)
-        degraded = call.exchange.model != call.model == self._settings.fallback_model
-        return await call.keep(Answer(result, degraded=degraded), usd)
+        self._rejections.served(call.model, call.exchange, began)
+        answer = await call.keep(Answer(result, degraded=call.is_degraded), usd)
+        if result.miscount:
+            self._tell_of_miscount(call.model, is_alarming=is_first and result.miscount == "absurd")
+        return answer
+
+    def _tell_of_miscount(self, model: str, *, is_alarming: bool) -> None:
+        charged = "Such a call is charged its worst case."
+        if is_alarming:
+            raise Pause(
+                f"The first reply of {model} reports an impossible number of tokens. {charged}",
+                f"Check the server. To go on all the same: hubbub resume {self._journal.path}",
+                "bad_usage",
+            )
+        if model not in self._miscounting and self.ledger.prices.known(model):
+            self._miscounting.add(model)
+            message = f"{model} reports no usable count of tokens. {charged}"
+            self._events.emit("log", level="warning", message=message)
 
     def _judge(self, call: Call, error: BackendError, began: float) -> Answer | None:
         """The error that the agent is to see, or None to try again. Raises to stop the run."""
@@ -188,15 +256,17 @@ class Attempts:
         message = self._config.access.redact(clean(error.message).encode()).decode()
         where = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
         self._events.emit("error", **where, code=fault, message=message, model=call.model)
-        if fault in ("overflow", "bad_request"):
+        if fault in ("overflow", "bad_request", "rejected"):
             self._breakers[call.model].succeeded(0)
-            return Answer(fault=fault, message=message)
+            if fault == "rejected" and not (call.is_suspect or call.is_probe):
+                call.rejection = message
+                return None
+            return Answer(fault="bad_request" if fault == "rejected" else fault, message=message)
         if fault == "unsupported":
             raise BadInput(message, f"Change that, then: hubbub resume {folder}", fault)
         if fault not in _PASSING:
-            if fault == "credit" and self._degrade(call):
-                return None
-            raise Pause(f"{call.model}: {message}", _FIXES[fault].format(folder), fault)
+            self._give_up(call, fault, message)
+            return None
         now, breaker = monotonic(), self._breakers[call.model]
         if fault == "timeout" and now >= call.deadline - 0.005:
             return _timed_out(call)  # The ask's haste is no failure of the model.
@@ -223,17 +293,16 @@ class Attempts:
 
     def _degrade(self, call: Call) -> bool:
         """Turn to the fallback model, if there is one to turn to."""
-        fallback = self._settings.fallback_model
-        if fallback is None or call.model == fallback:
+        line = self._settings.fallback_model
+        if line is None or call.is_probe or call.model == (fallback := self._models.label(line)):
             return False
+        call.is_degraded, call.is_suspect = True, False
         call.model, call.not_before, call.alibis = fallback, 0.0, 0
         call.first_failure = call.last_failure = inf
         return True
 
     def _check(self, model: str) -> None:
-        if not model.startswith(CUSTOM):
-            check_spec(model)
-        elif model not in self._config.backends:
+        if model.startswith(CUSTOM) and model not in self._config.backends:
             raise BadInput(
                 f"This run used a backend of your own as {model.removeprefix(CUSTOM)!r}.",
                 "Pass it to hubbub.resume again, or name another with --model.",

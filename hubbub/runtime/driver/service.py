@@ -67,6 +67,7 @@ class DriverService:
         self, folder: RunFolder, config: Config, events: Events, shutdown: Shutdown
     ) -> None:
         self._events, self._shutdown = events, shutdown
+        self._environment = config.environment
         self.recorder = Recorder(folder, events, shutdown)
         self.exchanges = ModelCalls(config, self.recorder, events, shutdown)
         self._effects = ToolCalls(config.settings, self.recorder, events, shutdown)
@@ -89,6 +90,10 @@ class DriverService:
             "an offline=... answer.",
             "no_model",
         )
+
+    @_answers
+    async def read_variables(self, names: list[str]) -> dict[str, str]:
+        return {name: self._environment[name] for name in names if name in self._environment}
 
     @_answers
     async def read_input(self, episode: int) -> bytes | OSError:

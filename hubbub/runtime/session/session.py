@@ -17,6 +17,7 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
+from hubbub.models.registry import check_temperature
 from hubbub.runtime.driver.service import DriverService, as_hubbub_error
 from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.loading.code import not_while_loading
@@ -67,8 +68,10 @@ class Session:
             exits.enter_context(telemetry(self.events, self.settings, self.folder))
             self.driver = DriverService(self.folder, self.config, self.events, self.shutdown)
             if isinstance(self.folder, Journal):
+                ledger = self.driver.exchanges.ledger
                 for spec in specs_of(self.settings):
-                    self.driver.exchanges.ledger.check_priced(spec)
+                    ledger.check_priced(ledger.models.label(spec))
+                    check_temperature(spec, self.settings.temperature)
             exits.enter_context(lazy_collector())
             self.watchdog = Watchdog(self.settings.tick_deadline_s)
             exits.callback(self.watchdog.close)
@@ -99,7 +102,8 @@ class Session:
     async def load_prices(self) -> None:
         """Ahead of the first call, which would otherwise wait for the table."""
         for spec in self.remote_models:
-            await self.driver.exchanges.ledger.load_price(spec)
+            ledger = self.driver.exchanges.ledger
+            await ledger.load_price(ledger.models.label(spec))
 
     def log(self, message: str, level: Literal["info", "warning"] = "info", **fields: Any) -> None:
         self.events.emit("log", level=level, message=message, **fields)

@@ -1,0 +1,129 @@
+"""Makes pydantic-ai's providers: with the key and address that Hubbub chose, and on its client."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import httpx2
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.providers import Provider, infer_provider_class
+
+from hubbub.errors import BadInput, needs_extra
+from hubbub.models import wire
+from hubbub.models.access import NO_KEY, Endpoint
+from hubbub.models.protocol import BackendError
+from hubbub.models.servers.http import CONNECT_TIMEOUT_S, Http
+from hubbub.models.spec import Model
+
+# aiohttp frames the request and unpacks the response itself.
+_NOT_PASSED = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
+
+
+@dataclass
+class Heard:
+    """What came of one request, before the provider's SDK has made its own sense of it."""
+
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Any = None
+    error: BackendError | None = None
+    needs: Any = None
+    """A pattern that the request must hold, or else it is not sent."""
+
+
+heard: ContextVar[Heard] = ContextVar("heard")
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """Gives a vendor's SDK the proxies, time-outs and sorting of failures of the other backends."""
+
+    http: Http
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        notes, content = heard.get(Heard()), await request.aread()
+        try:
+            if notes.needs and not notes.needs.search(content):
+                raise wire.no_temperature("This model")
+            headers = _passed(request.headers)
+            async with self.http.open(str(request.url), headers, content, checked=False) as answer:
+                data = await answer.read()
+            notes.headers, endpoint = answer.headers, self.http.endpoint
+            if answer.status >= 300:
+                notes.error = wire.status_error(endpoint, answer.status, answer.headers, data)
+            else:
+                notes.body = wire.decode(data)
+                wire.check_whole(endpoint, answer.headers, notes.body)
+        except BackendError as error:
+            notes.error = error
+            raise
+        return httpx2.Response(answer.status, headers=_passed(answer.headers), content=data)
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+
+
+def _passed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): it for name, it in headers.items() if name.lower() not in _NOT_PASSED}
+
+
+def library_name(model: Model) -> str:
+    return "google-cloud" if model.family == "vertex" else model.family
+
+
+def connect(model: Model, endpoint: Endpoint, timeout_s: float) -> tuple[Provider[Any], Http]:
+    """The provider, and the connections to close afterwards. Raises `BadInput`."""
+    assert model.provider is not None
+    transport = Transport()
+    try:
+        kind: Any = infer_provider_class(library_name(model))
+        if model.family == "bedrock":
+            provider = kind(bedrock_client=_bedrock(endpoint, timeout_s))
+        else:
+            timeout = httpx2.Timeout(timeout_s, connect=CONNECT_TIMEOUT_S)
+            client = httpx2.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
+            provider = kind(http_client=client, **_arguments(model, endpoint))
+    except ImportError:
+        raise needs_extra(model.spec, model.provider.extra or "all") from None
+    except UserError as error:
+        raise BadInput(f"{model.spec} cannot be set up.", endpoint.redact(str(error))) from None
+    transport.http = Http(replace(endpoint, url=provider.base_url), timeout_s)
+    return provider, transport.http
+
+
+def _arguments(model: Model, endpoint: Endpoint) -> dict[str, Any]:
+    """Without a key, a provider would look in this process's environment for one."""
+    address = "azure_endpoint" if model.family.startswith("azure") else "base_url"
+    arguments = {"api_key": endpoint.key, address: endpoint.url or None, **endpoint.settings}
+    if library_name(model) == "google-cloud" and endpoint.key == NO_KEY and endpoint.is_trusted:
+        del arguments["api_key"]  # Google's own default credentials.
+    return arguments
+
+
+def _bedrock(endpoint: Endpoint, timeout_s: float) -> Any:
+    """boto3 takes no HTTP client, and pydantic-ai would leave its retries on."""
+    import boto3
+    from botocore import UNSIGNED
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError
+
+    is_signed = endpoint.key == NO_KEY and endpoint.is_trusted
+    config = Config(
+        retries={"total_max_attempts": 1},
+        connect_timeout=CONNECT_TIMEOUT_S,
+        read_timeout=timeout_s,
+        max_pool_connections=64,
+        signature_version=None if is_signed else UNSIGNED,
+        proxies={} if endpoint.url and not endpoint.proxy else None,
+    )
+    try:
+        session = boto3.Session(**endpoint.settings)
+        client = session.client("bedrock-runtime", endpoint_url=endpoint.url or None, config=config)
+    except BotoCoreError as error:
+        raise UserError(f"{error} Check AWS_REGION and your AWS credentials.") from None
+
+    def send_key(request: Any, **_: Any) -> None:
+        request.headers.update({} if is_signed else {"Authorization": f"Bearer {endpoint.key}"})
+        request.headers.update(endpoint.headers)
+
+    client.meta.events.register("before-send", send_key)
+    return client

@@ -1,0 +1,1 @@
+"""What the backends that call a server share: the connection, and the reading of replies."""
