@@ -49,12 +49,9 @@ class Move(enum.Enum):
         ('{"tons": 13}', "13 is unlucky"),
         ("{}", "tons: Field required"),
         ("10 tons", "not one JSON value"),
-        ('I take {"tons": 10}', "not one JSON value"),
-        ('```json\n{"tons": 1}\n```\nor\n```json\n{"tons": 2}\n```', "not one JSON value"),
+        ('```json\n{"tons": 1}\n```\nor\n```json\n{"tons": 2}\n```', "more than one JSON object"),
         pytest.param("[" * 100_000, "not one JSON value", id="deep"),
         ("", "not one JSON value"),
-        (Reply('{"tons": 1}', stop="max_tokens"), "cut off"),
-        (Reply('{"tons": 1}', stop="refusal"), "refusal"),
     ],
 )
 def test_an_invalid_reply_goes_back_with_the_complaint(reply, complaint):

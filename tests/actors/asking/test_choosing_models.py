@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.model_server import ModelServer, Status
-from support.worlds_that_ask import API, BACKENDS, Story, asking
+from support.model_server import ModelServer
+from support.worlds_that_ask import API, Story, asking
 
 from hubbub import BadInput, ModelError
 from hubbub.actors.hosting import backends
@@ -106,11 +106,15 @@ def test_an_asks_temperature_and_effort_go_before_the_runs():
     assert sent == [(0.5, "low"), (0, "high")]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_an_option_that_the_model_refuses_stops_the_run(backend):
-    refusal = Status(400, message="temperature is not supported for this model")
-    with ModelServer([refusal]) as server, pytest.raises(BadInput, match="temperature"):
-        Story(asking()).run(backend, server, temperature=0.5)
+@pytest.mark.parametrize("whose", ["run", "ask"])
+@pytest.mark.parametrize("model", ["anthropic:claude-haiku-5-5", "claude-haiku-5-5"])
+def test_a_temperature_that_the_model_does_not_take_is_refused_before_any_call(model, whose):
+    options = {"run": {}, "ask": {}} | {whose: {"temperature": 0.5}}
+
+    with ModelServer() as server, pytest.raises(BadInput, match="takes no temperature"):
+        Story(asking("Well?", **options["ask"])).run(model, server, **options["run"])
+
+    assert server.requests == []
 
 
 def test_a_backend_that_was_not_warmed_is_opened_off_the_loop_and_off_the_asks_clock(monkeypatch):

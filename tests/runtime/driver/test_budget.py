@@ -187,15 +187,16 @@ def test_what_a_crash_left_in_flight_stays_charged():
 
 def test_usage_is_kept_by_agent_and_model():
     async def step(turn):
-        await turn.ask("Well?", model="openai:smol" if turn.name == "bo" and turn.tick else None)
+        await turn.ask("Well?", model="fast" if turn.name == "bo" and turn.tick else None)
 
     with ModelServer() as server:
-        result = Story(step, agents=2, ticks=2).run(API, server)
+        smol = hubbub.Model("openai:smol", base_url=server.url, name="smol")
+        result = Story(step, agents=2, ticks=2).run(API, server, models={"fast": smol})
 
     with RunFolder(result.path) as folder:
         agents, models = folder.usage_by("agent"), folder.usage_by("model")
     assert [(row["agent"], row["calls"]) for row in agents] == [("ada", 2), ("bo", 2)]
-    assert [(row["model"], row["calls"]) for row in models] == [(API, 3), ("openai:smol", 1)]
+    assert [(row["model"], row["calls"]) for row in models] == [(API, 3), ("smol", 1)]
     assert sum(row["input_tokens"] for row in models) == server.input_tokens
 
 

@@ -9,7 +9,7 @@ from support.processes import clis
 from support.worlds_that_ask import API, BACKENDS, Story, asking
 
 from hubbub import BadInput, ModelTimeout, tool
-from hubbub.models import wire
+from hubbub.models.servers import http
 from hubbub.runtime.driver import breaker
 from hubbub.testing import BackendError, ScriptedModel
 
@@ -36,7 +36,7 @@ def test_passing_failures_cost_one_request_each_and_change_nothing(backend, monk
     story, replies = Story(asking()), [*faults, mock.GARBAGE, "Fine"]
 
     def answer(seen):
-        monkeypatch.setattr(wire, "STALL_S", 0.05 if replies[0] is mock.STALL else 60)
+        monkeypatch.setattr(http, "STALL_S", 0.05 if replies[0] is mock.STALL else 60)
         return replies.pop(0)
 
     with ModelServer(answer) as server:
@@ -87,7 +87,7 @@ def test_what_only_a_person_can_mend_pauses_past_any_except(backend):
 
     troubles = [
         (mock.BAD_KEY, "auth"),
-        (mock.NO_CREDIT, "credit"),
+        (Status(402), "credit"),
         (mock.NO_SUCH_MODEL, "unknown_model"),
         (Status(429, retry_after_s=3600), "model_unavailable"),
     ]
@@ -192,11 +192,11 @@ def test_a_fallback_model_stands_in_is_counted_and_hands_back():
     with ModelServer(
         lambda seen: Status(529) if (seen.api, seen.prompt) == ("anthropic", "0") else seen.api
     ) as server:
-        result = story.run(API, server, fallback_model="openai:smol")
+        result = story.run(API, server, fallback_model=f"openai:smol@{server.url};name=smol")
 
     assert result.outcome["ada"][0] == result.outcome["bo"][0] == "openai"
     assert "anthropic" in (result.outcome["ada"][1], result.outcome["bo"][1])
-    stand_ins = [call for call in story.calls() if call["name"] == "openai:smol"]
+    stand_ins = [call for call in story.calls() if call["name"] == "smol"]
     assert result.validity.degraded == len(stand_ins) and story.replays()
 
 
