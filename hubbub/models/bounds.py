@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hubbub.models.protocol import Request, Tokens
+from hubbub.models.protocol import Entry, Request, Tokens
 
 DEFAULT_MAX_TURNS = 8
 # The one name in `sdk_options` that is Hubbub's own, and what an ask fails with when it passes it.
@@ -26,16 +26,23 @@ _SDK_RESULTS = 8_000  # the tool results of one turn, on average
 def api_bound(request: Request) -> Tokens:
     """The bound for one request to the Messages API or an OpenAI-compatible server."""
     total = _TEMPLATE + _text(request.system)
-    for entry in request.entries:
-        total += _FRAME + _text(entry.text)
-        total += _data(entry.native) if entry.native else 0
-        total += sum(image.most_tokens for image in entry.images)
-        total += sum(_FRAME + _data(call) for call in entry.tool_calls)
-        total += sum(_FRAME + _text(r.call_id + r.content) for r in entry.tool_results)
+    total += sum([entry._bound or entry_bound(entry) for entry in request.entries])
     if request.schema is not None or request.tools:
         # An OpenAI-compatible server is sent the schema twice: to read, and to enforce.
         total += TOOL_PROMPT + 2 * _data(request.schema) + _data(request.tools)
     return Tokens(input=total, output=request.max_tokens)
+
+
+def entry_bound(entry: Entry) -> int:
+    """The most tokens that an entry can be. It is noted on the entry."""
+    total = _FRAME + _text(entry.text)
+    if entry.native or entry.images or entry.tool_calls or entry.tool_results:
+        total += _data(entry.native) if entry.native else 0
+        total += sum(image.most_tokens for image in entry.images)
+        total += sum(_FRAME + _data(call) for call in entry.tool_calls)
+        total += sum(_FRAME + _text(r.call_id + r.content) for r in entry.tool_results)
+    object.__setattr__(entry, "_bound", total)
+    return total
 
 
 def sdk_bound(request: Request) -> Tokens:

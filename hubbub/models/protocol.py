@@ -6,6 +6,7 @@ loop, validation, retries and the record.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from hubbub.models.images import Image
@@ -54,8 +55,23 @@ class ToolResult:
     _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
 
+class _Measured:
+    """What has been worked out from an entry once, since every later request repeats the entry.
+
+    These are no fields, so they are never compared, encoded or carried over by `replace`.
+    """
+
+    __slots__ = ("_bound", "_part")
+    _bound: int
+    _part: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_bound", 0)
+        object.__setattr__(self, "_part", "")
+
+
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(_Measured):
     """One side's part of a conversation. Two entries in a row may have the same role.
 
     `native` is the `Reply.native` of an assistant's entry. Only the user's entries have `images`.
@@ -71,6 +87,22 @@ class Entry:
     # for the text in a replay and in the count of tokens, so that those words are free to change.
     _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A history crosses to the driver with every call, and a dataclass pickles slowly."""
+        return _entry_from, _slots_of(self)
+
+
+_SLOTS = (*_Measured.__slots__, *Entry.__dataclass_fields__)
+_slots_of = attrgetter(*_SLOTS)
+_SETTERS = [getattr(Entry, name).__set__ for name in _SLOTS]
+
+
+def _entry_from(*values: object) -> Entry:
+    entry = object.__new__(Entry)
+    for set_slot, value in zip(_SETTERS, values, strict=True):
+        set_slot(entry, value)
+    return entry
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -82,7 +114,7 @@ class Request:
     episode, and `seed` to this exchange.
 
     `shared` says where the text that other requests also begin with ends, for a prompt cache. Each
-    is a count of characters into `system` followed by the text of the leading user entries.
+    place is a block and a count of characters into it. Block 0 is `system`, and the entries follow.
     """
 
     entries: tuple[Entry, ...]
@@ -96,7 +128,7 @@ class Request:
     agent: str = ""
     context: str = ""
     seed: int = 0
-    shared: tuple[int, ...] = ()
+    shared: tuple[tuple[int, int], ...] = ()
 
     @property
     def prompt(self) -> str:

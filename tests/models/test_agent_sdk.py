@@ -74,7 +74,10 @@ def test_the_request_holds_the_agents_words_and_nothing_of_the_users_machine(tmp
     assert seen.body == {
         "model": MODEL,
         "system": [
-            cached | {"text": "You are a Claude agent, built on Anthropic's Claude Agent SDK."},
+            {
+                "type": "text",
+                "text": "You are a Claude agent, built on Anthropic's Claude Agent SDK.",
+            },
             cached | {"text": "You fish."},
         ],
         "messages": [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}],

@@ -18,12 +18,12 @@ from hubbub.models import wire
 from hubbub.models.access import Access
 from hubbub.models.bounds import MAX_INPUT, TOOL_PROMPT, max_turns, sdk_bound
 from hubbub.models.claude.api_proxy import Allowance, ApiProxy
+from hubbub.models.claude.cache_marks import mark_for_cache
 from hubbub.models.claude.cli_pool import Cli, CliPool
 from hubbub.models.claude.messages_format import (
     BLANK,
     add_choices,
     bound_to,
-    cache_conversation,
     to_messages,
     to_reply,
     to_tools,
@@ -151,7 +151,7 @@ class AgentSdk:
             tools = body.pop("tools", [])
         else:
             body["messages"] = to_messages(without_stale_thinking(request))
-            cache_conversation(body["messages"])
+            mark_for_cache(body, request)
             add_choices(body["messages"], request)
             tools = [tool for tool in body.pop("tools", ()) if tool["name"] == wire.ANSWER_TOOL]
         for tool in tools:

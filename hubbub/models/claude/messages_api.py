@@ -9,12 +9,11 @@ from dataclasses import replace
 from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
 from hubbub.models.bounds import api_bound
+from hubbub.models.claude.cache_marks import mark_for_cache
 from hubbub.models.claude.messages_format import (
-    CACHED,
     MessageStream,
     add_choices,
     bound_to,
-    cache_conversation,
     to_messages,
     to_reply,
     to_tools,
@@ -90,10 +89,10 @@ def to_body(model: str, request: Request, *, enforced: bool = True) -> Json:
     """Unless the schema is `enforced` while the model writes, it goes as a tool."""
     wire.refuse_sdk_options(request)
     messages = to_messages(without_stale_thinking(request))
-    cache_conversation(messages)
     body: Json = {"model": model, "max_tokens": request.max_tokens, "messages": messages}
     if request.system.strip():
-        body["system"] = [{"type": "text", "text": request.system} | CACHED]
+        body["system"] = [{"type": "text", "text": request.system}]
+    mark_for_cache(body, request)
     tools = request.tools
     output: Json = {"effort": request.effort} if request.effort else {}
     if strict := enforced and _enforceable(request):

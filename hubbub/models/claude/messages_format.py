@@ -22,7 +22,6 @@ from hubbub.models.wire import (
 )
 
 BLANK = "(empty)"  # the API refuses a turn without visible text
-CACHED = {"cache_control": {"type": "ephemeral"}}
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "max_tokens",
@@ -94,12 +93,6 @@ def without_stale_thinking(request: Request) -> Iterator[Entry]:
         signed_after = entry.native.get("binding") if isinstance(entry.native, dict) else None
         is_stale = signed_after and signed_after != binding(request, place)
         yield replace(entry, native=None) if is_stale else entry
-
-
-def cache_conversation(messages: list[Json]) -> None:
-    """Mark a conversation for the prompt cache. A lone prompt would pay to write and never read."""
-    if len(messages) > 1:
-        messages[-1]["content"][-1] = messages[-1]["content"][-1] | CACHED
 
 
 def to_tokens(usage: Json) -> Tokens:

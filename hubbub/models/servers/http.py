@@ -108,8 +108,9 @@ class Http:
         patience_s, size = None, 0
         while not arrived.content.at_eof():
             try:
-                async with asyncio.timeout(patience_s):
-                    chunk = await arrived.content.readany()
+                if not (chunk := arrived.content.read_nowait()):
+                    async with asyncio.timeout(patience_s):
+                        chunk = await arrived.content.readany()
             except (aiohttp.ClientError, OSError) as error:
                 raise self._failure(error) from None
             if (size := size + len(chunk)) > MAX_REPLY_BYTES:
