@@ -12,7 +12,7 @@ from hubbub.journal.writer import Journal
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
 from hubbub.runtime.driver.catalog import Catalog
-from hubbub.runtime.driver.sharing import SharedAccount, joined
+from hubbub.runtime.pacing.sharing import SharedAccount, joined
 from hubbub.runtime.settings import CUSTOM, specs_of
 from hubbub.settings.definition import Settings
 

@@ -8,7 +8,8 @@ from time import monotonic, time
 
 import anyio
 
-from hubbub.journal.writer import Journal
+from hubbub.journal.reader import RunFolder
+from hubbub.runtime.pacing.pace import Need
 from hubbub.settings.definition import Settings
 
 WINDOW_S = 60.0
@@ -21,6 +22,11 @@ class Load:
 
     requests: int
     tokens: int
+
+    @classmethod
+    def of(cls, need: Need) -> "Load":
+        # The worst case has a token for every byte; a rate can do with half of that.
+        return cls(need.requests, need.worst.input // 2 + need.worst.output)
 
 
 class _Window:
@@ -58,14 +64,19 @@ class _Window:
 
 
 class Rates:
-    def __init__(self, journal: Journal, settings: Settings) -> None:
+    """`folders` hold the calls of earlier commands, whose last minute a server still counts."""
+
+    def __init__(self, folders: RunFolder | Iterable[RunFolder], settings: Settings) -> None:
+        folders = [folders] if isinstance(folders, RunFolder) else folders
+        since = time() - WINDOW_S
+        rows = sorted(
+            (row for it in folders for row in it.ledger_rows.sent_since(since)), key=tuple
+        )
         self._windows: list[_Window] = []
         limits = {"tokens": settings.tokens_per_minute, "requests": settings.requests_per_minute}
         for measure, limit in limits.items():
             if limit is None:
                 continue
-            # The server has not forgotten the last minute of the command before this one.
-            rows = journal.ledger_rows.sent_since(time() - WINDOW_S)
             earlier = [(monotonic() - max(0, time() - row[0]), row[measure]) for row in rows]
             self._windows.append(_Window(measure, limit, earlier))
 

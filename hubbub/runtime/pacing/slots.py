@@ -13,6 +13,7 @@ from hubbub.runtime.pacing import causes
 from hubbub.runtime.pacing.pace import Need, Outcome, Pace, Place
 from hubbub.runtime.pacing.prefixes import Opening, Prefixes
 from hubbub.runtime.pacing.rates import Load, Rates
+from hubbub.runtime.pacing.sharing import Line, joined
 from hubbub.settings.definition import Settings
 
 
@@ -20,7 +21,7 @@ from hubbub.settings.definition import Settings
 class Slot:
     """The right to make one attempt. Call `send` as the request leaves, and `end` afterwards."""
 
-    _pace: Pace
+    _pace: Line
     _place: Place | None
     _opening: Opening | None
     _load: Load
@@ -54,7 +55,7 @@ class Slots:
     def __init__(self, settings: Settings, rates: Rates) -> None:
         self._rates, self._most = rates, settings.most_in_flight
         self._ceiling = anyio.Semaphore(self._most, fast_acquire=True)
-        self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(settings.concurrency))
+        self._start, self._paces = settings.concurrency, dict[str, Line]()
         self._prefixes: defaultdict[str, Prefixes] = defaultdict(Prefixes)
         self._timeout_s = settings.request_timeout_s
 
@@ -79,8 +80,10 @@ class Slots:
         caches: bool,
     ) -> AsyncIterator[Slot]:
         """`tell` hears what the call is waiting on. `caches` says that there is a prompt cache."""
-        # The worst case has a token for every byte; a rate can do with half of that.
-        load = Load(need.requests, need.worst.input // 2 + need.worst.output)
+        if model not in self._paces:
+            shared = joined()
+            self._paces[model] = Pace(self._start) if shared is None else shared.line_to(model)
+        load = Load.of(need)
         slot = Slot(self._paces[model], None, None, load)
         try:
             if caches:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from hubbub.errors import BadInput, Pause
 from hubbub.runtime.ray import switches
@@ -26,19 +26,40 @@ _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _SETTINGS_FRAME = b"\x04"
 
 
+class LocalRay(Protocol):
+    """A `PrivateRay`, or one that another process on this machine lends."""
+
+    address: str
+    switches: dict[str, str]
+
+    @property
+    def is_gone(self) -> bool: ...
+
+    def wait_until_up(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
 class _Link:
     """`address` is as it was asked for. `undo` ends what was begun, the last thing first."""
 
     def __init__(self, address: str | None) -> None:
         self.address = address
         self.undo = ExitStack()
-        self.private: PrivateRay | None = None
+        self.private: LocalRay | None = None
         self.borrowed = self.joining = self.gone = False
         self.context: object = None
 
 
 _lock = threading.Lock()
 _link: _Link | None = None
+_local_ray: Callable[[], LocalRay] = PrivateRay
+
+
+def borrow_from(lender: Callable[[], LocalRay]) -> None:
+    """From now on, get a private Ray from `lender` instead of starting one."""
+    global _local_ray
+    _local_ray = lender
 
 
 async def connect(address: str | None) -> None:
@@ -161,7 +182,7 @@ atexit.register(_at_exit)
 
 
 def _start_private(link: _Link) -> None:
-    link.private = private = PrivateRay()
+    link.private = private = _local_ray()
     link.undo.callback(private.stop)
     switches.apply(private.switches, link.undo)
     import ray  # noqa: F401  While the other process starts it.

@@ -43,6 +43,11 @@ class PrivateRay:
         )
 
     @property
+    def pid(self) -> int:
+        """Of the process that keeps it."""
+        return self._process.pid
+
+    @property
     def is_gone(self) -> bool:
         return self._process.poll() is not None
 

@@ -88,6 +88,14 @@ class Jobs:
         with self._database.reading() as connection:
             return _find(connection, jobs.c.unsettled)
 
+    def ran_since(self, moment: datetime) -> list[str]:
+        """The ids of those that have ended since then, or have begun and wait to go on."""
+        waiting = (jobs.c.status == "queued") & jobs.c.started.is_not(None)
+        with self._database.reading() as connection:
+            return list(
+                connection.scalars(select(jobs.c.id).where(waiting | (jobs.c.ended > moment)))
+            )
+
     def start_next(self, but: Sequence[str]) -> Job | None:
         """Mark the oldest queued job as running."""
         ready = jobs.c.status == "queued", jobs.c.id.not_in(but)

@@ -1,7 +1,8 @@
 """Reads a job's folder: its spending, its result rows and its tables."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,16 @@ def has_run(folder: Path) -> bool:
     return (folder / "manifest.json").exists()
 
 
+def opened(folders: Iterable[Path]) -> Iterator[RunFolder]:
+    """Each that can be read, one at a time."""
+    for path in folders:
+        with suppress(BadInput), RunFolder(path) as folder:
+            yield folder
+
+
 def spending_in(folder: Path) -> list[Row]:
-    with RunFolder(folder) as opened:
-        return opened.ledger_rows.by_month()
+    with RunFolder(folder) as run:
+        return run.ledger_rows.by_month()
 
 
 def rows_in(folder: Path, kind: str, result: Row | None) -> Iterator[Row]:
@@ -50,9 +58,9 @@ def table_file(folder: Path, name: str, format: str, scratch: Path) -> Path:
         raise BadInput(message, f"It has: {listed}.", "unknown_table")
     if (path := folder / f"{name}.{format}").is_file():
         return path
-    with RunFolder(folder) as opened:
-        episodes = list(opened.episodes())
-        export(opened, episodes, scratch, format=format, tables=[name], force=True)
+    with RunFolder(folder) as run:
+        episodes = list(run.episodes())
+        export(run, episodes, scratch, format=format, tables=[name], force=True)
     return scratch / path.name
 
 

@@ -6,20 +6,25 @@ import os
 import signal
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from sqlalchemy.exc import OperationalError
 
 import hubbub.log as log
 from hubbub.errors import HubbubError
+from hubbub.runtime.pacing.rates import Rates
 from hubbub.runtime.session.session import GRACE_S
+from hubbub.runtime.settings import configure
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.jobs import Job, Jobs, Row, Status, conflict
 from hubbub.service.jobs import folders, work
 from hubbub.service.jobs.line import ServerEnd
 from hubbub.service.jobs.month import MonthlyBudget
 from hubbub.service.jobs.processes import Child, Processes
+from hubbub.service.jobs.shared_ray import SharedRay
+from hubbub.service.jobs.turns import Turns
 
 T = TypeVar("T")
 
@@ -34,6 +39,8 @@ class Scheduler:
     def __init__(self, config: ServiceConfig, jobs: Jobs, processes: Processes) -> None:
         self._config, self._jobs, self._processes = config, jobs, processes
         self.budget = MonthlyBudget(config.monthly_budget_usd)
+        self._settings = configure(config.options).settings
+        self._ray = SharedRay()
         self.stopping = False
         self._running: dict[str, asyncio.Task[None]] = {}
         self._children: dict[str, Child] = {}
@@ -44,9 +51,10 @@ class Scheduler:
 
     async def run(self) -> None:
         """Returns after `stop`, when every job has stopped."""
-        await self._recover()
-        self.recovered.set()
-        async with asyncio.TaskGroup() as tasks:
+        async with aclosing(self._ray), asyncio.TaskGroup() as tasks:
+            if self._settings.engine == "ray" and self._settings.address is None:
+                tasks.create_task(self._ray.lend())
+            await self._recover()
             while not self.stopping:
                 self._wanted.clear()
                 async with self._choosing:
@@ -109,6 +117,11 @@ class Scheduler:
             await _patiently(self._jobs.settle, job.id, "queued", None, job.crashes)
             log.info("Found a job that was under way.", job=job.id, status=job.status)
         self.budget.begin(await _patiently(self._jobs.spent))
+        recent = await _patiently(self._jobs.ran_since, datetime.now(UTC) - timedelta(minutes=1))
+        paths = [self._config.jobs / job_id for job_id in recent]
+        rates = await asyncio.to_thread(Rates, folders.opened(paths), self._settings)
+        self._turns = Turns(self._settings, rates)
+        self.recovered.set()
 
     async def _run(self, job: Job) -> None:
         log.info("Starting a job.", job=job.id, kind=job.kind)
@@ -134,7 +147,7 @@ class Scheduler:
     async def _perform(self, job: Job) -> Row | None:
         """The job's document, or None if its process ended without one."""
         order = work.Order(self._config, job.id, job.request, job.settings)
-        line = ServerEnd(job.id, self.budget)
+        line = ServerEnd(job.id, self.budget, self._turns, self._ray)
         try:
             async with self._processes.started(work.perform, order, heard=line) as child:
                 line.send = child.send

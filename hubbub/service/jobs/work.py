@@ -17,9 +17,10 @@ from hubbub.experiments.design import conditions_of, seeds_of
 from hubbub.experiments.sweeps import sweep
 from hubbub.journal.manifest import Asking
 from hubbub.runtime.commands.runs import resume, run
-from hubbub.runtime.driver import sharing
 from hubbub.runtime.driver.service import as_hubbub_error
 from hubbub.runtime.loading.scenarios import find_scenario
+from hubbub.runtime.pacing import sharing
+from hubbub.runtime.ray import cluster
 from hubbub.runtime.settings import configure
 from hubbub.service import guards
 from hubbub.service.config import ServiceConfig
@@ -88,11 +89,13 @@ def perform(pipe: Connection, order: Order) -> None:
         return
     line = JobEnd(pipe, capped=order.config.monthly_budget_usd is not None)
     sharing.join(line)
+    cluster.borrow_from(line.ray)
     try:
         document = _go_on(order).to_dict()
     except Exception as error:
-        status = "paused" if isinstance(error, Pause) else "failed"
-        document = {"status": status, "error": as_hubbub_error(error).to_dict()}
+        known = as_hubbub_error(error)
+        status = "paused" if isinstance(known, Pause) or known.code == "cluster" else "failed"
+        document = {"status": status, "error": known.to_dict()}
     line.tell("done", json.dumps(document, default=str))
 
 

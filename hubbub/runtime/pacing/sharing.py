@@ -4,10 +4,29 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+from hubbub.runtime.pacing.pace import Need, Outcome, Place
+
+
+class Line(Protocol):
+    """A `Pace`, or what stands for one that is in another process."""
+
+    @property
+    def is_pressed(self) -> bool: ...
+
+    def allows(self, timeout_s: float) -> int: ...
+
+    async def enter(self, need: Need) -> Place: ...
+
+    def send(self, place: Place) -> None: ...
+
+    def leave(self, place: Place, outcome: Outcome | None) -> None: ...
+
 
 class SharedLimits(Protocol):
     capped: bool
     """Whether spending is capped, so that every model needs a price."""
+
+    def line_to(self, model: str) -> Line: ...
 
     async def reserve(self, model: str, usd: float, least_usd: float, batch: bool) -> float:
         """Wait for room, and return what has been reserved: `least_usd` or more. Raises `Pause`."""
