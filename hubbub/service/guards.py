@@ -10,7 +10,9 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from hubbub.errors import BadInput
+from hubbub.models.spec import model_of
 from hubbub.runtime.loading.scenarios import BUNDLED, Scenario
+from hubbub.runtime.settings import configure, specs_of
 
 _FILE = re.compile(r"((?:\w[\w .-]*/)*\w[\w .-]*\.py)(:[^\W\d]\w*)?")
 _PLACE = re.compile(
@@ -36,6 +38,23 @@ def scenario_under(folder: Path | None, name: str) -> str:
     own = ", or file.py[:function] under the server's --scenarios" if folder else ""
     fix = f"Give one of {', '.join(BUNDLED)}{own}."
     raise BadInput(f"This server has no scenario {name!r:.80}.", fix, "unknown_scenario")
+
+
+def offered_model(name: str, options: Mapping[str, Any]) -> str:
+    """The server's own line for a model that a caller names. `options` are the server's."""
+    config = configure(options)
+    offered = {"offline": "offline", "random": "random"}
+    for line in specs_of(config.settings):
+        # As the run's model, another vendor's would take over the server's --base-url.
+        owner = configure({**options, "model": line}).access.owner
+        if config.settings.base_url is None or owner == config.access.owner:
+            tiers = [tier for tier, it in config.settings.models.items() if it == line]
+            model = model_of(line)
+            offered = dict.fromkeys([model.name or model.spec, *tiers], line) | offered
+    if name not in offered:
+        fix = f"Give one of {', '.join(sorted(offered))}."
+        raise BadInput(f"This server has no model {name!r:.80}.", fix, "forbidden_model")
+    return offered[name]
 
 
 def check_params(
@@ -88,7 +107,10 @@ def _is_for_a_place(field: FieldInfo) -> bool:
         schemas = [adapter.json_schema(), field.json_schema_extra]
     except PydanticUserError:  # What JSON Schema cannot describe is not data.
         return True
-    formats = (part.get("format") for part in _objects(schemas))
+    parts = list(_objects(schemas))
+    if any("api_key_env" in part for part in parts):  # A `Model`.
+        return True
+    formats = (part.get("format") for part in parts)
     # Pydantic's ImportString looks like any other text in a JSON Schema.
     return "import_string" in repr(adapter.core_schema) or any(
         isinstance(it, str) and _PLACE_FORMAT.search(it) for it in formats
@@ -97,10 +119,20 @@ def _is_for_a_place(field: FieldInfo) -> bool:
 
 def _check_texts(name: str, value: object, folders: Sequence[Path]) -> None:
     for text in map(str.strip, _texts(value)):
-        if _PLACE.search(text) or (
-            text and any(os.path.lexists(os.path.join(folder, text)) for folder in folders)
+        if (
+            _PLACE.search(text)
+            or _sets_up_a_model(text)
+            or (text and any(os.path.lexists(os.path.join(folder, text)) for folder in folders))
         ):
             raise _forbidden(name, f"would name a path or an address with {text!r:.80}")
+
+
+def _sets_up_a_model(text: str) -> bool:
+    """A scenario may use any text as a model, and that can hold an address or a key's variable."""
+    try:
+        return str(model := model_of(text)) != model.spec
+    except (BadInput, TypeError):
+        return False
 
 
 def _forbidden(name: str, why: str) -> BadInput:

@@ -1,11 +1,9 @@
 """What a caller may ask for. A key that is not here is refused."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -19,16 +17,6 @@ from hubbub.errors import BadInput
 MAX_DEPTH = 64
 SETUP_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
-_MODEL_NAME = re.compile(r"[a-z][\w.-]*(:[\w.-]+([/:][\w.-]+)*)?", re.ASCII)
-
-
-def _only_a_name(model: str) -> str:
-    if not _MODEL_NAME.fullmatch(model) or model == "human" or model.startswith("custom:"):
-        raise ValueError("Give a model's name alone, such as claude-haiku-5-5 or openai:NAME")
-    return model
-
-
-ModelName = Annotated[str, Field(max_length=200), AfterValidator(_only_a_name)]
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -39,7 +27,7 @@ class Body(BaseModel):
 class JobSettings(Body):
     """Those of a run's settings that a caller may choose. The others are the server's."""
 
-    model: ModelName | None = None
+    model: str | None = Field(None, description="One of the server's models, by its name or tier.")
     budget_usd: float | None = Field(None, ge=0, description="At most the server's --budget-usd.")
     max_tokens: Count | None = None
     context_tokens: Count | None = None

@@ -49,6 +49,8 @@ def test_only_bundled_and_offered_scenarios_run(server):
         READS | {"params": {"name": "root/service.db"}},
         READS | {"params": {"name": "worlds.py"}},
         READS | {"params": {"name": "http://127.0.0.1:9/"}},
+        READS | {"params": {"name": "openai:x@127.0.0.1:9"}},
+        READS | {"params": {"name": '{"spec": "openai:x", "api_key_env": "HOME"}'}},
         READS | {"params": {"names": "a, ~/b"}},
         READS | {"kind": "sweep", "vary": {"names": [["a"], '["\\u002ftmp"]']}},
     ],
@@ -67,10 +69,13 @@ def test_settings_are_the_servers(server):
     address = "http://127.0.0.1:9"
     asked = [{"base_url": address}, {"out": "x"}, {"reuse": "x"}, {"env_file": "x"}]
     asked += [{"prices": {}}, {"allow_destructive": True}, {"model": {"base_url": address}}]
-    asked += [{"model": f"openai:x@{address}"}, {"model": "human"}, {"seed": "1"}]
-    asked += [{"kind": "sweep", "vary": {"model": [f"openai:x@{address}"]}}, {"kind": "shell"}]
+    asked += [{"seed": "1"}, {"kind": "shell"}]
     for more in asked:
         assert refused(server.http.post("/jobs", json=TALK | more)) == (400, "bad_request"), more
+    for model in (f"openai:small@{address}", "openai:small;api_key_env=HOME", "ollama:x", "human"):
+        for more in ({"model": model}, {"kind": "sweep", "vary": {"model": ["random", model]}}):
+            assert refused(server.http.post("/jobs", json=TALK | more)) == (403, "forbidden_model")
+    assert server.ended(server.submit(model="openai:small"))["status"] == "finished"
     varied = TALK | {"kind": "sweep", "vary": {"base_url": [address]}}
     assert refused(server.http.post("/jobs", json=varied)) == (400, "unknown_parameter")
 

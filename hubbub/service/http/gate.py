@@ -15,6 +15,7 @@ VIEWER_PREFIX = "/view/"
 
 _STATUSES = {
     "unauthorized": 401,
+    "forbidden_model": 403,
     "forbidden_parameter": 403,
     "forbidden_schema": 403,
     "unknown_job": 404,

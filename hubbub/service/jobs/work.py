@@ -18,10 +18,10 @@ from hubbub.experiments.sweeps import sweep
 from hubbub.journal.manifest import Asking
 from hubbub.runtime.commands.runs import resume, run
 from hubbub.runtime.driver.service import as_hubbub_error
-from hubbub.runtime.loading.scenarios import find_scenario
+from hubbub.runtime.loading.scenarios import Scenario, find_scenario
 from hubbub.runtime.pacing import sharing
 from hubbub.runtime.ray import cluster
-from hubbub.runtime.settings import configure
+from hubbub.runtime.settings import configure, environment_with
 from hubbub.service import guards
 from hubbub.service.config import ServiceConfig
 from hubbub.service.jobs.line import JobEnd
@@ -50,9 +50,27 @@ class Order:
         options, chosen = self.config.options, read_job(self.request).chosen()
         if "budget_usd" in chosen and (most := configure(options).settings.budget_usd) is not None:
             chosen["budget_usd"] = min(chosen["budget_usd"], most)
-        if self.settings is None:
-            return options | chosen
-        return {k: v for k, v in options.items() if k not in _SHAPING} | self.settings | chosen
+        if self.settings is not None:
+            return {
+                k: v for k, v in (options | chosen).items() if k not in _SHAPING
+            } | self.settings
+        if "model" in chosen:
+            chosen["model"] = guards.offered_model(chosen["model"], options)
+        return options | chosen
+
+    def varied(self, job: SweepJob, scenario: Scenario) -> dict[str, list[Any]]:
+        """A sweep's `vary`, in which a setting must be one that a caller may choose."""
+        own, vary = scenario.describe()["parameters"], dict(job.vary)
+        for key in vary.keys() - own.keys():
+            if key not in _SHAPING or key not in JobSettings.model_fields:
+                fix = f"Its parameters are: {', '.join(own) or 'none'}."
+                message = f"{job.scenario} cannot vary {key!r:.80}."
+                raise BadInput(message, fix, "unknown_parameter")
+            for value in vary[key]:
+                read_job({"kind": "run", "scenario": job.scenario, key: value})
+            if key == "model":
+                vary[key] = [guards.offered_model(str(it), self.config.options) for it in vary[key]]
+        return vary
 
 
 def check(order: Order) -> dict[str, Any]:
@@ -73,8 +91,8 @@ def check(order: Order) -> dict[str, Any]:
             own = scenario.describe()["parameters"]
             varied = {key: values for key, values in job.vary.items() if key in own}
             guards.check_params(scenario, job.params, folders, varied)
-            _check_varied_settings(job, own)
-            seeds_of(job.seeds, len(conditions_of(scenario, job.params, job.vary, config)), config)
+            conditions = conditions_of(scenario, job.params, order.varied(job, scenario), config)
+            seeds_of(job.seeds, len(conditions), config)
     return config.settings.model_dump(mode="json", include=_SHAPING, exclude_unset=True)
 
 
@@ -101,6 +119,10 @@ def perform(pipe: Connection, order: Order) -> None:
 
 def _go_on(order: Order) -> Any:
     job, folder = read_job(order.request), order.folder
+    # A model's line names its secret headers by variables that only the server's flags define.
+    flags = order.config.options
+    known = environment_with(flags.get("env_file"))
+    os.environ.update({k: v for k, v in configure(flags).environment.items() if k not in known})
     # Events are in the folder. Without a listener, warnings would be printed too.
     options = order.options() | {"on_event": lambda event: None}
     if (folder / "manifest.json").exists():
@@ -113,7 +135,8 @@ def _go_on(order: Order) -> Any:
     options |= {"ticks": job.ticks, "out": folder}
     if isinstance(job, RunJob):
         return run(scenario, job.params, seed=job.seed, **options)
-    return sweep(scenario, job.params, vary=job.vary, seeds=job.seeds, plots=False, **options)
+    vary = order.varied(job, find_scenario(scenario))
+    return sweep(scenario, job.params, vary=vary, seeds=job.seeds, plots=False, **options)
 
 
 def _documents(order: Order, job: DocsJob) -> dict[str, Any]:
@@ -121,12 +144,3 @@ def _documents(order: Order, job: DocsJob) -> dict[str, Any]:
     given = job.model_dump(by_alias=True, exclude=others, exclude_unset=True)
     places = {"base": order.config.uploads / order.id, "out": order.folder}
     return {name: value for name, value in given.items() if value is not None} | places
-
-
-def _check_varied_settings(job: SweepJob, own: dict[str, Any]) -> None:
-    for key in job.vary.keys() - own.keys():
-        if key not in _SHAPING or key not in JobSettings.model_fields:
-            fix = f"Its parameters are: {', '.join(own) or 'none'}."
-            raise BadInput(f"{job.scenario} cannot vary {key!r:.80}.", fix, "unknown_parameter")
-        for value in job.vary[key]:
-            read_job({"kind": "run", "scenario": job.scenario, key: value})
