@@ -1,17 +1,17 @@
-# One image for the head, the workers and the driver. From the repository's root:
+# One image for the service, the head, the workers and a driver. From the repository's root:
 #   docker build -f deploy/Dockerfile -t hubbub .
 FROM python:3.12-slim AS build
 RUN pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/hubbub UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 WORKDIR /src
 COPY pyproject.toml uv.lock README.md LICENSE ./
-RUN uv sync --frozen --no-dev --no-install-project
+RUN uv sync --frozen --no-dev --extra service --no-install-project
 COPY actors actors
 COPY bus bus
 COPY hubbub hubbub
 COPY scenarios scenarios
 # `ray job submit` and KubeRay need Ray's job server, which is in its `default` extra.
-RUN uv sync --frozen --no-dev --no-editable \
+RUN uv sync --frozen --no-dev --extra service --no-editable \
  && uv pip install --python /opt/hubbub \
     "ray[default]==$(/opt/hubbub/bin/python -c 'import ray; print(ray.__version__)')"
 
@@ -29,8 +29,12 @@ USER 1000
 # With this file, a head asks no cloud metadata address which cloud it is on.
 RUN echo '{}' > /home/hubbub/ray_bootstrap_config.yaml
 WORKDIR /work
-# A node is healthy while its head answers. A container on its own is while Hubbub loads.
+# The service is healthy while /health answers, and a node while its head does. A container that is
+# neither is healthy while Hubbub loads.
 HEALTHCHECK --interval=15s --timeout=20s --start-period=60s \
-  CMD if [ -n "$HUBBUB_ADDRESS" ]; then ray health-check --address "$HUBBUB_ADDRESS"; \
+  CMD if [ -n "$HUBBUB_SERVE_PORT" ]; then \
+        wget --quiet --no-proxy --tries 1 -O /dev/null "http://127.0.0.1:$HUBBUB_SERVE_PORT/health" \
+        || exit 1; fi; \
+      if [ -n "$HUBBUB_ADDRESS" ]; then ray health-check --address "$HUBBUB_ADDRESS"; \
       else python -c 'from hubbub import run'; fi
 CMD ["hubbub", "run", "town"]

@@ -26,7 +26,9 @@ def command(
         str | None, _option("--scenarios", "DIR", "Holds the scenarios that callers may run.")
     ] = None,
     host: Annotated[str, _option("--host", "ADDRESS", "Where to listen.")] = "127.0.0.1",
-    port: Annotated[int, _option("--port", "N", "The port, or 0 for any free one.")] = 8000,
+    port: Annotated[
+        int, _option("--port", "N", "The port, or 0 for any free one.", envvar="HUBBUB_SERVE_PORT")
+    ] = 8000,
     database: Annotated[
         str | None, _option("--database", "URL", "PostgreSQL, in place of SQLite in the root.")
     ] = None,
