@@ -14,6 +14,7 @@ from hubbub.bus.packets import Packet
 from hubbub.bus.roster import Group
 from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
+from hubbub.journal.sql.data_files import DataFile
 from hubbub.journal.ticks import Cast, FailureRow, Minutes, Notes, TickRow
 from hubbub.models.protocol import BackendError, Reply, Request
 
@@ -42,11 +43,13 @@ class Exchange(Struct):
     seed: int
     timeout_s: float | None
     span: str
+    has_offline_answer: bool = False
 
 
 class Answer(Struct):
     """A recorded reply, or the `fault` that the agent is to see.
 
+    The faults `offline` and `random` tell an ask to answer so, since the run has become a dry one.
     Beside a reply, `message` is what was found wrong with it when it was new. `rules` is the
     version of the rules by which it is read, so that a replay gives the verdict that the run did.
     """
@@ -70,7 +73,7 @@ class ToolUse(Struct):
 
 
 class ToolOutcome(Struct):
-    """`fault` is error, timeout, denied or, from a look-up, absent."""
+    """`fault` is error, timeout or denied. A host may also say unknown, and a look-up absent."""
 
     body: bytes | None = None
     fault: str | None = None
@@ -275,8 +278,14 @@ class Driver(Protocol):
     def mark_invalid(self, key: Key, why: str) -> None:
         """Note what was wrong with a recorded reply."""
 
+    def note_read(self, episode: int, file: DataFile) -> None:
+        """Keep the hash and a copy of a data file that an episode is reading."""
+
+    def forget_read(self, episode: int, path: str) -> None:
+        """A file that the episode has gone on to write is its own, and not data."""
+
     def note_data_files(self, episode: int, files: dict[str, str]) -> None:
-        """Note the hashes of the data files that an episode has read."""
+        """Note the hashes of all that a sweep's episode has read or named."""
 
     def note_span(self, span: dict[str, Any]) -> None:
         """Add a span to the trace."""

@@ -6,6 +6,8 @@ Names are loaded when they are first used, so that importing this costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import hubbub.auditing  # noqa: F401
+
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent, Arbiter
     from hubbub.actors.failure import Failure
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
     from hubbub.runtime.checks.estimate import estimate
     from hubbub.runtime.checks.verify import verify
     from hubbub.runtime.commands.many import run_many
-    from hubbub.runtime.commands.runs import arun, fork, replay, resume, run
+    from hubbub.runtime.commands.replaying import replay
+    from hubbub.runtime.commands.runs import arun, fork, resume, run
     from hubbub.runtime.driver.tools import approve
     from hubbub.runtime.result import Result
 
@@ -74,7 +77,8 @@ _HOMES = {
     "runtime.checks.estimate": "estimate",
     "runtime.commands.many": "run_many",
     "runtime.result": "Result",
-    "runtime.commands.runs": "arun fork replay resume run",
+    "runtime.commands.replaying": "replay",
+    "runtime.commands.runs": "arun fork resume run",
     "runtime.checks.verify": "verify",
 }
 

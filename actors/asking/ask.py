@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, Final
 
 from hubbub.actors.asking.context import ContextEntry, ContextView, tokens_in
-from hubbub.actors.asking.conversation import Conversation
+from hubbub.actors.asking.conversation import Conversation, GoneDry
 from hubbub.actors.asking.question import Question
 from hubbub.actors.asking.schemas import AnswerSchema, Complaint
 from hubbub.actors.asking.tool_calls import Keys
@@ -152,7 +152,12 @@ class Ask:
         assert self._talk is not None
         if self._model == "offline":
             await self._state.driver.refuse_without_model(keys.next())
-        return await self._talk.hold(keys)
+        self._talk.has_offline_answer = self._offline is not NO_ANSWER
+        try:
+            return await self._talk.hold(keys)
+        except GoneDry as dry:
+            self._model, self._talk, number = dry.model, None, dry.key.number
+        return await self.answer_freely(-1 - number)
 
     async def _ask_helper(self, helper: Any, task: str, keys: Keys) -> str:
         """A tool that stands for a helper agent is an ask within this one, under its keys."""

@@ -40,6 +40,13 @@ _GROWTH = 4
 _UNANSWERED = Entry("assistant", "(no answer)")
 
 
+class GoneDry(Exception):
+    """The run was resumed with a free `model` before this ask had its answer."""
+
+    def __init__(self, model: str, key: Key) -> None:
+        self.model, self.key = model, key
+
+
 class Conversation:
     def __init__(
         self,
@@ -57,6 +64,7 @@ class Conversation:
         self._summarizes = agent.summarize and model != "human"
         self._entries = [Entry("user", question.prompt, images=question.images)]
         self._trimmed = self._degraded = self._interpreted = self._is_signed = False
+        self.has_offline_answer = False
         self._needed = min(max([0, *[it.room for it in recall.kept]]), question.most_tokens)
         self._room = max(question.max_tokens, self._needed)
         self.memory: ContextEntry | None = None
@@ -188,6 +196,8 @@ class Conversation:
             answer = await self._exchange(key, self._request(key), purpose)
             if answer.reply is not None:
                 return answer.reply, key, answer
+            if answer.fault in ("offline", "random"):
+                raise GoneDry(answer.fault, key)
             if answer.fault == "timeout":
                 raise ModelTimeout(answer.message)
             if answer.fault != "overflow":
@@ -270,6 +280,7 @@ class Conversation:
             seed=state.segment.seed,
             timeout_s=question.timeout_s,
             span=self._keys.span,
+            has_offline_answer=self.has_offline_answer,
         )
         answer = await state.driver.exchange(exchange, perform=perform)
         self._degraded |= answer.degraded

@@ -1,7 +1,6 @@
 """A host's side of a tool call."""
 
 import importlib
-import json
 import sys
 from contextvars import ContextVar
 from functools import reduce
@@ -19,6 +18,7 @@ from hubbub.actors.tool import Tool
 from hubbub.bus.codec import Codec, show
 from hubbub.clock import move_on_after, slept_since
 from hubbub.errors import ToolDenied, ToolError, Unsendable
+from hubbub.masking import mask, masked_data
 
 # What is recorded of a result that is then cut for a model, or refused to an agent.
 MAX_RECORDED_BYTES = 64 << 20
@@ -84,7 +84,7 @@ async def _use(
     state: HostState, key: Key, tool: Tool, arguments: BaseModel, span: str, cause: int | None
 ) -> tuple[bytes, ToolOutcome]:
     """Raises `ToolError` unless there is a result."""
-    marks, redact = tool.marks, state.backends.access.redact
+    marks = tool.marks
 
     async def perform(attempt: ToolAttempt) -> ToolOutcome:
         began = time()
@@ -106,7 +106,7 @@ async def _use(
         except BaseException as error:
             if not is_failure(error):
                 raise
-            failure = redact(str(describe(error, trace=False)).encode()).decode()
+            failure = describe(error, trace=False)
             fault = "error" if tool.has_refused(error) else "unknown"
             return ToolOutcome(fault=fault, message=f"{tool.name} raised {failure}")
         message = f"{tool.name} gave no result in {marks.timeout_s:g} s."
@@ -117,7 +117,7 @@ async def _use(
     except Unsendable as error:
         raise ToolError(f"Invalid arguments for {tool.name}: {error}") from None
     named = dict(zip(values_of(arguments), shown.values(), strict=True))
-    named = json.loads(redact(json.dumps(named).encode()))
+    named = masked_data(named)
     has_lookup = marks.lookup is not None
     effect = marks.effect or "unmarked"
     use = ToolUse(key, tool.name, effect, named, tool.takes_key, has_lookup, cause, span)
@@ -133,7 +133,7 @@ def _packed(result: object, tool: Tool, state: HostState) -> ToolOutcome:
     home = state.codec.home
     codec = Codec(home, MAX_RECORDED_BYTES)
     try:
-        body = state.backends.access.redact(codec.encode(result))
+        body = mask(codec.encode(result))
     except Unsendable as error:
         # A model that took this for a failed write would make it again.
         message = f"{tool.name} ran to its end, but its result cannot be kept: {error}"

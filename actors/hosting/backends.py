@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import get_args
 
-import anyio
 import msgspec
 
 from hubbub.actors.failure import describe, is_failure
+from hubbub.clock import move_on_after
 from hubbub.errors import HubbubError
 from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request, Tokens
 from hubbub.models.registry import Access, open_backend
@@ -50,7 +50,7 @@ class Backends:
         spec = model_of(line).label
         try:
             ready = await self._get(line, read_variables) if backend is None else backend
-            with anyio.move_on_after(timeout_s):
+            with move_on_after(timeout_s):
                 reply = await ready.complete(request)
                 return reply if backend is None else _checked(reply)
             return BackendError("timeout", f"{spec} gave no reply in {timeout_s:.3g} s.")

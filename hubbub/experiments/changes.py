@@ -21,7 +21,7 @@ from hubbub.runtime.commands.folders import with_sources
 from hubbub.runtime.commands.pool import EpisodeRequest
 from hubbub.runtime.commands.rederiving import Likeness, alone, likeness
 from hubbub.runtime.loading.code import is_findable
-from hubbub.runtime.loading.data_files import hashes_of, watching
+from hubbub.runtime.loading.data_files import hashes_of
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 
 Reviewed = tuple[Episode, EpisodeRequest]
@@ -134,15 +134,15 @@ async def review(path: Path, design: Design) -> Review:
                     if edited:
                         found.cause = "the code or " * (not same_code) + f"the file {edited[0]}"
                     job = design.job(condition, seed)
-                    with watching(job.plan.data_files or {}) as files:
-                        spec = EpisodeSpec(
-                            episode.number,
-                            job.plan,
-                            job.function,
-                            job.interventions,
-                            config.settings,
-                        )
-                        how = await likeness(folder, episode, spec, config)
+                    spec = EpisodeSpec(
+                        episode.number,
+                        job.plan,
+                        job.function,
+                        job.interventions,
+                        config.settings,
+                    )
+                    how = await likeness(folder, episode, spec, config)
+                    files = spec.reads.with_named(job.plan.data_files or {})
                     job.plan = job.plan.model_copy(update={"data_files": files})
                     called = folder.call_rows.last_tick(episode.number) >= 0
                     same_data = not (edited or _has_moved(episode.plan, job.plan))

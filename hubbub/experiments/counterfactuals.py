@@ -12,6 +12,7 @@ from hubbub.experiments.results import SweepResult
 from hubbub.journal.reader import RunFolder
 from hubbub.runtime.commands.audit import audit
 from hubbub.runtime.commands.folders import place_for
+from hubbub.runtime.commands.kept_data import data_of
 from hubbub.runtime.commands.reviving import InterventionLike
 from hubbub.runtime.commands.runs import fork_config, forked
 from hubbub.runtime.loading.code import Function
@@ -49,12 +50,15 @@ def counterfactual(
         recipe = {"parent": os.path.abspath(folder), "run": parent.manifest.id}
         recipe |= {"episode": source.id}
         job = recipe | {"at": plain_int(at), "ticks": plain_int(ticks)}
-        design = design_of(parent, job, find_function(intervention), scenario, seeds, config)
-        design.analysis = design.analysis.revised(design.outline, None, measures, max_failed_share)
-        path = place_for(out, design.scenario)
-        if path.exists() and path.samefile(parent.path):
-            raise BadInput(f"{path} is the run that is to be forked.", "Choose another --out.")
-        return complete(conduct(design, path, plots=plots, rerun_changed=rerun_changed))
+        with data_of(parent, source, scenario, job["at"]):
+            design = design_of(parent, job, find_function(intervention), scenario, seeds, config)
+            design.analysis = design.analysis.revised(
+                design.outline, None, measures, max_failed_share
+            )
+            path = place_for(out, design.scenario)
+            if path.exists() and path.samefile(parent.path):
+                raise BadInput(f"{path} is the run that is to be forked.", "Choose another --out.")
+            return complete(conduct(design, path, plots=plots, rerun_changed=rerun_changed))
 
 
 def parent_of(recipe: Mapping[str, Any]) -> RunFolder:

@@ -192,8 +192,12 @@ def _from_text(key: str, text: str) -> Any:
 
 def _setting(key: str, value: Any, place: int, config: Config) -> Any:
     if key == "model" and isinstance(value, Backend) and not isinstance(value, type):
-        config.backends[f"{CUSTOM}model-{place}"] = value
-        return f"{CUSTOM}model-{place}"
+        name = f"{CUSTOM}model-{place}"
+        config.add_backend(name, value)
+        earlier = [config.identities.get(f"{CUSTOM}model-{it}") for it in range(place)]
+        if config.identities[name] in earlier:
+            config.identities[name] += f"#{place}"  # They differ in some way that cannot be seen.
+        return name
     kept = config.kept() | {key: None} if value is None else config.kept()
     return getattr(configure({key: value}, kept).settings, key)
 

@@ -27,6 +27,8 @@ class Code(_Data):
     file: str | None = None
     files: dict[str, str] = {}
     copied_to: str | None = None
+    is_script: bool = False
+    """Whether only the statements that the function needs are run when its file is loaded."""
 
 
 class Asking(_Data):

@@ -24,6 +24,7 @@ from hubbub.journal.manifest import Plan, damaged, read_manifest
 from hubbub.journal.records import TickRecord
 from hubbub.journal.sql.approvals import ApprovalRows
 from hubbub.journal.sql.calls import CallRows
+from hubbub.journal.sql.data_files import DataFileRows
 from hubbub.journal.sql.episodes import LATEST, EpisodeRows
 from hubbub.journal.sql.ledger import LedgerRows
 from hubbub.journal.sql.ticks import TickRows
@@ -87,6 +88,7 @@ class RunFolder:
         self.episode_rows, self.tick_rows = EpisodeRows(self), TickRows(self)
         self.call_rows, self.ledger_rows = CallRows(self), LedgerRows(self)
         self.approval_rows = ApprovalRows(self)
+        self.data_file_rows = DataFileRows(self)
         self._rosters: dict[int, tuple[Roster, int]] = {}
         self._classes: dict[bytes, Described] = {}
         try:

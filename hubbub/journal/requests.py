@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json
 
+from hubbub.masking import mask
 from hubbub.models.bounds import MAX_INPUT
 from hubbub.models.protocol import Entry, Request
 
@@ -34,7 +35,7 @@ def outline(request: Request) -> tuple[bytes, dict[str, bytes]]:
         "effort": request.effort,
         "sdk_options": request.sdk_options,
     }
-    return _encode({name: value for name, value in fields.items() if value}), parts
+    return mask(_encode({name: value for name, value in fields.items() if value})), parts
 
 
 def fill(outlined: bytes, parts: Any) -> dict[str, Any]:

@@ -120,3 +120,15 @@ CREATE TABLE documents (
 );
 CREATE INDEX documents_in_order ON documents (source, location, place);
 CREATE INDEX episodes_by_content ON episodes (json_extract(label, '$.sha256'));
+
+-- The files that an episode's own code has read. `tick` is that of the first read.
+CREATE TABLE data_files (
+    episode INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    from_code TEXT,
+    from_cwd TEXT,
+    sha256 TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    tick INTEGER NOT NULL,
+    PRIMARY KEY (episode, path)
+);

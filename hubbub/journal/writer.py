@@ -181,6 +181,9 @@ class Journal(RunFolder):
         for table, marks in (("classes", "?, ?, ?, ?"), ("parts", "?, ?")):
             rows = parent.stream(f"SELECT * FROM {table}")
             self.write_many(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", map(tuple, rows))
+        for file in parent.data_file_rows.of(source):
+            if file.tick < ticks:
+                self.data_file_rows.note(episode, file)
         roster = parent.query("SELECT roster FROM episodes WHERE number = ?", [source])[0][0]
         self.write(
             "UPDATE episodes SET roster = ?, ticks = ? WHERE number = ?", [roster, ticks, episode]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import urlsplit
 
+import hubbub.masking as masking
 from hubbub.models.protocol import BackendError, Tokens
 from hubbub.models.spec import Model, variables_in, with_variables
 
@@ -14,7 +15,6 @@ ACCESS_VARIABLES = (*Model("anthropic:any").variables, *Model("openai:any").vari
 """The variables that are read even if no setting names such a model."""
 NO_KEY = "hubbub-no-key"
 
-_SHORTEST_SECRET = 12
 _PROXY_SCHEMES = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}
 
 Problem = tuple[Literal["auth", "unsupported"], str]
@@ -31,14 +31,6 @@ class Access:
     base_url: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     owner: str | None = None
-
-    def redact(self, data: bytes) -> bytes:
-        """Mask the keys in what is to be recorded. It keeps its length, and so its encoding."""
-        for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
-            # Local servers take stand-ins such as "ollama", which are no secret and are words.
-            if len(key := self.env.get(name, "").encode(errors="replace")) >= _SHORTEST_SECRET:
-                data = data.replace(key, b"[key]".ljust(len(key), b"*"))
-        return data
 
     def endpoint(self, model: Model) -> "Endpoint":
         """The model's own address goes before the run's, and that before the environment's."""
@@ -60,6 +52,7 @@ class Access:
         unset = [it for it in variables_in(" ".join(model.headers.values())) if not env.get(it)]
         if variable is None and (model.api_key_env or (is_official and provider.needs_key)):
             unset.append(names[0])
+        masking.add([env[variable].strip()] if variable else [])
         return Endpoint(
             _with_version(model, url),
             env[variable].strip() if variable else NO_KEY,

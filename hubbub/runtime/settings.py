@@ -12,11 +12,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+import hubbub.masking as masking
 from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput
 from hubbub.files import read_text
 from hubbub.journal.events import Listener
 from hubbub.journal.manifest import TIERS, Asking, Code, Segment
+from hubbub.models.identity import identity_of
 from hubbub.models.protocol import Backend
 from hubbub.models.registry import ACCESS_VARIABLES, Access
 from hubbub.models.spec import CUSTOM as CUSTOM
@@ -48,6 +50,12 @@ class Config:
     """The names of the settings that the caller passed."""
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     """With `.env`. A host is given only the variables that it asks for."""
+    identities: dict[str, str] = field(default_factory=dict)
+    """What each of the caller's backends is, or was in the folder that is being gone on with."""
+
+    def add_backend(self, name: str, backend: Backend) -> None:
+        self.backends[name] = backend
+        self.identities[name] = identity_of(backend)
 
     def naming(self, specs: Iterable[str]) -> "Config":
         """For a command with more models than its settings name, which may own the base URL."""
@@ -66,13 +74,18 @@ class Config:
             play=settings.play,
             asking=Asking(**{name: getattr(settings, name) for name in Asking.model_fields}),
             intervention=intervention,
+            backends={
+                spec: self.identities[spec]
+                for spec in specs_of(settings)
+                if spec in self.identities and spec != settings.fallback_model
+            },
         )
 
     def kept(self) -> dict[str, Any]:
         """The settings for a manifest."""
         return self.settings.model_dump(
             mode="json", exclude={name for name, flag in FLAGS.items() if not flag.kept}
-        )
+        ) | {"backends": self.identities}
 
 
 def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None) -> Config:
@@ -117,7 +130,9 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
     names = [name for spec in specs_of(settings) for name in model_of(spec).variables]
     keys = {it: environment[it] for it in (*ACCESS_VARIABLES, *names) if it in environment}
     access = Access(settings.base_url, keys, _owner(settings))
-    return Config(settings, access, backends, listeners, frozenset(given), environment)
+    identities = _identities(backends, kept)
+    masking.add(keys.get(model_of(spec).api_key_env or "", "") for spec in specs_of(settings))
+    return Config(settings, access, backends, listeners, frozenset(given), environment, identities)
 
 
 def specs_of(settings: Settings) -> list[str]:
@@ -181,15 +196,25 @@ def _name_backends(given: dict[str, Any]) -> dict[str, Backend]:
     return backends
 
 
+def _identities(backends: dict[str, Backend], kept: Mapping[str, Any] | None) -> dict[str, str]:
+    """A backend that a folder has used, and has no identity for, is taken to be the same."""
+    kept = kept or {}
+    found = dict(kept.get("backends", {}))
+    unknown = {kept.get("model"), *kept.get("models", {}).values()} - found.keys()
+    return found | {name: identity_of(it) for name, it in backends.items() if name not in unknown}
+
+
 def environment_with(env_file: PathName | None) -> dict[str, str]:
     """The environment's variables, and under them those of a file, by default `.env`."""
     path = Path(".env" if env_file is None else env_file)
+    masking.learn(os.environ)
     if env_file is None and not path.is_file():
         return dict(os.environ)
     from dotenv import dotenv_values
 
     values = dotenv_values(stream=io.StringIO(read_text(path)))
     found = {name: value for name, value in values.items() if value}
+    masking.learn(found, from_file=True)
     return found | {name: value for name, value in os.environ.items() if value}
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from pathlib import Path
 from time import monotonic
@@ -43,6 +43,10 @@ class Progress:
         self._on_terminal = False
 
     def __enter__(self) -> Self:
+        from hubbub.runtime.session import signals
+
+        self._exits = ExitStack()
+        self._exits.enter_context(signals.reported())
         console = self._output.stderr
         self._on_terminal = sys.stderr.isatty()
         if self._on_terminal and not console.is_dumb_terminal:
@@ -62,6 +66,7 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._exits.close()
         self._clear()
 
     def doing(self, what: str) -> None:

@@ -14,6 +14,7 @@ from hubbub.cli.rendering.spending import paced
 if TYPE_CHECKING:
     from hubbub.journal.manifest import Plan
     from hubbub.journal.reader import RunFolder
+    from hubbub.runtime.commands.replaying import BatchReplay
     from hubbub.runtime.result import Result
 
 _LISTED, _OUTCOME_LINES, _LENGTH = 5, 12, 200
@@ -36,7 +37,12 @@ def report(
     return exit_code(document)
 
 
-def report_replay(result: "Result", output: Output) -> int:
+def report_replay(result: "Result | BatchReplay", output: Output) -> int:
+    from hubbub.runtime.commands.replaying import BatchReplay
+
+    if isinstance(result, BatchReplay):
+        return _report_batch_replay(result, output)
+
     def show() -> None:
         calls = counted(result.usage["replayed"], "call")
         verdict = f"the same {counted(result.ticks, 'tick')}, with {calls} from the record."
@@ -54,6 +60,23 @@ def report_replay(result: "Result", output: Output) -> int:
         return exit_code(document)
     output.result(document, show)
     return exit_code(document | {"error": None})
+
+
+def _report_batch_replay(result: "BatchReplay", output: Output) -> int:
+    def show() -> None:
+        counts, calls = result.episodes, counted(result.usage["replayed"], "call")
+        same = f"{counts['confirmed']:,} of {counted(counts['total'], 'episode')}"
+        style = "bold red" if result.error else "bold green"
+        output.say(
+            (f"Replayed {result.scenario}: ", style),
+            f"{same} came out the same, with {calls} from the record.",
+        )
+
+    document = result.to_dict()
+    output.result(document, show)
+    if result.error:
+        output.explain(result.error, paused=result.status == "paused")
+    return exit_code(document)
 
 
 def report_many(results: "list[Result]", path: str, output: Output) -> int:

@@ -37,10 +37,6 @@ class CallRows(Table):
         """Whether the folder has a call that it did not inherit."""
         return bool(self._value("SELECT 1 FROM calls WHERE source != 'inherited' LIMIT 1"))
 
-    def any_write_from(self, episode: int, tick: int) -> bool:
-        sql = f"SELECT 1 FROM calls WHERE episode = ? AND tick >= ? AND {_WRITES} LIMIT 1"
-        return bool(self._value(sql, episode, tick))
-
     def any_write_before(self, cell: str, attempt: int) -> bool:
         """Whether an earlier attempt at the same cell has tried a tool that writes."""
         sql = (
@@ -104,9 +100,6 @@ class CallRows(Table):
 
     def mark_invalid(self, key: CallKey, why: str) -> None:
         self._db.write(f"UPDATE calls SET invalid = ? WHERE {_AT_KEY}", [why, *key])
-
-    def delete_from(self, episode: int, tick: int) -> None:
-        self._db.write("DELETE FROM calls WHERE episode = ? AND tick >= ?", [episode, tick])
 
     def add_parts(self, parts: Iterable[tuple[str, bytes]]) -> None:
         self._db.write_many("INSERT OR IGNORE INTO parts (hash, body) VALUES (?, ?)", parts)

@@ -13,9 +13,13 @@ from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.ticks import Notes, chain, expand, first_digest
 
 
-def audit(folder: RunFolder, episode: Episode) -> None:
-    """Raises `BadInput` if the episode is not whole. It runs no user's code and changes nothing."""
-    folder.check()
+def audit(folder: RunFolder, episode: Episode, *, pages: bool = True) -> None:
+    """Raises `BadInput` if the episode is not whole. It runs no user's code and changes nothing.
+
+    `pages` also checks the whole journal's, which need be done only once for many episodes.
+    """
+    if pages:
+        folder.check()
     try:
         shared = (episode.plan.parent or {}).get("tick", 0)
         fault = _in_ticks(folder, episode) or _in_calls(folder, episode)

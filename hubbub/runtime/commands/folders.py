@@ -14,6 +14,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Manifest, Plan, Segment, write_whole
+from hubbub.journal.sql.data_files import COPIES
 from hubbub.journal.writer import Journal, cannot_write
 from hubbub.runtime.loading.code import keep_copy, not_while_loading, source_hash
 from hubbub.runtime.settings import Config, PathName
@@ -104,9 +105,9 @@ def with_sources(plan: Plan, journal: Journal) -> Plan:
 
 
 def copy_sources(parent: Path, journal: Journal) -> None:
-    """Give a fork its parent's sources, without the parent's permissions."""
+    """Give a fork its parent's sources and data files, without the parent's permissions."""
     try:
-        for path in sorted(parent.glob("source/**/*.py")):
+        for path in sorted({*parent.glob("source/**/*.py"), *parent.glob(f"{COPIES}/*/*")}):
             copy = journal.path / path.relative_to(parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
             write_whole(copy, path.read_bytes())

@@ -61,8 +61,8 @@ def functions_of(
 def resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segment]:
     """Other models hold from the first tick that is not kept, if its records stay good.
 
-    Otherwise they hold from the tick after the last record. But a dry run never pays: it drops the
-    replies of a tick that was cut short, unless that would forget what a tool has done.
+    Otherwise they hold from the tick after the last record. A dry run never pays, so in a tick
+    that was cut short it uses the replies on record, and answers only the other asks itself.
     """
     segments = episode.plan.segments
     last = segments[-1]
@@ -71,9 +71,6 @@ def resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segm
         return segments
     first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
     same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
-    calls = journal.call_rows
-    if wanted.model in ("offline", "random") and not calls.any_write_from(episode.number, first):
-        calls.delete_from(episode.number, first)
     if not same_calls or last.asking != wanted.asking:
         first = max(first, journal.call_rows.last_tick(episode.number) + 1)
     if first == last.first_tick:

@@ -1,12 +1,12 @@
-"""Run, resume, replay and fork: one mechanism, entered four ways."""
+"""Run, resume and fork. With a replay, they are one mechanism entered four ways."""
 
 import importlib
+import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
-from hubbub.actors.protocol import EpisodeStatus
 from hubbub.actors.world import plain_int
 from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal import checkpoints
@@ -14,8 +14,8 @@ from hubbub.journal.events import Events
 from hubbub.journal.lock import check_free
 from hubbub.journal.manifest import FORMAT, Plan, Segment, segment_at
 from hubbub.journal.reader import Episode, RunFolder
-from hubbub.journal.records import Difference
 from hubbub.journal.writer import Journal
+from hubbub.masking import holder_of
 from hubbub.runtime.commands.audit import audit
 from hubbub.runtime.commands.folders import (
     cell_of,
@@ -26,6 +26,7 @@ from hubbub.runtime.commands.folders import (
     unless_stillborn,
     with_sources,
 )
+from hubbub.runtime.commands.kept_data import IfEdited, data_of, same_data
 from hubbub.runtime.commands.reviving import (
     InterventionLike,
     functions_of,
@@ -34,11 +35,11 @@ from hubbub.runtime.commands.reviving import (
     revive,
 )
 from hubbub.runtime.commands.world_runner import WorldRunner
-from hubbub.runtime.driver.recorder import diverged
 from hubbub.runtime.loading.code import Function, locate
 from hubbub.runtime.loading.scenarios import Scenario, ScenarioLike, find_function, find_scenario
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.result import Figures, Result, result_of
+from hubbub.runtime.session import signals
 from hubbub.runtime.session.session import Session, complete, status_of
 from hubbub.runtime.settings import Config, PathName, configure
 from hubbub.settings.options import Options
@@ -65,8 +66,9 @@ def run(
     """Run a scenario into a new folder, by default under `runs/`.
 
     Raises `BadInput` for what the CLI exits with 2. A pause or a failure is in the result.
+    Ctrl-C pauses the run, and then raises `KeyboardInterrupt`.
     """
-    return complete(arun(scenario, params, seed=seed, ticks=ticks, out=out, **options))
+    return complete(_run(scenario, params, seed, ticks, out, options))
 
 
 async def arun(
@@ -79,6 +81,18 @@ async def arun(
     **options: Unpack[Options],
 ) -> Result:
     """`run`, on the caller's event loop."""
+    async with signals.passed_on_together():
+        return await _run(scenario, params, seed, ticks, out, options)
+
+
+async def _run(
+    scenario: ScenarioLike,
+    params: Mapping[str, Any] | None,
+    seed: int,
+    ticks: int | None,
+    out: PathName | None,
+    options: Options,
+) -> Result:
     config, found = configure(options), find_scenario(scenario)
     plan = plan_for(found, params, config.segment(0, seed), ticks)
     return await begin(EpisodeSpec(1, plan, found.function, {}, config.settings), config, out)
@@ -88,6 +102,12 @@ def plan_for(
     scenario: Scenario, params: Mapping[str, Any] | None, segment: Segment, ticks: int | None
 ) -> Plan:
     checked = scenario.check(params)
+    if (holder := holder_of(json.dumps(checked))) is not None:
+        raise BadInput(
+            f"A parameter holds the secret in {holder}, and parameters are kept in the run folder.",
+            "Have the code that needs it read it from the environment.",
+            "secret_parameter",
+        )
     shape = {"params": checked, "ticks": _ticks(ticks), "segments": [segment], "format": FORMAT}
     return Plan.model_validate({"scenario": scenario.name, "code": scenario.code} | shape)
 
@@ -138,8 +158,9 @@ def resume(
                 fix = "Leave --ticks out, or give the first command again with it."
                 raise BadInput("With another tick limit, every episode would be a new one.", fix)
             module = importlib.import_module(_RESUMERS[opened.manifest.kind])
-            opened.close()
-            return module.resume(opened.path, scenario=scenario, **options)
+            with _data_of_batch(opened, scenario):
+                opened.close()
+                return module.resume(opened.path, scenario=scenario, **options)
         config, episode = configure(options, opened.manifest.settings), opened.episode()
         if episode.status != "finished":
             check_free(opened.path)
@@ -157,11 +178,24 @@ def resume(
                 f"The run already has {episode.ticks} ticks.",
                 f"For a shorter one: hubbub fork {opened.path} --at {ticks} --ticks {ticks}",
             )
-        spec = revive(opened, episode, config, scenario, intervention)
-        if ticks is not None:
-            spec.plan = spec.plan.model_copy(update={"ticks": ticks})
-        _check_players(spec)
-    return complete(_resume(opened.path, spec, config))
+        with data_of(opened, episode, scenario, episode.ticks):
+            spec = revive(opened, episode, config, scenario, intervention)
+            if ticks is not None:
+                spec.plan = spec.plan.model_copy(update={"ticks": ticks})
+            _check_players(spec)
+            opened.close()
+            return complete(_resume(opened.path, spec, config))
+
+
+def _data_of_batch(
+    folder: RunFolder, scenario: ScenarioLike | None
+) -> AbstractContextManager[None]:
+    """A sweep tries an edited file on its kept episodes, and decides for itself."""
+    if not (files := folder.data_file_rows.in_use()):
+        return nullcontext()
+    code = next(folder.last_attempts()).plan.code
+    if_edited: IfEdited = "allow" if folder.manifest.kind == "sweep" else "refuse"
+    return same_data(folder, files[::-1], code, scenario, if_edited)
 
 
 async def _resume(path: Path, spec: EpisodeSpec, config: Config) -> Result:
@@ -206,60 +240,6 @@ def _adopt(journal: Journal, episode: Episode, spec: EpisodeSpec, config: Config
     journal.revise(settings=config.kept(), **mirrored(plan))
 
 
-def replay(
-    folder: PathName,
-    *,
-    episode: str | None = None,
-    scenario: ScenarioLike | None = None,
-    intervention: InterventionLike | None = None,
-    **options: Unpack[Options],
-) -> Result:
-    """Run again from the record, with no model or tool, and confirm the digest.
-
-    The folder is not changed. At the first difference the result is `failed`, with the error
-    `divergence`. A run that had not finished is replayed as far as it got.
-    """
-    with RunFolder(folder) as opened:
-        # The cluster that it ran on may be far away.
-        kept = opened.manifest.settings | {"address": None, "reuse": None}
-        if opened.manifest.kind != "run":
-            kept |= {"engine": "inline", "hosts": None}
-        config, found = configure(options, kept), opened.episode(episode)
-        audit(opened, found)
-        spec = revive(opened, found, config, scenario, intervention)
-        return complete(_replay(opened, found, spec, config))
-
-
-async def _replay(folder: RunFolder, episode: Episode, spec: EpisodeSpec, config: Config) -> Result:
-    async with Session(folder, config) as session:
-        status = await session.supervise(WorldRunner(session, spec, episode.ticks).play())
-        error = status if isinstance(status, HubbubError) else _disagreement(episode, status)
-        if isinstance(error, BadInput):
-            raise error
-        changes: dict[str, Any] = {"timing": _timing(status)}
-        if error is not None:
-            changes |= {"status": status_of(error), "error": error.to_dict()}
-            changes |= {"ticks": session.driver.recorder.latest.ticks, "digest": None}
-            changes |= {"outcome": None, "reason": None}
-        result = result_of(folder, episode, session.driver.exchanges.replayed, **changes)
-        session.finish(result.status, result.error)
-        return result
-
-
-def _disagreement(kept: Episode, now: EpisodeStatus) -> HubbubError | None:
-    if now.ticks < kept.ticks and now.error is not None:
-        sides = "goes on", f"fails: {now.error['message']}"
-        return diverged(kept.number, Difference(now.ticks, "the world", "course", *sides))
-    if kept.status != "finished" or now.digest == kept.digest:
-        return None
-    outcomes = (kept.outcome, now.error["message"] if now.error else now.outcome)
-    if now.status == "paused":
-        return diverged(
-            kept.number, Difference(now.ticks, "the world", "course", "has ended", "goes on")
-        )
-    return diverged(kept.number, Difference(now.ticks, "the arbiter", "outcome", *outcomes))
-
-
 def fork(
     folder: PathName,
     at: int,
@@ -282,14 +262,15 @@ def fork(
         source = parent.episode(episode)
         audit(parent, source)
         config = fork_config(parent, source, options)
-        spec = forked(parent, source, at, config, seed, intervention, ticks, scenario)
 
         def inherit(journal: Journal) -> None:
             journal.inherit(parent, source.number, spec.episode, at)
             copy_sources(parent.path, journal)
             checkpoints.copy(parent.path, journal.path, at)
 
-        return complete(begin(spec, config, out, inherit))
+        with data_of(parent, source, scenario, at):
+            spec = forked(parent, source, at, config, seed, intervention, ticks, scenario)
+            return complete(begin(spec, config, out, inherit))
 
 
 def fork_config(parent: RunFolder, source: Episode, options: Mapping[str, Any]) -> Config:
@@ -371,11 +352,6 @@ def _check_players(spec: EpisodeSpec) -> None:
             roster.find(name)
         except HubbubError as error:
             raise BadInput(f"--play: {error.message}", error.fix, error.code) from None
-
-
-def _timing(status: EpisodeStatus | HubbubError) -> Figures:
-    known = status if isinstance(status, EpisodeStatus) else EpisodeStatus(0)
-    return Figures(setup_s=round(known.setup_s, 6), run_s=round(known.run_s, 6))
 
 
 def _ticks(ticks: int | None) -> int | None:

@@ -1,5 +1,6 @@
 """Plays one world to its end: from a checkpoint if there is one, and again when a host dies."""
 
+import hashlib
 import secrets
 import sys
 from collections.abc import Awaitable, Callable
@@ -13,7 +14,8 @@ from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.journal import checkpoints
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
-from hubbub.runtime.loading.code import source_hash
+from hubbub.runtime.loading.code import locate, source_hash
+from hubbub.runtime.loading.data_files import named_in_code, named_in_params
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
 from hubbub.runtime.loop.tasks import together
@@ -49,6 +51,10 @@ class WorldRunner:
         self._first_open: float | None = None
 
     async def play(self) -> EpisodeStatus:
+        with self._spec.reads.watching(self._session.driver):
+            return await self._play()
+
+    async def _play(self) -> EpisodeStatus:
         while True:
             try:
                 if self._session.settings.engine == "inline":
@@ -202,4 +208,7 @@ def stamps_of(spec: EpisodeSpec) -> list[str]:
     # Nothing tells whether a notebook's code has changed since an earlier command.
     source = source_hash(plan.code) if all(c.file for c in codes) else secrets.token_hex(8)
     start = f"{version('hubbub')} {sys.version_info[:2]} {source}"
+    # Python does not see a library in C read a file. If one may have changed, the run is replayed.
+    if named := named_in_code(locate(spec.function)) | named_in_params(plan.params):
+        start += f" {hashlib.sha256(repr(sorted(named.values())).encode()).hexdigest()[:16]}"
     return [f"{start} {home}" for home in (spec.function.__module__, "__main__")]

@@ -2,10 +2,10 @@
 
 import asyncio
 import random
-from time import monotonic
 
 import anyio
 
+from hubbub.clock import awake_s
 from hubbub.models.protocol import BackendError
 
 TRIPS_AFTER = 5
@@ -38,13 +38,13 @@ class Breaker:
 
     @property
     def is_ready(self) -> bool:
-        return monotonic() >= self._not_before and not (self._probing and self.is_open)
+        return awake_s() >= self._not_before and not (self._probing and self.is_open)
 
     async def change(self, deadline: float) -> None:
         """Wait until it may be ready, or has opened."""
-        if self._not_before > monotonic():
+        if self._not_before > awake_s():
             deadline = min(deadline, self._not_before)
-        with anyio.move_on_after(min(deadline - monotonic(), LONGEST_S)):
+        with anyio.move_on_after(min(deadline - awake_s(), LONGEST_S)):
             await self._changed.wait()
 
     def begin(self) -> bool:
@@ -64,7 +64,7 @@ class Breaker:
 
     def failed(self, error: BackendError, began: float) -> bool:
         """True if the model has been failing for the whole deadline, or has said that it will."""
-        now = monotonic()
+        now = awake_s()
         if not self._streak or began - max(self._last_failure, self._not_before) > _FORGET_S:
             self._streak, self._rounds, self._failing_since = 0, 0, now
         self._streak += 1

@@ -1,11 +1,13 @@
 """An earlier run's record as a cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from time import time
 
 from msgspec import json
 
 from hubbub.actors.protocol import Exchange, Key
+from hubbub.journal.manifest import segment_at
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.ticks import expand
 
@@ -16,15 +18,23 @@ _Question = tuple[bytes, str, int, str]
 class EarlierRun:
     """An answer is reused for the same request, model, seed and agent, once in each episode."""
 
-    def __init__(self, path: str, max_age_s: float | None, own: RunFolder) -> None:
+    def __init__(
+        self, path: str, max_age_s: float | None, own: RunFolder, identities: Mapping[str, str]
+    ) -> None:
         self._folder = RunFolder(path)
+        self._identities = identities
         self.hits = self.misses = 0
         self._rows: dict[_Question, list[tuple[tuple[int, int], int]]] = {}
         self._taken: set[tuple[int, int]] = set()
+        segments_of = cache(lambda number: self._folder.episode(number).plan.segments)
         since = time() - max_age_s if max_age_s else None
         for row in self._folder.call_rows.good_answers(since):
             place = row["tick"], row["number"]
-            self._rows.setdefault(tuple(row[:4]), []).append((place, row["rowid"]))
+            segment = segment_at(segments_of(row["episode"]), row["tick"])
+            model = segment.backends.get(row["name"], row["name"])
+            self._rows.setdefault((row["hash"], model, row["seed"], row["agent"]), []).append(
+                (place, row["rowid"])
+            )
         # What this run took before a resume, or shares with its parent, is not given again.
         for row in own.call_rows.borrowed_answers():
             key, had = Key(*(row[name] for name in Key._fields)), expand(row["result"])
@@ -56,7 +66,8 @@ class EarlierRun:
 
     def _offers(self, question: _Question, key: Key) -> Iterator[tuple[tuple[int, int], bytes]]:
         """The answers that an episode has not had, those from the same place in the run first."""
-        place = key.tick, key.number
+        place, (digest, model, seed, agent) = (key.tick, key.number), question
+        question = digest, self._identities.get(model, model), seed, agent
         for _, rowid in sorted(self._rows.get(question, ()), key=lambda row: row[0] != place):
             if (key.episode, rowid) not in self._taken:
                 yield (key.episode, rowid), self._folder.call_rows.result(rowid)

@@ -12,12 +12,13 @@ import pydantic
 
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.protocol import RULES, Answer, Exchange, PerformModel
-from hubbub.errors import Pause
+from hubbub.actors.protocol import RULES, Answer, Exchange, Key, PerformModel
+from hubbub.errors import BadInput, Pause
 from hubbub.journal import requests
 from hubbub.journal.activity import tell_activity
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.ticks import expand, squeeze
+from hubbub.masking import mask
 from hubbub.models.protocol import Reply
 from hubbub.runtime.driver.cache import EarlierRun
 from hubbub.runtime.driver.recorder import Recorder
@@ -41,6 +42,7 @@ class ModelCalls:
         self._access, settings = config.access, config.settings
         self._recorder, self._events, self._shutdown = recorder, events, shutdown
         self._stored: set[str] = set()
+        self._dry_model = settings.model if settings.model in ("offline", "random") else None
         self.replayed = 0
         self.earlier: EarlierRun | None = None
         self.salvage: dict[int, Salvage] = {}
@@ -49,7 +51,7 @@ class ModelCalls:
             self.ledger, self.slots = self._attempts.ledger, self._attempts.slots
             if settings.reuse:
                 self.earlier = EarlierRun(
-                    settings.reuse, settings.reuse_max_age_s, recorder.journal
+                    settings.reuse, settings.reuse_max_age_s, recorder.journal, config.identities
                 )
 
     async def close(self) -> None:
@@ -74,7 +76,7 @@ class ModelCalls:
             answer.rules = RULES
             if answer.reply is not None and answer.reply.limits:
                 answer.reply = replace(answer.reply, limits=())
-            result = self._access.redact(_encoded(answer))
+            result = mask(_encoded(answer))
             # The agent gets what a replay will get.
             answer, seconds = _decode_answer(result), time() - started
             self._store(parts)
@@ -104,6 +106,12 @@ class ModelCalls:
         try:
             if call.model == "human":
                 return await keep(Answer(await self._ask_person(exchange)), 0.0)
+            if self._dry_model is not None and call.model not in ("offline", "random"):
+                if self._dry_model == "offline" and not exchange.has_offline_answer:
+                    raise no_model(key)
+                call.model = self._dry_model
+                message = f"The run went on with --model {call.model}, so this was not bought."
+                return await keep(Answer(fault=call.model, message=message), 0.0)
             salvage = self.salvage.get(key.episode)
             if reused := (salvage and salvage.find(exchange, outline)) or (
                 self.earlier and self.earlier.find(exchange, digest)
@@ -134,11 +142,7 @@ class ModelCalls:
     def _store(self, parts: dict[str, bytes]) -> None:
         if len(self._stored) > _MAX_PARTS_REMEMBERED:
             self._stored.clear()
-        fresh = [
-            (name, squeeze(self._access.redact(body)))
-            for name, body in parts.items()
-            if name not in self._stored
-        ]
+        fresh = [(name, squeeze(body)) for name, body in parts.items() if name not in self._stored]
         self._recorder.journal.call_rows.add_parts(fresh)
         self._stored.update(parts)
 
@@ -165,6 +169,15 @@ class ModelCalls:
             output_tokens=reply.tokens.output,
             cache_read_tokens=reply.tokens.cache_read,
         )
+
+
+def no_model(key: Key) -> BadInput:
+    return BadInput(
+        f"{key.agent} needs a model to go on (tick {key.tick}), and the run has none.",
+        "Pass --model, such as claude-haiku-5-5, or random for a dry run; or give the ask "
+        "an offline=... answer.",
+        "no_model",
+    )
 
 
 def _encoded(answer: Answer) -> bytes:

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from time import monotonic
 
 import anyio
 import msgspec
@@ -14,9 +13,11 @@ import msgspec
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.backends import Backends
 from hubbub.actors.protocol import Answer, Exchange, ModelAttempt, PerformModel
+from hubbub.clock import awake_s
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.events import Events
 from hubbub.journal.writer import Journal
+from hubbub.masking import mask_text
 from hubbub.models.bounds import OUT_OF_INPUT, api_bound, max_turns
 from hubbub.models.protocol import BackendError, Reply, Tokens
 from hubbub.models.registry import worst_case
@@ -107,7 +108,7 @@ class Attempts:
 
     async def _until_answered(self, call: Call) -> Answer:
         key = call.exchange.key
-        while (now := monotonic()) < call.deadline:
+        while (now := awake_s()) < call.deadline:
             breaker, answer = self._breakers[call.model], None
             if call.rejection is not None:
                 await self._weigh(call, call.rejection)
@@ -155,7 +156,7 @@ class Attempts:
             raise Pause(f"{call.model}: {message}", _FIXES[code].format(self._journal.path), code)
 
     async def _in_batch(self, call: Call) -> Answer | None:
-        exchange, began = call.exchange, monotonic()
+        exchange, began = call.exchange, awake_s()
         sent = await self._batcher.send(exchange.key, call.model, exchange.request, call.digest)
         if sent is None:
             return None
@@ -184,11 +185,12 @@ class Attempts:
             tell(FOR_BUDGET)
             usd = await self.ledger.room_for(call.model, worst, least=least)
             await self._shutdown.wait_if_stopping()
-            if not breaker.is_ready or monotonic() >= call.deadline:
+            if not breaker.is_ready or awake_s() >= call.deadline:
                 return None
             ticket = self.ledger.reserve(exchange.key, call.model, usd)
+            ticket.worst_input = worst.input
             call.max_input = self.ledger.input_for(call.model, worst, usd) if least else None
-            probing, began = breaker.begin(), monotonic()
+            probing, began = breaker.begin(), awake_s()
             with self._shutdown.flight():
                 try:
                     result = await self._send(call, ticket, slot)
@@ -205,9 +207,9 @@ class Attempts:
             self._shutdown.wait_on(exchange.key, call.model)
             await self._journal.durable()
             if not call.attempts and exchange.timeout_s is not None:
-                call.deadline = monotonic() + exchange.timeout_s
+                call.deadline = awake_s() + exchange.timeout_s
             call.attempts, used = call.attempts + 1, None
-            timeout_s = min(self._settings.request_timeout_s, call.deadline - monotonic())
+            timeout_s = min(self._settings.request_timeout_s, call.deadline - awake_s())
             slot.send()
             if (backend := self._config.backends.get(call.model)) is not None:
                 return await self._local.attempt(call.model, exchange.request, timeout_s, backend)
@@ -222,7 +224,7 @@ class Attempts:
     async def _conclude(
         self, call: Call, result: Reply | BackendError, ticket: Ticket, began: float
     ) -> Answer | None:
-        call.latency_s = monotonic() - began
+        call.latency_s = awake_s() - began
         is_first = not self.ledger.has_answered(call.model)
         usd = self.ledger.settle(ticket, result.tokens, answered=isinstance(result, Reply))
         if isinstance(result, BackendError):
@@ -253,7 +255,7 @@ class Attempts:
         key, fault, folder = call.exchange.key, error.fault, self._journal.path
         if call.max_input is not None and error.message == OUT_OF_INPUT:
             raise self.ledger.ran_out(call.model)
-        message = self._config.access.redact(clean(error.message).encode()).decode()
+        message = mask_text(clean(error.message))
         where = {"episode": key.episode, "tick": key.tick, "agent": key.agent}
         self._events.emit("error", **where, code=fault, message=message, model=call.model)
         if fault in ("overflow", "bad_request", "rejected"):
@@ -267,7 +269,7 @@ class Attempts:
         if fault not in _PASSING:
             self._give_up(call, fault, message)
             return None
-        now, breaker = monotonic(), self._breakers[call.model]
+        now, breaker = awake_s(), self._breakers[call.model]
         if fault == "timeout" and now >= call.deadline - 0.005:
             return _timed_out(call)  # The ask's haste is no failure of the model.
         was_open, is_down = breaker.is_open, breaker.failed(error, began)

@@ -1,7 +1,8 @@
 """The driver's end of every host's line."""
 
 from collections.abc import Callable, Coroutine
-from functools import wraps
+from functools import cached_property, wraps
+from time import time
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from hubbub.actors.protocol import (
@@ -15,11 +16,13 @@ from hubbub.actors.protocol import (
     ToolUse,
 )
 from hubbub.bus.shapes import Described
-from hubbub.errors import BadInput, HubbubError
+from hubbub.errors import HubbubError, Pause
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
+from hubbub.journal.sql.data_files import DataFile
 from hubbub.journal.ticks import Cast, TickRow
-from hubbub.runtime.driver.models import ModelCalls
+from hubbub.runtime.driver.data import DataKeeper
+from hubbub.runtime.driver.models import ModelCalls, no_model
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.shutdown import Shutdown, forever
 from hubbub.runtime.driver.tools import ToolCalls
@@ -84,12 +87,7 @@ class DriverService:
 
     @_answers
     async def refuse_without_model(self, key: Key) -> None:
-        raise BadInput(
-            f"{key.agent} needs a model to go on (tick {key.tick}), and the run has none.",
-            "Pass --model, such as claude-haiku-5-5, or random for a dry run; or give the ask "
-            "an offline=... answer.",
-            "no_model",
-        )
+        raise no_model(key)
 
     @_answers
     async def read_variables(self, names: list[str]) -> dict[str, str]:
@@ -133,6 +131,24 @@ class DriverService:
     @_hears
     def mark_invalid(self, key: Key, why: str) -> None:
         self.recorder.mark_invalid(key, why)
+
+    @_hears
+    def note_read(self, episode: int, file: DataFile) -> None:
+        if not self.recorder.replaying:
+            try:
+                self._data.note(episode, file)
+            except Pause:
+                self.recorder.broken_out_at = time()  # Nothing that follows from it is kept.
+                raise
+
+    @_hears
+    def forget_read(self, episode: int, path: str) -> None:
+        if not self.recorder.replaying:
+            self._data.forget(episode, path)
+
+    @cached_property
+    def _data(self) -> DataKeeper:
+        return DataKeeper(self.recorder.journal, self._events)
 
     @_hears
     def note_data_files(self, episode: int, files: dict[str, str]) -> None:

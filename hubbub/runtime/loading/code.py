@@ -6,18 +6,22 @@ import importlib.util
 import os
 import sys
 import sysconfig
-import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from weakref import WeakSet
 
+from hubbub.auditing import early_reads, version_of
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, write_whole
-from hubbub.models.access import Access
+from hubbub.masking import mask
+from hubbub.runtime.loading.executing import NOTEBOOK, execute
+from hubbub.runtime.loading.executing import not_while_loading as not_while_loading
 from hubbub.runtime.loading.imports import add_root, reachable
+from hubbub.runtime.loading.notebooks import cells_behind
 
 Function = Callable[..., Any]
 
@@ -28,17 +32,8 @@ _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "pu
 _seen: dict[tuple[str, str, str], Function] = {}
 # The modules that were loaded by path, each with the hashes of its own and its neighbours' files.
 _loaded: dict[Path, tuple[ModuleType, dict[str, str]]] = {}
-_loading = threading.local()
-
-
-class _RunsOnImport(BaseException):
-    """The file being loaded has come to the line where it starts a run of its own."""
-
-
-def not_while_loading() -> None:
-    """A script without a `__main__` guard must not pay for a new run each time it is loaded."""
-    if getattr(_loading, "depth", 0):
-        raise _RunsOnImport
+# The modules that were taken for scripts, and so were loaded in part.
+_scripts: WeakSet[ModuleType] = WeakSet()
 
 
 def is_findable(code: Code) -> bool:
@@ -65,14 +60,31 @@ def locate(function: Function) -> Code:
             files = _hashes(root, _family(root, path))
             within = path.relative_to(root).as_posix()
             code = Code(module=module, function=name, root=str(root), file=within, files=files)
+            is_script = module == "__main__" or sys.modules[module] in _scripts
+            code = code.model_copy(update={"is_script": is_script})
     _seen[_identity(code)] = function
     return code
+
+
+def file_of(function: Function) -> str | None:
+    file = getattr(sys.modules.get(function.__module__), "__file__", None)
+    return os.path.abspath(file) if file is not None and os.path.isfile(file) else None
+
+
+def file_to_load(code: Code, folder: Path) -> Path | None:
+    """The user's file if it is still there, and otherwise the folder's copy."""
+    if code.root is not None and code.file is not None and Path(code.root, code.file).is_file():
+        return Path(code.root, code.file)
+    if code.file is None and code.copied_to is None:
+        return None
+    return folder / (code.copied_to or "source") / (code.file or NOTEBOOK)
 
 
 def sources(code: Code) -> dict[str, bytes]:
     """The files of code that has just been located."""
     if code.file is None:
-        return {}
+        function = _seen.get(_identity(code))
+        return {} if function is None else _notebook_files(function)
     root = Path(code.root or Path(str(sys.modules[code.module].__file__)).parent)
     return {name: (root / name).read_bytes() for name in code.files}
 
@@ -84,14 +96,14 @@ def source_hash(code: Code) -> str:
 def keep_copy(code: Code, folder: Path) -> Code:
     """Copy the sources into a run folder: into `source/`, unless other versions are there."""
     # A script may have set its key in the environment itself, and folders get passed around.
-    redact = Access(None, os.environ).redact
-    files = {name: redact(data) for name, data in sources(code).items()}
+    files = {name: mask(data) for name, data in sources(code).items()}
     if not files:
         return code
     place = "source"
     kept = {name: folder / place / name for name in files}
     if any(path.exists() and path.read_bytes() != files[name] for name, path in kept.items()):
-        place = f"source/{source_hash(code)[:12]}"
+        version = source_hash(code) if code.files else hashlib.sha256(files[NOTEBOOK]).hexdigest()
+        place = f"source/{version[:12]}"
     for name, data in files.items():
         path = folder / place / name
         if not path.exists():
@@ -110,6 +122,8 @@ def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
         now = getattr(sys.modules.get(code.module), code.function, None)
         if (seen := _seen.get(_identity(code))) is not None:
             return now if callable(now) else seen
+        if (cells := file_to_load(code, folder)) and cells.name == NOTEBOOK and cells.is_file():
+            return attribute(load_file(cells, joining=joining), code.function)
         raise BadInput(
             f"The function {code.function} was not defined at the top of a file.",
             "From Python, pass it again: scenario=... or intervention=...",
@@ -124,11 +138,11 @@ def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
         # A bundled scenario may differ between releases, and the run was of the one it kept.
         if changed and code.module.startswith("hubbub.scenarios.") and copy.is_file():
             module = load_file(copy)
-    elif (path := Path(code.root, code.file)).is_file():
-        module = load_file(path, code.module, joining=joining)
-    elif copy.is_file():
-        module = load_file(copy, code.module, joining=joining)
+    elif (found := file_to_load(code, folder)) and found.is_file():
+        is_script = code.is_script or code.module == "__main__"
+        module = load_file(found, code.module, code.function, joining=joining, as_script=is_script)
     else:
+        path = Path(code.root, code.file)
         raise BadInput(f"Neither {path} nor {copy} exists.", "Restore one.", "code_missing")
     return attribute(module, code.function)
 
@@ -153,8 +167,13 @@ def import_module(name: str) -> ModuleType:
         raise user_error(f"Importing {name}", error) from None
 
 
-def load_file(path: Path, name: str = "", *, joining: bool = False) -> ModuleType:
-    """Import a file, again only if it or a neighbour has changed."""
+def load_file(
+    path: Path, name: str = "", target: str = "", *, joining: bool = False, as_script: bool = False
+) -> ModuleType:
+    """Import a file, again only if it, a neighbour or the data that they read has changed.
+
+    `target` is the function that is wanted of it.
+    """
     path = path.absolute()
     if not path.is_file():
         raise BadInput(f"There is no file {path}.", "Check the path.", "unknown_scenario")
@@ -163,7 +182,9 @@ def load_file(path: Path, name: str = "", *, joining: bool = False) -> ModuleTyp
     if path in _loaded:
         module, hashes = _loaded[path]
         current = _hashes(root, [root / file for file in hashes])
-        if current == hashes and sys.modules.get(module.__name__) is module:
+        is_fresh = current == hashes and not _forget_stale_reads(root, hashes)
+        has_target = module not in _scripts or target.partition(".")[0] in ("", *vars(module))
+        if is_fresh and has_target and sys.modules.get(module.__name__) is module:
             return module
     else:
         for module in list(sys.modules.values()):
@@ -176,29 +197,26 @@ def load_file(path: Path, name: str = "", *, joining: bool = False) -> ModuleTyp
     if not in_package:
         name = _free_name(path)
     add_root(root)
-    module = load_as(name, path)
+    module = load_as(name, path, target, as_script=as_script)
     _loaded[path] = module, _hashes(root, _family(root, path))
     return module
 
 
-def load_as(name: str, path: Path) -> ModuleType:
+def load_as(name: str, path: Path, target: str = "", *, as_script: bool = False) -> ModuleType:
     importlib.invalidate_caches()
     module = ModuleType(name)
     module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
     sys.modules[name] = module
     # Without cached bytecode, an edit within the same second is seen, and run folders stay clean.
     caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    _loading.depth = getattr(_loading, "depth", 0) + 1
     try:
-        exec(compile(_source(path), str(path), "exec", dont_inherit=True), vars(module))
-    except _RunsOnImport:
-        pass
+        if execute(_source(path), module, target=target, as_script=as_script):
+            _scripts.add(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise user_error(f"Loading {path.name}", error) from None
     finally:
         sys.dont_write_bytecode = caching
-        _loading.depth -= 1
     return module
 
 
@@ -217,6 +235,25 @@ def user_error(doing: str, error: BaseException) -> BadInput:
     missing = isinstance(error, FileNotFoundError)
     fix = "Put the file there, or mend the path." if missing else "Mend that line."
     return BadInput(f"{doing} failed{where}: {what}", fix, "scenario_error")
+
+
+def _notebook_files(function: Function) -> dict[str, bytes]:
+    """A notebook's cells as one file, and the modules in the working folder that it imports."""
+    if not (cells := cells_behind(function)[0]):
+        return {}
+    here = Path.cwd()
+    imported = reachable(here, here / NOTEBOOK, cells) - {here / NOTEBOOK}
+    return {NOTEBOOK: cells} | {it.relative_to(here).as_posix(): it.read_bytes() for it in imported}
+
+
+def _forget_stale_reads(root: Path, names: Iterable[str]) -> bool:
+    """Whether a file that these modules read as they were imported has changed since."""
+    own = {str(root / name) for name in names}
+    reads = [read for read in early_reads if read.source in own]
+    if is_stale := any(early_reads[read] != version_of(read.path) for read in reads):
+        for read in reads:
+            del early_reads[read]
+    return is_stale
 
 
 def _source(path: Path) -> str | bytes:

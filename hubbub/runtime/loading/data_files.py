@@ -1,4 +1,4 @@
-"""The data files that a sweep's episodes depend on, so that an edit to one can be noticed.
+"""Hashes of data files, and the files that a scenario names, read or not.
 
 A file's place is kept as the scenario gave it: a relative one follows the working folder.
 """
@@ -6,23 +6,23 @@ A file's place is kept as the scenario gave it: a relative one follows the worki
 import ast
 import hashlib
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import hubbub.auditing as auditing
 from hubbub.journal.manifest import Code
-from hubbub.runtime.loading.code import is_library, sources
+from hubbub.runtime.loading.code import sources
 
 MAX_FILES = 1000
 
-# Each place that the episode has opened, and whether it has only read there.
-_opened: ContextVar[dict[str, bool] | None] = ContextVar("opened", default=None)
+_READS = re.compile(r"\b(open|read\w*|load\w*)\(")
 
 
 def named_in_code(code: Code) -> dict[str, str]:
@@ -35,62 +35,46 @@ def named_in_code(code: Code) -> dict[str, str]:
     return hashes_of(it for it in places if not os.path.isfile(Path(it).parent / "journal.db"))
 
 
+def named_before_import(files: Iterable[str]) -> list[str]:
+    """The data files that modules named before Hubbub was imported, and could see them read."""
+    modules = (sys.modules.get(name) for name in auditing.imported_before)
+    early = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+    places: list[str] = []
+    for file in early.intersection(files):
+        with suppress(OSError, SyntaxError, ValueError):
+            for node in ast.parse(Path(file).read_bytes()).body:
+                text = ast.unparse(node)
+                if isinstance(node, ast.Import | ast.ImportFrom) and "hubbub" in text:
+                    break
+                if isinstance(node, ast.Assign | ast.AnnAssign | ast.With) and _READS.search(text):
+                    places += _places(_constants(text.encode()), Path(file).parent)
+    unique = {os.path.abspath(place): place for place in places if auditing.is_data(place)}
+    return list(unique.values())
+
+
 def named_in_params(params: dict[str, Any]) -> dict[str, str]:
-    """A library in C may read these, and then `watching` sees nothing."""
+    """A library in C may read these, and Python then sees nothing."""
     return hashes_of(_texts(params))
 
 
-@contextmanager
-def watching(named: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """Gives `named`, and at the end adds what the block has read, less what it has written."""
-    _listen()
-    found, opened = dict(named), dict[str, bool]()
-    token = _opened.set(opened)
-    try:
-        yield found
-    finally:
-        _opened.reset(token)
-    written = {os.path.abspath(place) for place, only_read in opened.items() if not only_read}
-    found |= hashes_of(place for place in opened.keys() - named.keys() if opened[place])
-    for place in [place for place in found if os.path.abspath(place) in written]:
-        del found[place]
+def hash_of(path: str) -> tuple[str, int] | None:
+    """A file's SHA-256 and size, if it can be read."""
+    with suppress(OSError):
+        if version := auditing.version_of(path):
+            return _hash(os.path.abspath(path), *version), version[0]
+    return None
 
 
 def hashes_of(places: Iterable[str]) -> dict[str, str]:
     """Of those that are data files on this machine."""
-    found = {}
-    for place in islice(filter(_is_data, sorted(set(places))), MAX_FILES):
-        with suppress(OSError):
-            it = os.stat(place)
-            found[place] = _hash(os.path.abspath(place), it.st_size, it.st_mtime_ns, it.st_ctime_ns)
-    return found
+    data = islice(filter(auditing.is_data, sorted(set(places))), MAX_FILES)
+    return {place: found[0] for place in data if (found := hash_of(place))}
 
 
 @lru_cache(maxsize=4 * MAX_FILES)
 def _hash(path: str, *version: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _is_data(place: str) -> bool:
-    if not (place.isprintable() and os.path.isfile(place)) or place.endswith((".py", ".pyc")):
-        return False
-    path = os.path.realpath(place)
-    return not (is_library("", path) or path.startswith(("/proc/", "/sys/", "/etc/")))
-
-
-@cache
-def _listen() -> None:
-    """An audit hook cannot be taken away, so only a process that runs a sweep gets one."""
-
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (opened := _opened.get()) is not None:
-            place, _, flags = arguments
-            if not isinstance(place, int):
-                place = os.fsdecode(place)
-                opened[place] = opened.get(place, True) and not flags & (os.O_WRONLY | os.O_RDWR)
-
-    sys.addaudithook(hear)
 
 
 def _texts(value: object) -> Iterator[str]:

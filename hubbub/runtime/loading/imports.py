@@ -13,16 +13,20 @@ _roots: set[str] = set()
 _kept_roots: set[str] = set()
 
 
-def reachable(root: Path, path: Path) -> set[Path]:
-    """A file, and those under `root` that its import statements lead to, even inside a step."""
+def reachable(root: Path, path: Path, source: bytes = b"") -> set[Path]:
+    """A file, and those under `root` that its import statements lead to, even inside a step.
+
+    With `source`, the file itself need not exist.
+    """
     found: set[Path] = set()
     waiting = [path]
     while waiting:
-        if (file := waiting.pop()) in found or not file.is_file():
+        if (file := waiting.pop()) in found or not (source or file.is_file()):
             continue
         found.add(file)
         package = file.parent.relative_to(root).parts
-        for level, name in _imports(file.read_bytes()):
+        imports, source = _imports(source or file.read_bytes()), b""
+        for level, name in imports:
             parts = [*package[: len(package) - level + 1 if level else 0], *name]
             if parts[0] == "hubbub" or parts[0] in sys.stdlib_module_names:
                 continue

@@ -117,7 +117,7 @@ def _module_of(text: str) -> tuple[ModuleType, str]:
         fix = f"For an experiment: hubbub sweep {place}. For parameters: --params {place}"
         raise BadInput(f"{place} is not Python.", fix, "unknown_scenario")
     if place.endswith(".py") or isfile(place):
-        return load_file(Path(place).expanduser()), name
+        return load_file(Path(place).expanduser(), target=name), name
     if colon and all(part.isidentifier() for part in place.split(".")):
         return import_module(place), name
     near = get_close_matches(text.lower(), [*BUNDLED, *map(str, Path().glob("*.py"))], n=1)

@@ -18,6 +18,8 @@ class Shipment:
     root: str
     file: str
     files: dict[str, bytes]
+    target: str
+    is_script: bool
 
 
 def pack(codes: list[Code]) -> list[Shipment]:
@@ -44,7 +46,9 @@ def pack(codes: list[Code]) -> list[Shipment]:
             ):
                 files[name] = path.read_bytes()
                 size += len(files[name])
-        shipments[code.module] = Shipment(code.module, code.root, code.file, files)
+        shipments[code.module] = Shipment(
+            code.module, code.root, code.file, files, code.function, code.is_script
+        )
     return list(shipments.values())
 
 
@@ -62,7 +66,9 @@ def unpack(shipments: list[Shipment], scratch: Path) -> None:
             sys.path.remove(shipment.root)
         add_root(root)
         if shipment.module != "__main__" and shipment.module not in sys.modules:
-            load_as(shipment.module, root / shipment.file)
+            load_as(
+                shipment.module, root / shipment.file, shipment.target, as_script=shipment.is_script
+            )
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -5,7 +5,6 @@ from time import monotonic
 from hubbub.actors.hosting.backends import Backends
 from hubbub.actors.protocol import Driver, EpisodeStatus
 from hubbub.errors import HubbubError
-from hubbub.runtime.loading.data_files import watching
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
 from hubbub.runtime.loop.tick_loop import TickLoop
@@ -15,13 +14,10 @@ from hubbub.runtime.loop.watchdog import Watchdog
 async def play_episode(
     spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
 ) -> EpisodeStatus:
-    if (named := spec.plan.data_files) is None:
+    with spec.reads.watching(driver):
         status = await _play(spec, driver, backends, watchdog)
-    else:
-        with watching(named) as files:
-            status = await _play(spec, driver, backends, watchdog)
-        if files or named:
-            driver.note_data_files(spec.episode, files)
+    if (named := spec.plan.data_files) is not None and (named or spec.reads.files):
+        driver.note_data_files(spec.episode, spec.reads.with_named(named))
     await driver.end(status)
     return status
 

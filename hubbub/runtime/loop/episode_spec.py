@@ -9,6 +9,7 @@ from hubbub.actors.world import World, groups_of
 from hubbub.bus.roster import Roster
 from hubbub.journal.manifest import Code, Plan
 from hubbub.runtime.loading.code import Function, locate
+from hubbub.runtime.loading.reads import Reads
 from hubbub.runtime.loading.scenarios import Scenario
 from hubbub.settings.definition import Settings
 
@@ -24,9 +25,13 @@ class EpisodeSpec:
     settings: Settings
     estimating: bool = False
 
+    def __post_init__(self) -> None:
+        self.reads = Reads.at_import(self.episode, self.function, self.plan.code)
+
     @cached_property
     def world(self) -> World:
-        return Scenario(self.function).build(self.plan.params, self.plan.segments[0].seed)
+        with self.reads.watching():
+            return Scenario(self.function).build(self.plan.params, self.plan.segments[0].seed)
 
     @cached_property
     def roster(self) -> Roster:

@@ -13,10 +13,13 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+import hubbub.masking as masking
+from hubbub.clock import move_on_after
 from hubbub.errors import HubbubError
 from hubbub.journal.manifest import Code
 from hubbub.runtime.driver.service import as_hubbub_error
 from hubbub.runtime.loading import shipping
+from hubbub.runtime.loading.redirecting import standing_in
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray import cluster
 from hubbub.runtime.ray.channel import DriverEnd
@@ -44,6 +47,8 @@ def boot_for(session: Session, codes: list[Code]) -> Boot:
         os.getcwd(),
         [os.path.abspath(path) for path in sys.path] if cluster.is_private() else [],
         own if cluster.is_private() else {},
+        standing_in(),
+        masking.known() if cluster.is_private() else [],
     )
 
 
@@ -165,7 +170,7 @@ class Remote:
     async def _look(self) -> None:
         patience_s = None  # It may take long to start.
         while True:
-            with anyio.move_on_after(patience_s) as waited:
+            with move_on_after(patience_s) as waited:
                 sighting, printed = await self._actor.look.remote()
             if waited.cancelled_caught:
                 self.silent = True

@@ -5,11 +5,12 @@ import os
 import pickle
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import hubbub.masking as masking
 from hubbub.actors.agent import Arbiter
 from hubbub.actors.failure import Abort
 from hubbub.actors.hosting.arbiter_host import ArbiterHost
@@ -21,6 +22,8 @@ from hubbub.bus.codec import Codec
 from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.models.registry import Access
 from hubbub.runtime.loading import shipping
+from hubbub.runtime.loading.reads import Reads
+from hubbub.runtime.loading.redirecting import redirected
 from hubbub.runtime.loop.watchdog import Watchdog
 from hubbub.runtime.ray.channel import HostEnd
 from hubbub.runtime.ray.stand_ins import Invocation
@@ -28,7 +31,7 @@ from hubbub.runtime.ray.stand_ins import Invocation
 
 @dataclass(frozen=True)
 class Boot:
-    """`environment` is set only for a Ray that this process started, on this machine."""
+    """`environment` and `secrets` are set only for a Ray that this process started."""
 
     shipments: list[shipping.Shipment]
     access: Access
@@ -37,6 +40,9 @@ class Boot:
     folder: str
     paths: list[str]
     environment: dict[str, str]
+    copies: dict[str, str]
+    """The run folder's data files that stand in for missing ones."""
+    secrets: list[str]
 
 
 class ActorProcess:
@@ -47,11 +53,14 @@ class ActorProcess:
         self._boot, self._scratch = boot, scratch
         self._backends = Backends(boot.access)
         self._role: Host | ArbiterHost | None = None
+        self._reads: Reads | None = None
+        self._for_life = ExitStack()
 
     async def call(self, invocation: Invocation) -> Any:
         """Call a method of this process, or of the host in it. An error is returned as data."""
         try:
-            return await invocation.on(self if hasattr(self, invocation.method) else self._role)
+            with nullcontext() if self._reads is None else self._reads.watching(self.driver):
+                return await invocation.on(self if hasattr(self, invocation.method) else self._role)
         except Abort:
             return Pause("The run was interrupted.", "Resume it.", "interrupted")
         except Exception as error:
@@ -64,9 +73,13 @@ class ActorProcess:
         boot = self._boot
         gc.set_threshold(20_000, 20, 100)
         os.environ.update(boot.environment)
+        masking.learn(boot.access.env)
+        masking.add(boot.secrets)
         if os.path.isdir(boot.folder):
             os.chdir(boot.folder)
         sys.path[:] = dict.fromkeys([*boot.paths, *sys.path])
+        here = {path: copy for path, copy in boot.copies.items() if os.path.exists(copy)}
+        self._for_life.enter_context(redirected(here))
         shipping.unpack(boot.shipments, self._scratch)
         for data in classes:
             with suppress(BadInput):
@@ -88,6 +101,8 @@ class ActorProcess:
         )
         self._role = ArbiterHost(state, _open(pickled)) if number is None else Host(state, number)
         self.watchdog.watched.add(self._role)
+        files = [os.path.join(it.root, it.file) for it in self._boot.shipments]
+        self._reads = Reads(setup.episode, os.path.dirname(files[0]) if files else None)
         if trail is not None and isinstance(self._role, Host):
             descriptor = os.open(self._scratch / trail, os.O_WRONLY | os.O_CREAT, 0o600)
 

@@ -145,6 +145,8 @@ class Session:
         self._progress()
         if error is not None:
             self.events.emit("error", **error)
+            if error["code"] == "interrupted" and self.events.unheard:  # No result will say so.
+                self.log(f"{error['message']} {error['fix']}", "warning")
         name, seconds = self.folder.manifest.scenario, time() - self._started
         span = {"kind": "run", "name": name, "id": span_id(), "parent": None}
         outcome = "ok" if status == "finished" else "error"
@@ -267,13 +269,16 @@ def complete(work: Coroutine[Any, Any, T]) -> T:
     except BaseException:
         work.close()
         raise
+    with signals.passed_on():
+        return _in_thread(work) if _is_loop_running() else asyncio.run(work)
+
+
+def _is_loop_running() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass
-    else:
-        return _in_thread(work)
-    return asyncio.run(work)
+        return False
+    return True
 
 
 def _in_thread(work: Coroutine[Any, Any, T]) -> T:

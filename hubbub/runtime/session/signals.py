@@ -1,10 +1,11 @@
 """Ctrl-C and SIGTERM for every session of a process, and breaking out of a hook that blocks."""
 
+import asyncio
 import ctypes
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Protocol
 
 from hubbub.actors.failure import Abort
@@ -27,6 +28,46 @@ _blocked: list[Hearer] = []
 _takers = 0
 _unheard = False
 _before: dict[int, Any] = {}
+_heard: list[int] = []
+"""Every signal that has told a run to stop."""
+_is_reported = False
+
+
+@contextmanager
+def passed_on() -> Iterator[None]:
+    """If a signal stops a run within the block, raise at its end what Python would have.
+
+    A script that loops over runs would otherwise go on to the next, and spend more.
+    """
+    before = len(_heard)
+    try:
+        yield
+    finally:
+        if _heard[before:] and not _is_reported:
+            if signal.SIGTERM in _heard[before:]:
+                raise SystemExit(128 + signal.SIGTERM)
+            raise KeyboardInterrupt("Calls in flight are recorded, and hubbub.resume goes on.")
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """For the command line, which prints the paused result and then ends by itself."""
+    global _is_reported
+    before, _is_reported = _is_reported, True
+    try:
+        yield
+    finally:
+        _is_reported = before
+
+
+@asynccontextmanager
+async def passed_on_together() -> AsyncIterator[None]:
+    """As `passed_on`, once every other run on the event loop has paused too."""
+    before = len(_heard)
+    with passed_on():
+        yield
+        while _heard[before:] and _hearers:
+            await asyncio.sleep(0.01)
 
 
 @contextmanager
@@ -77,8 +118,9 @@ def break_out(hearer: Hearer) -> None:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Abort))
 
 
-def _on_stop(*_: object) -> None:
+def _on_stop(number: int, _: object) -> None:
     global _unheard
+    _heard.append(number)
     _unheard = not _hearers
     for hearer in list(_hearers):
         hearer.on_signal()

@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support.chaos import Driver
@@ -102,9 +103,22 @@ def test_ctrl_c_pauses_a_run_inside_an_event_loop_and_handlers_are_put_back(worl
     async def notebook():
         both = [hubbub.arun(world, ticks=ticks, engine="inline") for ticks in (1, 10)]
         _, whole = await asyncio.gather(*both)
-        return whole, hubbub.run(alone, ticks=50, model=ScriptedModel(answer), engine="inline")
+        with pytest.raises(KeyboardInterrupt):
+            hubbub.run(alone, ticks=50, model=ScriptedModel(answer), engine="inline", out="a")
+        with pytest.raises(KeyboardInterrupt):
+            await hubbub.arun(
+                alone, ticks=50, model=ScriptedModel(answer), engine="inline", out="b"
+            )
+        return whole
 
-    whole, interrupted = asyncio.run(notebook())
+    assert asyncio.run(notebook()).digest == calm_offline.digest
+    with pytest.raises(KeyboardInterrupt):
+        for out in "cd":
+            hubbub.run_many(alone, ticks=50, model=ScriptedModel(answer), engine="inline", out=out)
 
-    assert (whole.digest, interrupted.error.code) == (calm_offline.digest, "interrupted")
+    for out in "ab":
+        with hubbub.open_run(out) as run:
+            summary = run.summary()
+        assert (summary["error"]["code"], summary["usage"]["calls"]) == ("interrupted", 1)
+    assert Path("c").exists() and not Path("d").exists()
     assert (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)) == before

@@ -97,9 +97,14 @@ def test_another_model_answers_only_what_is_not_on_record(world, server, calm):
 
 def test_a_run_without_credit_can_be_finished_offline_for_nothing(world, server):
     paused_run(world, server, after=7)
+    with hubbub.open_run("run") as run:
+        paid = [call for call in run.rows("calls") if call["kind"] == "model"]
 
     result = hubbub.resume("run", model="offline")
 
+    with hubbub.open_run("run") as run:
+        assert len(paid) == 7 and all(call in list(run.rows("calls")) for call in paid)
+    assert hubbub.replay("run").usage.replayed == 7
     assert (result.status, result.usage.calls, server.requests) == ("finished", 7, [])
     assert hubbub.replay("run").digest == result.digest
 

@@ -1,0 +1,110 @@
+"""What a folder remembers when a command is given for it again."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import hubbub
+from hubbub import Agent, Arbiter, BadInput, World, scenario
+from hubbub.journal import schema
+from hubbub.models import Reply, Tokens
+from hubbub.testing import ScriptedModel
+
+INLINE = {"engine": "inline", "plots": False, "out": "s"}
+
+
+class Named:
+    def __init__(self, name):
+        self.name, self.calls, self.seen = name, 0, []
+
+    async def complete(self, request):
+        self.calls += 1
+        self.seen.append(request.prompt)
+        return Reply(self.name, tokens=Tokens(input=1, output=100))
+
+
+class Qwen:
+    async def complete(self, request):
+        return Reply("qwen")
+
+
+class Asker(Agent):
+    async def step(self, turn):
+        self.answer = await turn.ask("Who are you?", max_tokens=100)
+
+    def outcome(self):
+        return self.answer
+
+
+@scenario
+def asked():
+    return World(Arbiter(), {"a": Asker()}, ticks=1)
+
+
+def answers(sweep):
+    return sweep.ran, [row.outcome["a"] for row in sweep.rows]
+
+
+def saying(text):
+    return ScriptedModel(lambda request: text)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda: Named("llama"), Qwen),
+        (lambda: Named("llama"), lambda: Named("qwen")),
+        (lambda: saying("llama"), lambda: saying("qwen")),
+        (lambda: ScriptedModel(["llama"]), lambda: ScriptedModel(["qwen"])),
+    ],
+)
+def test_a_backend_is_known_by_what_it_is_and_not_by_its_slot(first, second):
+    used = first()
+    assert answers(hubbub.sweep(asked, model=used, **INLINE)) == (1, ["llama"])
+    assert answers(hubbub.sweep(asked, model=second(), **INLINE)) == (1, ["qwen"])
+    assert answers(hubbub.resume("s")) == (0, ["qwen"])
+    assert answers(hubbub.sweep(asked, model=used, **INLINE)) == (0, ["llama"])
+
+    swapped = hubbub.sweep(asked, vary={"model": [second(), first()]}, **INLINE)
+    assert answers(swapped) == (0, ["qwen", "llama"])
+
+
+def test_another_backend_reuses_nothing():
+    hubbub.run(asked, model=Named("llama"), engine="inline", out="run")
+
+    other = hubbub.run(asked, model=Qwen(), engine="inline", reuse="run")
+    same = hubbub.run(asked, model=Named("llama"), engine="inline", reuse="run")
+
+    assert (other.outcome, other.reuse.hits, same.reuse.hits) == ({"a": "qwen"}, 0, 1)
+
+
+def test_extending_a_sweep_keeps_its_cap_until_another_is_given():
+    options = {"model": Named("llama"), **INLINE}
+    hubbub.sweep(asked, seeds=2, budget_usd=0.0035, prices={"model": [0, 10]}, **options)
+
+    for _ in range(2):
+        extended = hubbub.sweep(asked, seeds=6, **options)
+        assert (extended.error.code, extended.usage.calls) == ("budget", 3)
+    assert hubbub.sweep(asked, seeds=6, budget_usd=1, **options).usage.calls == 6
+
+
+@pytest.mark.parametrize("script", ["", schema.script()])
+def test_the_same_command_goes_on_after_a_kill_before_the_manifest(script):
+    Path("run").mkdir()
+    with closing(sqlite3.connect("run/journal.db")) as db:
+        db.executescript(script)
+
+    with pytest.raises(BadInput, match="Give the first command again"):
+        hubbub.resume("run")
+    assert hubbub.run(asked, model=Qwen(), engine="inline", out="run").status == "finished"
+
+
+def test_a_journal_that_has_lost_its_manifest_is_left_alone():
+    Path("run").mkdir()
+    first = hubbub.run(asked, model=Qwen(), engine="inline")
+    (first.path / "journal.db").rename("run/journal.db")
+
+    with pytest.raises(BadInput, match=r"already holds journal\.db"):
+        hubbub.run(asked, model=Qwen(), engine="inline", out="run")
