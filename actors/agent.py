@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import isawaitable
 from typing import Any
 
+from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.failure import is_failure
 from hubbub.actors.tick import Tick
 from hubbub.actors.turn import Turn
@@ -17,8 +18,8 @@ class Speaker:
     """The topics and patterns that it hears from the start."""
     system: str = ""
     """The system prompt of every ask."""
-    model: str | None = None
-    """A model or a tier. An ask's model goes before this one, and this one before the run's."""
+    model: Wanted | None = None
+    """A model, a tier or a ladder of them. An ask's goes before this, and this before the run's."""
     tools: Sequence[Callable[..., Any]] = ()
     """The `@tool` functions that its model may use."""
     context_tokens: int | None = None

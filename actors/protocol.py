@@ -44,6 +44,8 @@ class Exchange(Struct):
     timeout_s: float | None
     span: str
     has_offline_answer: bool = False
+    ladder: tuple[int, str] | None = None
+    """In an ask with a ladder: how many models are above this one, and the last of them."""
 
 
 class Answer(Struct):

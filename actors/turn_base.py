@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from hubbub.actors.asking.ask import NO_ANSWER, Ask
 from hubbub.actors.asking.context import ContextEntry
+from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.asking.ordering import Calls
 from hubbub.actors.asking.schemas import form_of, to_text
 from hubbub.actors.asking.tool_calls import call_tool
@@ -24,7 +25,6 @@ from hubbub.errors import BadInput, HubbubError, PrivateTopic, Unsendable
 from hubbub.journal.events import span_id
 from hubbub.models.images import Image, images_of
 from hubbub.models.protocol import Entry
-from hubbub.models.spec import Model
 
 T = TypeVar("T")
 Check = Callable[[Any], str | bool | None | Awaitable[str | bool | None]]
@@ -45,7 +45,8 @@ class AskOptions(TypedDict, total=False):
     context: str | None
     remember: bool
     images: Sequence[Image]
-    model: str | Model | None
+    model: Wanted | None
+    good_enough: Check | None
     max_tokens: int | None
     timeout_s: float | None
     temperature: float | None
@@ -169,7 +170,8 @@ class TurnBase(Struct, eq=False):
         context: str | None = "main",
         remember: bool = True,
         images: Sequence[Image] = (),
-        model: str | Model | None = None,
+        model: Wanted | None = None,
+        good_enough: Check | None = None,
         max_tokens: int | None = None,
         timeout_s: float | None = None,
         temperature: float | None = None,
@@ -182,6 +184,9 @@ class TurnBase(Struct, eq=False):
         that gives it, when there is no model. With `context=None` the ask is a one-off. With
         `remember=False` it sees its context, and leaves no trace there. `images` are shown
         with the prompt, and stay in the context with it.
+
+        A list as `model` is a ladder: an invalid answer goes to the next model, and only the last
+        is asked for repairs. `good_enough` is a further check, which the last is not held to.
 
         Raises `InvalidAnswer` when repairs run out, `ModelTimeout` when an exchange passes
         `timeout_s`, and `ModelError` when the server refuses this one request.
@@ -201,6 +206,7 @@ class TurnBase(Struct, eq=False):
             context=context,
             memories=memories if remember or memories is None else list(memories),
             model=model,
+            good_enough=good_enough,
             max_tokens=max_tokens,
             timeout_s=timeout_s,
             temperature=temperature,

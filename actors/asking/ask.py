@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from hubbub.actors.asking.context import ContextEntry, ContextView, tokens_in
 from hubbub.actors.asking.conversation import Conversation, GoneDry
+from hubbub.actors.asking.ladder import Wanted, models_for
 from hubbub.actors.asking.question import Question
 from hubbub.actors.asking.schemas import AnswerSchema, Complaint
 from hubbub.actors.asking.tool_calls import Keys
@@ -16,11 +17,11 @@ from hubbub.actors.failure import clean
 from hubbub.actors.hosting.state import AgentSlot, HostState, seed_of
 from hubbub.actors.protocol import Key
 from hubbub.actors.tool import tools_of
-from hubbub.errors import BadInput, InvalidAnswer
+from hubbub.errors import InvalidAnswer
 from hubbub.journal.ticks import FreeAsk
 from hubbub.models.builtin.random_model import sample
 from hubbub.models.images import Image
-from hubbub.models.spec import Model, window_of
+from hubbub.models.spec import window_of
 
 NO_ANSWER: Final = object()
 
@@ -48,12 +49,13 @@ class Ask:
         offline: Any,
         context: str | None,
         memories: list[ContextEntry] | None,
-        model: str | Model | None,
+        model: Wanted | None,
         max_tokens: int | None,
         timeout_s: float | None,
         temperature: float | None,
         effort: str | None,
         images: tuple[Image, ...] = (),
+        good_enough: Callable[[Any], Any] | None = None,
     ) -> None:
         agent, rules = slot.agent, state.segment.asking
         self._state, self._slot, self._tick = state, slot, tick
@@ -70,18 +72,13 @@ class Ask:
             effort or rules.effort,
             images,
             limits_length=max_tokens is not None,
+            good_enough=good_enough,
         )
-        wanted = model or agent.model
-        if isinstance(wanted, Model):  # The run may put another in the place of its name.
-            wanted = wanted.name if wanted.name in state.segment.models else str(wanted)
-        if wanted is not None and not isinstance(wanted, str):
-            raise BadInput(
-                f"{slot.name} names its model with a {type(wanted).__name__}.",
-                "Pass the backend as run(models={'mine': backend}), and name it 'mine'.",
-            )
-        model = self._wanted = state.segment.model_for(slot.name, wanted)
-        if model and (window := window_of(model)):
-            self._question.fit(window)
+        models = models_for(slot.name, model or agent.model, state.segment)
+        for name in models:
+            if name and (window := window_of(name)):
+                self._question.fit(window)
+        model = self._wanted = models[-1]  # An estimate is for the last model of a ladder.
         if state.setup.estimating:
             model = "random" if offline is NO_ANSWER else "offline"
         self._model = model or "offline"
@@ -89,8 +86,9 @@ class Ask:
         """Whether the answer is derived, and so needs neither the driver nor the record."""
         if not self.is_free:
             self._recall = ContextView(memories)
+            ladder = [*filter(None, models[:-1]), self._model]
             self._talk = Conversation(
-                state, agent, self._question, self._model, self._recall, self._ask_helper
+                state, agent, self._question, ladder, self._recall, self._ask_helper
             )
         elif state.setup.estimating or (memories and not len(memories) % _MEASURE_EVERY):
             self._recall = ContextView(memories)

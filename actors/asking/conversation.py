@@ -53,15 +53,17 @@ class Conversation:
         state: HostState,
         agent: Any,
         question: Question,
-        model: str,
+        ladder: list[str],
         recall: ContextView,
         ask_helper: Callable[[Any, str, Keys], Awaitable[str]],
     ) -> None:
-        self._state, self._question, self._model = state, question, model
+        self._state, self._question = state, question
+        self._model, *self._above = ladder
+        self._top = ladder[-1] if self._above else None
         self._recall, self._ask_helper, self._rules = recall, ask_helper, state.segment.asking
         self._system, self._tools = clean(str(agent.system or "")), tools_of(agent.tools)
         self._sdk_options = agent.sdk_options
-        self._summarizes = agent.summarize and model != "human"
+        self._summarizes = agent.summarize and self._model != "human"
         self._entries = [Entry("user", question.prompt, images=question.images)]
         self._trimmed = self._degraded = self._interpreted = self._is_signed = False
         self.has_offline_answer = False
@@ -109,9 +111,9 @@ class Conversation:
                 continue
             try:
                 value, interpreted = self._read(reply, is_current)
-                if question.check is not None and not await still_wanted():
+                if (question.check or question.good_enough) and not await still_wanted():
                     raise ModelError("Nobody is waiting for this answer.", code="abandoned")
-                await question.apply_check(value)
+                await question.apply_check(value, can_go_up=bool(self._above))
             except Complaint as complaint:
                 why, theirs = clean(str(complaint)), [clean(it) for it in complaint.theirs]
                 # The step may pass the error's text on, so a replay words it as the run did.
@@ -120,7 +122,14 @@ class Conversation:
                 self._state.driver.mark_invalid(key, why)
                 is_cut = is_current and reply.stop == "max_tokens"
                 is_last = repairs == self._rules.max_repairs and self._model != "human"
-                if is_last or (is_cut and not self._grow(reply)):
+                is_last = is_last or (is_cut and not self._grow(reply))
+                if self._above and (is_last or not is_cut):
+                    # The next model is shown what tools have done, and no wrong answer.
+                    entries[:] = kept[:] = [replace(it, native=None) for it in kept]
+                    self._model, self._is_signed = self._above.pop(0), False
+                    repairs, purpose = 0, "ask"
+                    continue
+                if is_last:
                     raise _gave_up(repairs + 1, reply, why, "cut_off" if is_cut else None) from None
                 if not is_current or self._has_to_be_told(reply):
                     told = _REPAIR.format(why=why, wanted=question.form.wanted())
@@ -280,6 +289,7 @@ class Conversation:
             seed=state.segment.seed,
             timeout_s=question.timeout_s,
             span=self._keys.span,
+            ladder=None if self._top is None else (len(self._above), self._top),
             has_offline_answer=self.has_offline_answer,
         )
         answer = await state.driver.exchange(exchange, perform=perform)

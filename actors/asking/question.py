@@ -32,6 +32,8 @@ class Question(Struct):
     """Whether `max_tokens` is the ask's own, and so may be meant to keep a speech short."""
     most_tokens: int = MOST_TOKENS
     """The most room that a reply is given after it was cut off."""
+    good_enough: Callable[[Any], Any] | None = None
+    """A further check, for every model of a ladder but the last."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
@@ -60,12 +62,17 @@ class Question(Struct):
         shown = sum(image.tokens for image in self.images)
         return tokens_in(system) + described + tokens_in(self.prompt) + shown
 
-    async def apply_check(self, value: object) -> None:
+    async def apply_check(self, value: object, *, can_go_up: bool = False) -> None:
         """Raise the check's complaint, if it has one."""
-        if self.check is None:
-            return
+        if self.check is not None:
+            await self._apply(self.check, value)
+        if can_go_up and self.good_enough is not None:
+            await self._apply(self.good_enough, value)
+
+    @staticmethod
+    async def _apply(check: Callable[[Any], Any], value: object) -> None:
         try:
-            verdict = self.check(value)
+            verdict = check(value)
             verdict = await verdict if isawaitable(verdict) else verdict
         except BadInput:
             raise

@@ -65,8 +65,13 @@ CREATE TABLE calls (
     seconds REAL NOT NULL,
     request BLOB NOT NULL,
     result BLOB,
+    above INTEGER DEFAULT NULL,
+    top_usd REAL DEFAULT NULL,
     PRIMARY KEY (episode, tick, agent, number, step)
 );
+-- In an ask with a ladder, `above` counts the models above the one that was asked, and `top_usd` is
+-- what the reply's tokens would have cost at the last of them.
+CREATE INDEX calls_on_ladders ON calls (episode, tick, agent, number) WHERE above NOT NULL;
 
 -- The pieces of requests, each kept once however many requests repeat it.
 CREATE TABLE parts (hash TEXT PRIMARY KEY, body BLOB NOT NULL);

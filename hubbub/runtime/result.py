@@ -83,7 +83,10 @@ class Result(Showing):
 
 def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -> Figures:
     usage = folder.usage(episode) | {"replayed": replayed}
-    return Figures({name: usage[name] for name in (*USAGE, "unpriced_calls") if name in usage})
+    figures = Figures({name: usage[name] for name in (*USAGE, "unpriced_calls") if name in usage})
+    if ladders := folder.call_rows.ladders(episode):
+        figures["ladder"] = Figures(ladders)
+    return figures
 
 
 def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes: Any) -> Result:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.asking.ask import NO_ANSWER
+from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.asking.schemas import form_of, to_text
 from hubbub.actors.tool import KEY, tool, tool_of
 from hubbub.actors.turn import Turn
@@ -102,9 +103,10 @@ class Worker(_Solo):
         *,
         accepts: Any = None,
         description: str | None = None,
-        model: str | None = None,
+        model: Wanted | None = None,
         tools: Sequence[Callable[..., Any]] = (),
         check: Callable[[Any], Any] | None = None,
+        good_enough: Callable[[Any], Any] | None = None,
         offline: Any = NO_ANSWER,
         max_tokens: int | None = None,
         timeout_s: float | None = None,
@@ -119,6 +121,7 @@ class Worker(_Solo):
         self.description = _first_paragraph(prompt) if description is None else description
         self._schema = schema
         self._options = {"check": check, "max_tokens": max_tokens, "timeout_s": timeout_s}
+        self._options["good_enough"] = good_enough
         # A list, because the mark for "no answer" does not survive a copy.
         self._offline = [] if offline is NO_ANSWER else [offline]
 

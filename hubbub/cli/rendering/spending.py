@@ -20,7 +20,17 @@ def spent(usage: Mapping[str, Any]) -> str:
     said = f"{counted(usage['calls'], 'call')}, {tokens}, {price}"
     if usage["unconfirmed_usd"]:
         said += f", and up to {money(usage['unconfirmed_usd'])} unconfirmed"
-    return said
+    return "; ".join([said, *climbed(usage)])
+
+
+def climbed(usage: Mapping[str, Any]) -> list[str]:
+    """A line on the ladders of models, if any ask had one."""
+    if not (ladder := usage.get("ladder")):
+        return []
+    said = f"{ladder['went_up']:,} of {counted(ladder['asks'], 'ask')} went up the ladder"
+    if (usd := ladder["saved_usd"]) is not None:
+        said += f", which {'saved' if usd >= 0 else 'lost'} about {money(abs(usd))}"
+    return [said]
 
 
 def paced(timing: Mapping[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hubbub.cli.rendering.output import Output, cost_of, counted, exit_code, money, safe
-from hubbub.cli.rendering.spending import paced
+from hubbub.cli.rendering.spending import climbed, paced
 
 if TYPE_CHECKING:
     from hubbub.journal.manifest import Plan
@@ -204,6 +204,7 @@ def _cost(usage: Mapping[str, Any], reuse: Mapping[str, Any] | None = None) -> I
         yield "nothing"
     if usage["unconfirmed_usd"]:
         yield f"up to {money(usage['unconfirmed_usd'])} more for calls that never answered"
+    yield from climbed(usage)
     if usage["replayed"]:
         yield f"{counted(usage['replayed'], 'call')} answered from the record, at no cost"
     if reuse:

@@ -35,6 +35,8 @@ def overview(
     elif episode is None or (shown["status"] == "paused" and not shown["error"]):
         shown |= _last_ending(folder, now["killed"], shown["status"], episode is None)
     usage, by_agent = folder.usage(episode), folder.usage_by("agent", episode)
+    if ladders := folder.call_rows.ladders(episode):
+        usage["ladder"] = ladders
     pending = [it for it in folder.approvals() if it["status"] == "pending"]
     return shown | {
         "path": str(folder.path),

@@ -78,6 +78,30 @@ class CallRows(Table):
         )
         return {episode: (asks, failed) for episode, asks, failed in rows}
 
+    def ladders(self, episode: int | None) -> dict[str, int | float | None] | None:
+        """The `asks` that had a ladder, how many `went_up`, and `saved_usd`; or None.
+
+        The saving is what the replies that were kept would have cost at each ladder's last model,
+        less what all the replies did cost. It is None if a price is unknown.
+        """
+        where, values = ("", []) if episode is None else ("AND episode = ?", [episode])
+        [(asks, went_up, top_usd, unpriced)] = self._db.query(
+            "SELECT count(*), sum(up), total(usd), sum(unpriced) FROM ("
+            " SELECT min(above) < max(above) AS up, count(*) - count(top_usd) AS unpriced,"
+            " total(top_usd * (source = 'live' AND (above = 0 OR invalid IS NULL))) AS usd"
+            f" FROM calls WHERE above NOT NULL {where} GROUP BY episode, tick, agent, number)",
+            values,
+        )
+        if not asks:
+            return None
+        [(cost_usd, uncosted)] = self._db.query(
+            "SELECT total(cost_usd), count(*) - count(cost_usd) FROM ledger"
+            f" CROSS JOIN calls USING ({', '.join(_KEY)}) WHERE above NOT NULL {where}",
+            values,
+        )
+        saved_usd = None if unpriced or uncosted else round(top_usd - cost_usd, 9)
+        return {"asks": asks, "went_up": went_up, "saved_usd": saved_usd}
+
     def result(self, rowid: int) -> bytes:
         return expand(self._value("SELECT result FROM main.calls WHERE rowid = ?", rowid))
 

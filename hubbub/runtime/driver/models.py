@@ -20,6 +20,7 @@ from hubbub.journal.events import Events, span_id
 from hubbub.journal.ticks import expand, squeeze
 from hubbub.masking import mask
 from hubbub.models.protocol import Reply
+from hubbub.models.spec import model_of
 from hubbub.runtime.driver.cache import EarlierRun
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.retry import Attempts, Call
@@ -42,6 +43,7 @@ class ModelCalls:
         self._access, settings = config.access, config.settings
         self._recorder, self._events, self._shutdown = recorder, events, shutdown
         self._stored: set[str] = set()
+        self._batch_api = settings.batch_api
         self._dry_model = settings.model if settings.model in ("offline", "random") else None
         self.replayed = 0
         self.earlier: EarlierRun | None = None
@@ -96,12 +98,15 @@ class ModelCalls:
                 seconds=seconds,
                 request=outline,
                 result=result,
+                **self._on_ladder(exchange, answer),
             )
             await self._recorder.journal.durable()
             self._tell_of(call, answer, source=source, start=started, seconds=seconds, cost_usd=usd)
             return answer
 
         exchange = msgspec.structs.replace(exchange, model=self.ledger.models.label(exchange.model))
+        if exchange.ladder is not None and self._dry_model is None:
+            await self.ledger.load_price(self.ledger.models.label(exchange.ladder[1]))
         call = Call(exchange, perform, digest, keep, exchange.model)
         try:
             if call.model == "human":
@@ -121,6 +126,16 @@ class ModelCalls:
             return await self._attempts.answer(call)
         finally:
             self._shutdown.waiting.pop(key, None)
+
+    def _on_ladder(self, exchange: Exchange, answer: Answer) -> dict[str, Any]:
+        """The columns from which a ladder's saving is worked out."""
+        if exchange.ladder is None:
+            return {}
+        (above, top), prices = exchange.ladder, self.ledger.prices
+        batch = self._batch_api and model_of(top).takes_batches
+        top = self.ledger.models.label(top)
+        usd = prices.cost(top, answer.reply.tokens, batch=batch) if answer.reply else 0.0
+        return {"above": above, "top_usd": usd if prices.known(top) else None}
 
     @cached_property
     def _person(self) -> "Human":
