@@ -19,6 +19,9 @@ COMMANDS = {
     "Start": {"new": "new:command", "list": "listing:command"},
     "Run": {"run": "running:run", "sweep": "sweep:command", "docs": "docs:command"},
     "Work for other programs": {"serve": "serve:command"},
+    "After a document batch": {
+        name: f"review:{name}" for name in ("correct", "evaluate", "report")
+    },
     "Check before you pay": {"estimate": "checking:estimate", "verify": "checking:verify"},
     "Go on from a run": {
         "resume": "running:resume",

@@ -1,22 +1,23 @@
-"""Values with their evidence: taken from an answer, checked, and merged across chunks."""
+"""Values with their evidence: taken from an answer, checked, revised, and merged across parts."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from hubbub.documents.quotes import Source
+from hubbub.documents.checking.values import Context, judge
+from hubbub.documents.quotes import Passage, Source
 from hubbub.documents.schemas.loading import Schema
 
-__all__ = ["Finding", "Findings", "Merged", "amend", "check", "findings_in", "merge", "unverified"]
+NOT_FOUND = "The quote is not in the document."
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A value and the quote for it. `verified` says that the quote is in the source, not that it
-    bears out the value. `before` and `after` are then the text on each side of it."""
+    """A value and the quote for it. `before` and `after` are the text on each side of the quote."""
 
     value: Any
     quote: str
@@ -26,11 +27,25 @@ class Finding:
     after: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Evidence(Finding):
+    """A finding after its check. It is `verified` if what was `checked` holds.
+
+    `checked` is `value` where the value was held to the quote, `quote` where only the quote was
+    looked for, and `nothing` where there was no text to look in. `problem` says why it is flagged.
+    """
+
+    checked: Literal["value", "quote", "nothing"] = "quote"
+    problem: str | None = None
+
+
+F = TypeVar("F", bound=Finding)
 Findings = dict[str, list[Finding]]
+CheckedFindings = dict[str, list[Evidence]]
 
 
 @dataclass(frozen=True, slots=True)
-class Merged:
+class Merged(Generic[F]):
     """One field of a whole document. `value` is None where the document does not state it.
 
     `evidence` has one finding for `value`, or one for each item of a list. `conflicts` has one for
@@ -38,8 +53,8 @@ class Merged:
     """
 
     value: Any
-    evidence: list[Finding]
-    conflicts: list[Finding]
+    evidence: list[F]
+    conflicts: list[F]
 
 
 def findings_in(answer: BaseModel) -> Findings:
@@ -50,88 +65,125 @@ def findings_in(answer: BaseModel) -> Findings:
     }
 
 
-def check(findings: Mapping[str, Sequence[Finding]], source: Source) -> Findings:
-    """Mark each finding whose quote is in the source, with its true page and the source's words."""
-
-    def checked(finding: Finding) -> Finding:
-        if not (found := source.find(finding.quote, finding.page)):
-            return replace(finding, verified=False)
-        return Finding(finding.value, found.text, found.page, True, found.before, found.after)
-
-    return {name: [checked(finding) for finding in found] for name, found in findings.items()}
+def check(findings: Findings, schema: Schema, source: Source, context: Context) -> CheckedFindings:
+    """Look for each quote in the source, and hold each value to its quote."""
+    fields = {field["name"]: field for field in schema["fields"]}
+    return {
+        name: [weigh(f, fields[name], source.find(f.quote, f.page), context) for f in found]
+        for name, found in findings.items()
+    }
 
 
-def unverified(findings: Findings) -> Findings:
-    """The findings whose quotes are not in the source, for the fields that have any."""
+def weigh(finding: Finding, field: Schema, passage: Passage | None, context: Context) -> Evidence:
+    """A finding whose quote is at `passage` takes the source's words and its true page."""
+    if passage is None:
+        return Evidence(finding.value, finding.quote, finding.page, problem=NOT_FOUND)
+    verdict = judge(finding.value, field, passage, context)
+    return Evidence(
+        value=finding.value,
+        quote=passage.text,
+        page=passage.page,
+        verified=verdict.problem is None,
+        before=passage.before,
+        after=passage.after,
+        checked=verdict.checked,
+        problem=verdict.problem,
+    )
+
+
+def unverified(findings: Mapping[str, Sequence[F]]) -> dict[str, list[F]]:
+    """The findings that failed their check, for the fields that have any."""
     missing = {name: [f for f in found if not f.verified] for name, found in findings.items()}
     return {name: found for name, found in missing.items() if found}
 
 
-def amend(first: Findings, revised: Findings) -> tuple[Findings, Findings]:
+def amend(
+    first: dict[str, list[F]], revised: dict[str, list[F]]
+) -> tuple[dict[str, list[F]], dict[str, list[F]]]:
     """Put a revision in the place of the unverified findings. Gives also those that it took back.
 
     What was verified stays, whatever the revision says of it.
     """
-    amended, withdrawn = dict(first), Findings()
+    amended, withdrawn = dict(first), {}
     for name, missing in unverified(first).items():
-        good = {(_key(f.value), _key(f.quote)) for f in first[name] if f.verified}
-        fresh = [f for f in revised.get(name, ()) if (_key(f.value), _key(f.quote)) not in good]
-        places: list[Finding | None] = []
+        good = {(key_of(f.value), key_of(f.quote)) for f in first[name] if f.verified}
+        # Equal lines share a quote, so the right value for one may repeat a verified finding.
+        misread = Counter(key_of(f.quote) for f in missing if _was_misread(f))
+        fresh, mended = [], []
+        for finding in revised.get(name, ()):
+            if finding.verified and misread[quote := key_of(finding.quote)]:
+                misread[quote] -= 1
+                mended.append(finding)
+            elif (key_of(finding.value), key_of(finding.quote)) not in good:
+                fresh.append(finding)
+        places: list[F | None] = []
         for finding in first[name]:
-            same = (i for i, f in enumerate(fresh) if _key(f.value) == _key(finding.value))
-            at = None if finding.verified else next(same, None)
-            places.append(finding if finding.verified else None if at is None else fresh.pop(at))
-        known = {_key(f.value) for f in places if f}
-        fresh = [finding for finding in fresh if _key(finding.value) not in known]
+            place = finding if finding.verified else _take(mended, "quote", finding)
+            places.append(place or _take(fresh, "value", finding))
+        known = {key_of(f.value) for f in places if f}
+        fresh = [finding for finding in fresh if key_of(finding.value) not in known]
         amended[name] = [f or fresh.pop(0) for f in places if f or fresh] + fresh
-        if gone := [finding for finding in missing if _key(finding.value) not in known]:
+        if gone := [finding for finding in missing if key_of(finding.value) not in known]:
             withdrawn[name] = gone
     return amended, withdrawn
 
 
-def merge(schema: Schema, chunks: Iterable[Mapping[str, Sequence[Finding]]]) -> dict[str, Merged]:
-    """Join the findings of a document's chunks, given in order, into the schema's fields.
+def _was_misread(finding: Finding) -> bool:
+    return isinstance(finding, Evidence) and finding.problem != NOT_FOUND
 
-    Lists are joined. An item that an earlier chunk gave is dropped, unless it is a number or an
-    object with another quote: two lines of an invoice may be alike. For a single value the first
-    verified one wins, or else the first, and the rest are its conflicts. Values that differ only
-    in case or spacing are the same, and objects that agree where both are stated are combined.
+
+def _take(findings: list[F], alike: Literal["value", "quote"], other: F) -> F | None:
+    wanted = key_of(getattr(other, alike))
+    same = (i for i, f in enumerate(findings) if key_of(getattr(f, alike)) == wanted)
+    return None if (at := next(same, None)) is None else findings.pop(at)
+
+
+def merge(schema: Schema, parts: Iterable[Mapping[str, Sequence[F]]]) -> dict[str, Merged[F]]:
+    """Join the findings of a document's parts, given in order, into the schema's fields."""
+    listed, merged = list(parts), {}
+    for field in schema["fields"]:
+        found = [part.get(field["name"], ()) for part in listed]
+        unique = field["schema"].get("uniqueItems", False)
+        merged[field["name"]] = joined(found, unique=unique) if field["many"] else chosen(found)
+    return merged
+
+
+def joined(parts: Sequence[Sequence[F]], *, unique: bool) -> Merged[F]:
+    """Parts do not overlap, so equal items are each kept: two lines of an invoice may be alike.
+
+    The exception is a text that several parts mention, such as a name or a risk. It is listed
+    once, unless it is quoted from a line with figures, or some part lists it twice.
     """
-    parts = list(chunks)
-    return {
-        field["name"]: (_joined if field["many"] else _chosen)(
-            [part.get(field["name"], ()) for part in parts]
-        )
-        for field in schema["fields"]
-    }
-
-
-def _joined(chunks: list[Sequence[Finding]]) -> Merged:
-    kept: list[Finding] = []
+    counts = [Counter(key_of(finding.value) for finding in part) for part in parts]
+    repeated = {key for count in counts for key, times in count.items() if times > 1}
+    kept: list[F] = []
     places: dict[object, int] = {}
-    for chunk in chunks:
-        earlier = len(kept)
-        for finding in chunk:
-            key = _key(finding.value)
-            if not isinstance(finding.value, str):
-                key = key, _key(finding.quote), finding.page
-            place = places.setdefault(key, len(kept))
-            if place >= earlier:
-                kept.append(finding)
-            elif finding.verified and not kept[place].verified:
-                kept[place] = finding
+    for finding in (finding for part in parts for finding in part):
+        key = key_of(finding.value)
+        is_entry = key in repeated or any(map(str.isdigit, finding.quote))
+        once = unique or (isinstance(finding.value, str) and not is_entry)
+        place = places.setdefault(key, len(kept)) if once else len(kept)
+        if place == len(kept):
+            kept.append(finding)
+        elif finding.verified and not kept[place].verified:
+            kept[place] = finding
     return Merged([finding.value for finding in kept] or None, kept, [])
 
 
-def _chosen(chunks: list[Sequence[Finding]]) -> Merged:
-    ranked = sorted((f for chunk in chunks for f in chunk), key=lambda f: not f.verified)
+def chosen(parts: Sequence[Sequence[F]]) -> Merged[F]:
+    """The first verified value wins, or else the first, and the rest are its conflicts.
+
+    Values that differ only in case or spacing are the same, and records that agree where both are
+    stated are combined.
+    """
+    ranked = sorted((f for part in parts for f in part), key=lambda f: not f.verified)
     if not ranked:
         return Merged(None, [], [])
-    value, evidence, conflicts = ranked[0].value, ranked[:1], dict[object, Finding]()
+    value, evidence, conflicts = ranked[0].value, ranked[:1], dict[object, F]()
     for finding in ranked[1:]:
         both = _combined(value, finding.value)
         if both is None:
-            conflicts.setdefault(_key(finding.value), finding)
+            conflicts.setdefault(key_of(finding.value), finding)
         elif both != value:
             value = both
             evidence.append(finding)
@@ -141,7 +193,7 @@ def _chosen(chunks: list[Sequence[Finding]]) -> Merged:
 def _combined(first: Any, second: Any) -> Any:
     """What two stated values say together, or None if they disagree."""
     if not (isinstance(first, dict) and isinstance(second, dict)):
-        return first if _key(first) == _key(second) else None
+        return first if key_of(first) == key_of(second) else None
     both = dict(first)
     for name, part in second.items():
         if first.get(name) is None:
@@ -153,11 +205,11 @@ def _combined(first: Any, second: Any) -> Any:
     return both
 
 
-def _key(value: Any) -> object:
+def key_of(value: Any) -> object:
     if isinstance(value, str):
         return " ".join(unicodedata.normalize("NFC", value).casefold().split()).rstrip(".")
     if isinstance(value, dict):
-        return frozenset((name, _key(part)) for name, part in value.items() if part is not None)
+        return frozenset((name, key_of(part)) for name, part in value.items() if part is not None)
     if isinstance(value, list):
-        return tuple(map(_key, value))
+        return tuple(map(key_of, value))
     return isinstance(value, bool), value

@@ -7,19 +7,27 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-__all__ = ["Passage", "Source"]
+__all__ = ["UNSPACED", "Passage", "Source", "token_pattern"]
 
 # Scripts without spaces between words, where a quote may start at any character.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 
 _DASHES = "\\-\u2010-\u2015\u2212\uff0d"
-_LETTER = rf"[^\W\d_⁰¹²³⁴-⁹{UNSPACED}]"
-_TOKEN = re.compile(
-    r"(?P<number>(?:(?<![\w%)])[-\u2013\u2212\uff0d][$€£¥]?)?(?:(?<![\w.])\.)?\d+(?:[.,'’]\d+)*"
-    r"|⁻?[⁰¹²³⁴-⁹]+)"
-    rf"|{_LETTER}+(?:(?:['’\xad]|-\n){_LETTER}+)*"
-    rf"|[^\s|│*_`#^•·▪●\xad\u200b-\u200f\u2060\ufeff{_DASHES}]"
-)
+
+
+def token_pattern(letter: str, in_word: str) -> re.Pattern[str]:
+    """Numbers, words and single signs. After what `in_word` matches, a dash is no minus."""
+    return re.compile(
+        rf"(?P<number>(?:(?<!{in_word}|[%)])[-\u2013\u2212\uff0d][$€£¥]?)?"
+        rf"(?:(?<!{in_word}|\.)\.)?\d+(?:[.,'’]\d+)*|⁻?[⁰¹²³⁴-⁹]+)"
+        rf"|{letter}+(?:(?:['’\xad]|-\n){letter}+)*"
+        rf"|[^\s|│*_`#^•·▪●\xad\u200b-\u200f\u2060\ufeff{_DASHES}]"
+    )
+
+
+# Korean has spaces, but joins its particles to the word before them.
+_JOINED = f"{UNSPACED}\uac00-\ud7a3\uff66-\uff9f"
+_TOKEN = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{_JOINED}]", rf"[^\W{_JOINED}]")
 _QUOTE_MARKS = "\"'‘’‚‛“”„‟«»‹›"
 _ALIKE = str.maketrans(
     dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys("\u2013\u2212", "-") | {"\xad": ""}
@@ -45,6 +53,8 @@ class Passage:
 class Source:
     """A document's pages, ready for many look-ups. `numbers` are theirs, if not 1, 2 and on."""
 
+    token = _TOKEN
+
     def __init__(self, pages: Sequence[str], numbers: Sequence[int] | None = None) -> None:
         self._pages, self._numbers = pages, numbers or range(1, len(pages) + 1)
         self._indexes: dict[tuple[int, bool], _Index] = {}
@@ -57,7 +67,7 @@ class Source:
         part of a word or number is no match: `5%` is not in `-5%` or `2.5%`.
         """
         quote = unicodedata.normalize("NFC", quote)
-        wanted = "".join(key for key, _ in _tokens(quote)).strip("'.,;:。、")
+        wanted = "".join(key for key, _ in _tokens(quote, self.token)).strip("'.,;:。、")
         if not any(map(str.isalnum, wanted)):
             return None
         numbers = sorted(
@@ -79,7 +89,7 @@ class Source:
             end = following.find(" ", _SEAM)
             text = f"{text[skipped:]}\n{following if end < 0 else following[:end]}"
         if (number, seam) not in self._indexes:
-            self._indexes[number, seam] = _Index(text)
+            self._indexes[number, seam] = _Index(text, self.token)
         if not (span := self._indexes[number, seam].find(wanted)):
             return None
         start, end = span
@@ -87,8 +97,8 @@ class Source:
         return Passage(self._numbers[number - 1], skipped + start, text[start:end], before, after)
 
 
-def _tokens(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    for token in _TOKEN.finditer(text):
+def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, tuple[int, int]]]:
+    for token in pattern.finditer(text):
         key = token[0].replace("-\n", "").casefold()
         if not key.isalnum() or not key.isascii():
             key = unicodedata.normalize("NFKC", key).translate(_ALIKE)
@@ -99,10 +109,10 @@ def _tokens(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
 class _Index:
     """A text's tokens run together, and where each one came from."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
         keys = []
         self.edges, self.starts, self.ends = array("q", [0]), array("q"), array("q")
-        for key, (start, end) in _tokens(text):
+        for key, (start, end) in _tokens(text, pattern):
             keys.append(key)
             self.edges.append(self.edges[-1] + len(key))
             self.starts.append(start)

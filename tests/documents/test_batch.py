@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import sample_documents as make
 from support.cli import COMMAND, here_json, hubbub
-from support.document_model import answer, is_summary
+from support.document_model import answer, is_summary, scripted
 from support.model_server import STALL, ModelServer
 
 from hubbub import BadInput, resume
@@ -16,7 +17,7 @@ from hubbub.documents.batch import inputs
 from hubbub.documents.batch.outputs import FILES, read_rows
 from hubbub.documents.extraction.document import MAX_FILE_BYTES
 from hubbub.journal.reader import RunFolder
-from hubbub.testing import BackendError, Reply, ScriptedModel
+from hubbub.testing import BackendError, Reply
 
 MODEL = "openai:mock"
 
@@ -29,7 +30,7 @@ def reports(count):
 
 def process(paths="in", script=answer, **options):
     """The batch, and how many calls it made."""
-    model = ScriptedModel(script)
+    model = scripted(script)
     batch = process_documents(paths, **{"out": "out", "engine": "inline", "model": model} | options)
     return batch, len(model.requests)
 
@@ -97,7 +98,7 @@ def test_running_again_does_only_new_changed_and_failed_files():
 def test_a_sample_is_not_paid_for_twice_and_a_dry_run_counts_what_is_left():
     reports(8)
     prices = {"model": [1, 5]}
-    options = {"out": "out", "model": ScriptedModel([]), "prices": prices}
+    options = {"out": "out", "model": scripted([]), "prices": prices}
     whole = estimate_documents("in", **options)
     assert (whole.files, whole.calls, whole.counts.ok) == (8, 16, 8) and not Path("out").exists()
     assert whole.cost_usd == pytest.approx((whole.input_tokens + 5 * whole.output_tokens) / 1e6)
@@ -111,12 +112,12 @@ def test_a_sample_is_not_paid_for_twice_and_a_dry_run_counts_what_is_left():
 
 def test_more_tokens_are_spent_only_on_the_files_that_lacked_them():
     def script(request):
-        short = "1001" in request.entries[0].text and request.max_tokens < 200
+        short = "1001" in request.entries[0].text and request.max_tokens < 30_000
         return Reply("{", stop="max_tokens") if short else answer(request)
 
     reports(3)
     assert process(script=script, max_tokens=100)[0].failures == 1
-    batch, calls = process(script=script, max_tokens=300)
+    batch, calls = process(script=script, max_tokens=30_000)
     assert (batch.failures, calls) == (0, 2)
 
 
@@ -187,13 +188,13 @@ def test_a_pause_keeps_the_rows_that_it_did_not_get_to_again():
     assert (batch.status, batch.counts.pending, batch.counts.ok) == ("paused", 12, 2)
 
 
-def test_a_large_file_that_changes_is_not_kept_under_its_old_hash():
-    Path("a.txt").write_text("word " * 100_000)
-    content = inputs.content_of("a.txt")
-    assert content.load() == Path("a.txt").read_bytes()
+def test_a_file_that_changes_is_not_kept_under_its_old_hash():
+    Path("a.txt").write_text("word")
+    sha256 = hashlib.sha256(inputs.content_of("a.txt")).hexdigest()
+    assert inputs.read_again("a.txt", sha256) == Path("a.txt").read_bytes()
     Path("a.txt").write_text("other")
     with pytest.raises(OSError, match="changed"):
-        content.load()
+        inputs.read_again("a.txt", sha256)
 
 
 def test_results_that_cannot_be_written_pause_the_batch():
@@ -229,7 +230,7 @@ def test_the_command_shows_what_went_wrong_and_exits_with_1():
     reports(1)
     Path("in/bad\x1b.pdf").write_bytes(b"%PDF-1.4")
     done = hubbub("docs", "in", "--extract-only", "--engine", "inline", "--out", "out")
-    assert done.returncode == 1 and "2 files: 1 ok, 1 error" in done.stdout
+    assert done.returncode == 1 and "2 documents: 1 ok, 1 error" in done.stdout
     assert "error in/bad\\x1b.pdf: The file is damaged" in done.stdout
     done = hubbub("docs", "in", "--dry-run", "--model", "claude-haiku-5-5")
     assert done.returncode == 0 and "Calls: 2," in done.stdout and "about $0.00" in done.stdout

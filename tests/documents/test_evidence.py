@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hubbub.documents.checking.values import Context
 from hubbub.documents.chunks import split
-from hubbub.documents.findings import Finding, check, merge
+from hubbub.documents.findings import NOT_FOUND, Evidence, Finding, check, merge
 from hubbub.documents.quotes import Source
 from hubbub.documents.schemas.loading import load_schema
 from hubbub.documents.summary import extractive_summary
@@ -54,10 +55,10 @@ def test_other_words_or_numbers_are_no_quote(quote):
 
 
 def test_checking_corrects_the_page_and_gives_context():
-    claims = {"a": [Finding(1, "TO WAIT", 9), Finding(2, "to go", 1)]}
-    assert check(claims, Source(PAGES))["a"] == [
-        Finding(1, "to wait", 3, True, "agreed ", ". Oslo again."),
-        Finding(2, "to go", 1, False),
+    claims = {"a": [Finding("wait", "TO WAIT", 9), Finding("go", "to go", 1)]}
+    assert check(claims, load_schema({"a": [""]}), Source(PAGES), Context(""))["a"] == [
+        Evidence("wait", "to wait", 3, True, "agreed ", ". Oslo again.", "value"),
+        Evidence("go", "to go", 1, False, problem=NOT_FOUND),
     ]
 
 

@@ -10,7 +10,7 @@ from pypdf.generic import DictionaryObject, NameObject, RectangleObject, TextStr
 from support import sample_documents as make
 from support.sample_documents import paragraph, run
 
-from hubbub.documents.extraction.extract import extract
+from hubbub.documents.extraction.extract import extract, unpack
 from hubbub.documents.extraction.formats import office
 
 
@@ -86,7 +86,7 @@ def test_formulas_that_were_never_worked_out_are_counted():
     assert "no saved value are left empty: 2." in found.reason
 
 
-def test_a_pdf_gives_the_comment_on_a_highlight_and_owns_up_to_its_attachments():
+def test_a_pdf_gives_the_comment_on_a_highlight_and_its_attachments():
     pdf, data = pypdf.PdfWriter(), io.BytesIO()
     note = {
         NameObject("/Subtype"): NameObject("/Highlight"),
@@ -97,17 +97,18 @@ def test_a_pdf_gives_the_comment_on_a_highlight_and_owns_up_to_its_attachments()
     pdf.add_attachment("bill.txt", b"120")
     pdf.write(data)
     found = extract("a.pdf", data.getvalue())
-    assert (found.text, found.reason) == ("This should be 80.", "Attached files were not read: 1.")
+    assert (found.text, found.reason) == ("This should be 80.", None)
+    assert unpack("a.pdf", data.getvalue()).members == [("bill.txt", b"120")]
 
 
-def test_a_saved_mail_is_decoded_and_names_what_was_not_read():
+def test_a_saved_mail_is_decoded_and_gives_its_attachments():
     mail = EmailMessage()
     mail["Subject"] = "Größe"
     mail.set_content("The café owes 120 €.", charset="cp1252", cte="base64")
     mail.add_attachment(b"%PDF-", "application", "pdf", filename="bill.pdf")
     found = extract("a.eml", mail.as_bytes())
     assert found.text == "Subject: Größe\n\nThe café owes 120 €."
-    assert "bill.pdf" in found.reason
+    assert unpack("a.eml", mail.as_bytes()).members == [("bill.pdf", b"%PDF-")]
 
 
 def test_a_wiki_s_export_named_doc_is_read_as_its_page():
@@ -117,12 +118,3 @@ def test_a_wiki_s_export_named_doc_is_read_as_its_page():
         b"<p>caf=C3=A9 1=\r\n20</p>\r\n--b--\r\n"
     )
     assert extract("a.doc", data).text == "café 120"
-
-
-def test_an_opendocument_file_is_refused_by_its_kind():
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as file:
-        file.writestr("mimetype", "application/vnd.oasis.opendocument.text")
-        file.writestr("content.xml", "<a/>")
-    found = extract("a.odt", data.getvalue())
-    assert found.status == "unsupported"
-    assert "OpenDocument" in found.reason

@@ -1,5 +1,6 @@
 import json
 
+import jsonschema
 import pytest
 from pydantic import ValidationError
 
@@ -111,8 +112,8 @@ def test_an_older_json_schema_keeps_its_meaning():
         ({"a": {"type": "strng"}}, "not valid at a.type"),
         ({"a": ["x", "y"]}, "enum"),
         ({"a": {"type": "number", "description": "Due", "with tax": None}}, "also 'with tax'"),
-        ({"properties": {"a": {"$ref": "#"}}}, "holds itself"),
-        ({"properties": {"a": {"$ref": "other.json"}}}, "none is fetched"),
+        ({"$ref": "#"}, "holds itself"),
+        ({"$ref": "other.json"}, "nothing is fetched"),
         ({"properties": {"a": {"type": "string", "pattern": "("}}}, "not valid at a.pattern"),
     ],
 )
@@ -169,3 +170,40 @@ def test_fields_may_be_named_like_keywords():
 
 def test_the_model_reads_what_the_schema_says_of_the_whole(invoice):
     assert answer_model(invoice).model_json_schema()["description"] == "Amounts are net of tax."
+
+
+def test_a_schema_from_the_wild_loads_and_says_what_was_left_out():
+    party = {"$anchor": "party", "properties": {"name": {"type": "string", "pattern": r"^\p{L}+$"}}}
+    party["properties"]["parent"] = {"$ref": "#party"}
+    written = {
+        "$id": "https://example.com/order.json",
+        "$defs": {"party": party},
+        "x-owner": {"type": 5},
+        "oneOf": [
+            {"properties": {"buyer": {"$ref": "order.json#/$defs/party"}, "old": False}},
+            {"properties": {"total": {"type": "number", "x-unit": "EUR", "$comment": "Net"}}},
+            {"properties": {"tax": {"$ref": "tax.json"}, "note": {"type": "any", "id": 7}}},
+        ],
+    }
+    schema = load_schema(written)
+    assert [field["name"] for field in schema["fields"]] == ["buyer", "total", "note"]
+    assert schema["fields"][1]["schema"] == {"type": "number"}
+    assert [note[:8] for note in schema["passed_over"]] == ["'parent'", "'tax', w", "the patt"]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_large_schema_is_sent_in_about_its_own_size(shared):
+    parts = {f"line_{n}": {"type": "string", "description": f"Line {n} of it."} for n in range(30)}
+    spec = {"$ref": "#/$defs/address"} if shared else {"type": "string"}
+    fields = {f"field_{n}": spec | {"description": f"The address of party {n}."} for n in range(40)}
+    written = {"properties": fields}
+    written |= {"$defs": {"address": {"properties": parts}}} if shared else {}
+    model = answer_model(load_schema(written))
+
+    form = model.model_json_schema()
+    assert len(json.dumps(form)) < 2 * len(json.dumps(written))
+    value = dict.fromkeys(parts, "a") if shared else "a"
+    answer = dict.fromkeys(fields, None if shared else []) | {"field_3": cited(value)}
+    answer["field_3"] = answer["field_3"] if shared else [answer["field_3"]]
+    jsonschema.validate(answer, form)
+    assert findings_in(model.model_validate(answer))["field_3"] == [Finding(value, "so it says", 1)]

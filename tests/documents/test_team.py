@@ -3,7 +3,6 @@ import json
 import re
 from pathlib import Path
 
-import pytest
 from pydantic import BaseModel, field_validator
 from support import sample_documents as make
 from support.document_model import answer, cite, is_summary
@@ -24,8 +23,8 @@ def process(data, script, name="a.txt", **options):
     """The one row, and the model."""
     Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
     model = ScriptedModel(script) if script is not None else None
-    (row,) = process_documents(name, out="out", model=model, engine="inline", **options).rows()
-    return row, model
+    rows = process_documents(name, out="out", model=model, engine="inline", **options).rows()
+    return next(row for row in rows if row["file"] == name), model
 
 
 def invoice(script, text="Invoice 7\fThe total is 12 euros.", **options):
@@ -58,6 +57,7 @@ def test_the_default_result_has_quotes_pages_nulls_and_a_summary_by_the_fast_tie
     assert row["evidence"]["findings"] == [
         cite(sentence, sentence[:-1], 2)
         | {"verified": True, "before": "", "after": ".\nMore follows."}
+        | {"checked": "value", "problem": None}
     ]
     assert (len(row["summary"]), row["summary_kind"]) == (3, "model")
     assert [r.agent for r in model.requests + fast.requests] == ["analyzer", "summarizer"]
@@ -152,9 +152,9 @@ def test_a_failed_summary_is_an_error_and_its_stand_in_is_labelled():
     assert "refusal" in row["reason"] and row["fields"]["title"] == "Report 7"
 
 
-def test_with_no_model_the_summary_is_extractive_and_no_field_is_claimed():
-    with pytest.warns(UserWarning, match="no model"):
-        row, _ = process(make.report(7)[1], None, schema=TOTAL)
+def test_with_no_model_the_summary_is_extractive_and_no_field_is_claimed(capsys):
+    row, _ = process(make.report(7)[1], None, schema=TOTAL)
+    assert "no model" in capsys.readouterr().err
     assert (row["status"], row["fields"], row["summary_kind"]) == ("ok", None, "extractive")
     assert "The main risk is a late harvest." in row["summary"] and "(extractive" in report()
 
@@ -174,19 +174,28 @@ def test_a_text_larger_than_any_message_comes_back_whole():
 
 def test_fields_named_like_a_rows_own_keys_do_not_collide():
     names = ["file", "Status", "reason", "summary", "a", "a quote"]
-    said = {name: cite(f"my {name}", "Invoice") for name in names}
-    row, _ = process("Invoice", [said], schema=dict.fromkeys(names, "It."), summary=False)
+    said = {name: cite(f"my {name}", f"my {name}") for name in names}
+    row, _ = process(
+        " ".join(f"my {it}" for it in names),
+        [said],
+        schema=dict.fromkeys(names, "It."),
+        summary=False,
+    )
 
     assert (row["file"], row["status"], row["fields"]["file"]) == ("a.txt", "ok", "my file")
     cells = table()[0]
     assert (cells["file"], cells["status"], cells["fields.Status"]) == ("a.txt", "ok", "my Status")
-    assert (cells["a quote"], cells["fields.a quote"]) == ("my a quote", "Invoice")
+    assert (cells["a quote"], cells["fields.a quote"]) == ("my a quote", "my a")
 
 
 def test_a_documents_and_a_models_words_stay_text():
     words = "=SUM(A1) ![p](http://a.invalid/p) <b>\u2028# Heading \x1b[2J"
     row, _ = process(
-        "Hello", [{"note": cite(words, "Hello")}], "=a.txt", schema={"note": "It."}, summary=False
+        "Hello",
+        [{"note": cite(words, "Hello")}],
+        "=a.txt",
+        schema={"note": {"judgement": True}},
+        summary=False,
     )
     spelled = words.replace("\x1b", r"\x1b")
     assert (table()[0]["file"], table()[0]["note"]) == ("'=a.txt", f"'{spelled}")
@@ -195,7 +204,7 @@ def test_a_documents_and_a_models_words_stay_text():
     assert r"!\[p\](http\://a.invalid/p) \<b\> \# Heading" in report() and "\x1b" not in report()
 
 
-def test_validators_that_cannot_run_are_warned_of():
+def test_validators_that_cannot_run_are_warned_of(capsys):
     class Invoice(BaseModel):
         total: int
 
@@ -204,16 +213,16 @@ def test_validators_that_cannot_run_are_warned_of():
         def is_even(cls, total):
             return total
 
-    with pytest.warns(UserWarning, match="is_even"):
-        process("Total 2", [{"total": cite(2, "Total 2")}], schema=Invoice, summary=False)
+    process("Total 2", [{"total": cite(2, "Total 2")}], schema=Invoice, summary=False)
+    assert "is_even" in capsys.readouterr().err
     assert "validators are not run" in report()
 
 
 def test_a_wide_schema_is_still_one_that_the_api_can_enforce():
     schema = {f"f{n}": "A field." for n in range(40)}
     assert strict_schema(answer_model(load_schema(schema)).model_json_schema())
-    said = {"f0": [cite("a", "Hello")], "f1": cite("b", "Hello"), "f2": [], "f3": None}
-    row, _ = process("Hello", [said], schema=schema, summary=False)
+    said = {"f0": [cite("a", "a")], "f1": cite("b", "b"), "f2": [], "f3": None}
+    row, _ = process("a or b", [said], schema=schema, summary=False)
     assert list(row["fields"].values())[:5] == ["a", "b", None, None, None]
 
 

@@ -2,11 +2,20 @@
 
 import re
 
+from hubbub.testing import ScriptedModel
+
 _FIELDS = {"title": "Report", "findings": "Revenue", "risks": "The main risk"}
 
 
 def cite(value, quote, page=1):
     return {"value": value, "quote": quote, "page": page}
+
+
+def scripted(script):
+    """The same model, whatever it is made to say."""
+    model = ScriptedModel(script)
+    model.identity = "scripted"
+    return model
 
 
 def is_summary(request):

@@ -1,6 +1,7 @@
 """Small, valid documents of every format, as bytes that are the same on every call."""
 
 import io
+import struct
 import zipfile
 import zlib
 from xml.sax.saxutils import escape
@@ -25,8 +26,12 @@ class Scan(str):
     stamp = ""
 
 
+class Drawn(list):
+    """A PDF page of texts at places, in the order given: `(x, y, text)`, and a size if not 12."""
+
+
 def pdf(*pages, title="", author="", fields=None, glyphs=None):
-    """A page for each text or `Scan`. `fields` are filled form fields on the first page.
+    """A page for each text, `Scan` or `Drawn`. `fields` are filled form fields on the first page.
 
     `glyphs` gives letters another meaning, as an embedded font does: `{"a": "ffi"}`.
     """
@@ -62,6 +67,10 @@ def pdf(*pages, title="", author="", fields=None, glyphs=None):
             about = b"/Subtype/Image/Width %d/Height %d/ColorSpace/DeviceGray/BitsPerComponent 8"
             pictures = b"/XObject<</I %s>>" % stream(pixels, about % size)
             text, content = page.stamp, b"q 612 0 0 792 0 0 cm /I Do Q "
+        if isinstance(page, Drawn):
+            shown = b"BT /F %g Tf %g %g Td %s Tj ET "
+            placed = ((*size, 12)[:1] + (x, y, literal(it)) for x, y, it, *size in page if it)
+            text, content = "", b"".join(shown % values for values in placed)
         if lines := b" ".join(literal(line) + b" Tj T*" for line in text.splitlines()):
             content += b"BT /F 12 Tf 16 TL 72 720 Td %s ET" % lines
         body = b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents %s/Annots[%s]"
@@ -141,7 +150,7 @@ def docx(*paragraphs, xml="", title="", author="", strict=False, prolog="", **ex
     return _office("word/document.xml", parts, title, author)
 
 
-def pptx(*slides, notes=None):
+def pptx(*slides, notes=None, comments=None):
     """A slide for each text, in parts numbered backwards. `notes` maps slide numbers to text."""
 
     def shape(text, kind):
@@ -162,6 +171,10 @@ def pptx(*slides, notes=None):
             shapes = shape(note, "body") + shape(str(number), "sldNum")
             parts[f"ppt/notes/{name}"] = f"<p:notes {_SPACES}>{shapes}</p:notes>"
             parts[f"ppt/slides/_rels/{name}.rels"] = _links(("notesSlide", f"../notes/{name}"))
+        if comment := (comments or {}).get(number):
+            said = f"<p:cm><p:text>{escape(comment)}</p:text></p:cm>"
+            parts[f"ppt/comments/{name}"] = f"<p:cmLst {_SPACES}>{said}</p:cmLst>"
+            parts[f"ppt/slides/_rels/{name}.rels"] = _links(("comments", f"../comments/{name}"))
     return _office("ppt/presentation.xml", parts)
 
 
@@ -190,6 +203,39 @@ def xlsx(*, footer="", **sheets):
         body = f"<sheetData>{data}</sheetData>{margin}"
         parts[f"xl/{target}"] = f"<worksheet {_SHEETS}>{body}</worksheet>"
     return _office("xl/workbook.xml", parts)
+
+
+def open_document(kind, body):
+    """`kind` is `text` or `spreadsheet`, and `body` is raw XML."""
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "text", "table")
+    )
+    body = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
+    content = f"<office:document-content {spaces}>{body}</office:document-content>"
+    return archive(
+        {"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content}
+    )
+
+
+def compound(**streams):
+    """An old Office container of up to three streams. Each is padded to 4,096 bytes."""
+    end, free, table, entries, body = 0xFFFFFFFE, 0xFFFFFFFF, [0xFFFFFFFD, 0xFFFFFFFE], b"", b""
+
+    def entry(name, kind, sibling, child, start, size):
+        wide = f"{name}\0".encode("utf-16-le")
+        links = free, sibling, child
+        return struct.pack("<64sHBB3I36xIQ", wide, len(wide), kind, 1, *links, start, size)
+
+    for number, (name, data) in enumerate(streams.items(), 1):
+        sibling = free if number == len(streams) else number + 1
+        entries += entry(name, 2, sibling, free, len(table), 4096)
+        table += [*range(len(table) + 1, len(table) + 8), end]
+        body += data.ljust(4096, b"\0")
+    sizes = struct.pack("<5H6x10I", 62, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, end, 0, end, 0, 0)
+    header = (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16) + sizes).ljust(512, b"\xff")
+    listing = (entry("Root Entry", 5, free, 1, end, 0) + entries).ljust(512, b"\0")
+    return header + struct.pack(f"<{len(table)}I", *table).ljust(512, b"\xff") + listing + body
 
 
 def report(number):

@@ -8,26 +8,45 @@ import typer
 from hubbub.cli import common
 from hubbub.cli.common import counted, money, safe
 from hubbub.cli.rendering.spending import spent
+from hubbub.errors import BadInput
 
 if TYPE_CHECKING:
     from hubbub.documents import DocumentBatch
 
 _LISTED = 10
 _SCHEMA = "What to extract: a YAML of field: description, a JSON Schema, or file.py:Class."
+_CLASS = "Sort documents into classes, each with its schema. Repeat it for each class."
+_INSTRUCTIONS = "A text of further instructions for filling the fields."
+_ROWS = "Make each row of a table a document, whose text is in this column. It can be repeated."
+_CORRECTIONS = "A sheet of a person's values, which win over the model's."
+_SUMMARY = "Write summaries: by default for files, but not for rows."
+_ENCODING = "The encoding of text files, such as cp1252."
+
+
+def _option(flag: str, metavar: str, about: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=about)
 
 
 @common.command
 def command(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders.")],
     schema: Annotated[str | None, typer.Option("--schema", metavar="FILE", help=_SCHEMA)] = None,
+    classes: Annotated[list[str] | None, _option("--class", "NAME=FILE", _CLASS)] = None,
+    instructions: Annotated[str | None, _option("--instructions", "FILE", _INSTRUCTIONS)] = None,
+    rows: Annotated[list[str] | None, _option("--rows", "COLUMN", _ROWS)] = None,
+    corrections: Annotated[str | None, _option("--corrections", "FILE", _CORRECTIONS)] = None,
     out: common.Out = None,
     extract_only: Annotated[
         bool, typer.Option("--extract-only", help="Give each file's text, with no model.")
     ] = False,
-    no_summary: Annotated[bool, typer.Option("--no-summary", help="Write no summaries.")] = False,
+    summary: Annotated[
+        bool | None, typer.Option("--summary/--no-summary", help=_SUMMARY, show_default=False)
+    ] = None,
     ocr: Annotated[bool, typer.Option("--ocr", help="Read scans with Tesseract.")] = False,
+    vision: Annotated[bool, typer.Option("--vision", help="Have the model read scans.")] = False,
+    encoding: Annotated[str | None, _option("--encoding", "NAME", _ENCODING)] = None,
     sample: Annotated[
-        int | None, typer.Option("--sample", metavar="N", help="Try only this many files.")
+        int | None, typer.Option("--sample", metavar="N", help="Try only this many documents.")
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count files, tokens and price, and call nothing.")
@@ -42,10 +61,18 @@ def command(
 ) -> int:
     """Extract facts, quotes and summaries from a batch of documents.
 
-    Run again on the same --out, it does only new, changed and failed files.
+    Run again on the same --out, it does only new, changed and failed files, and the results cover
+    the earlier ones too.
     """
     chosen: dict[str, Any] = options | {"schema": schema, "out": out, "extract_only": extract_only}
-    chosen |= {"summary": not no_summary, "ocr": ocr, "sample": sample}
+    chosen |= {"summary": summary, "ocr": ocr, "vision": vision, "encoding": encoding}
+    chosen |= {"sample": sample, "rows": rows, "corrections": corrections}
+    if classes:
+        chosen["classes"] = _classes(classes)
+    if instructions is not None:
+        from hubbub.files import read_text
+
+        chosen["instructions"] = read_text(instructions, encoding=encoding).strip()
     if chunk_characters is not None:
         chosen["chunk_characters"] = chunk_characters
     with common.Progress(output, noun="document") as progress:
@@ -62,6 +89,13 @@ def command(
     return 0
 
 
+def _classes(given: list[str]) -> dict[str, str | None]:
+    pairs = [entry.partition("=") for entry in given]
+    if len(classes := {name.strip(): file or None for name, _, file in pairs}) < len(pairs):
+        raise BadInput("--class names a class twice.", "Keep one of them.")
+    return classes
+
+
 def report(result: "DocumentBatch", output: common.Output) -> int:
     document = result.to_dict()
     output.result(document, lambda: _show(result, output))
@@ -71,6 +105,8 @@ def report(result: "DocumentBatch", output: common.Output) -> int:
 
 
 def _show(result: "DocumentBatch", output: common.Output) -> None:
+    from hubbub.documents.batch.outputs import MARKS
+
     counts, usage = result.counts, result.usage
     _show_files(result.files, counts, result.skipped, result.hidden, output)
     if result.error and result.error["code"] == "unwritable":
@@ -81,12 +117,9 @@ def _show(result: "DocumentBatch", output: common.Output) -> None:
         output.say(status, safe(f"{row['file']}: {row['reason']}", line=True, limit=300))
     if next(noted, None):
         output.say(("  The rest are in report.md.", "dim"))
-    if counts.flagged:
-        output.say(
-            f"Flagged, for a quote that is not in the source: {counted(counts.flagged, 'file')}"
-        )
-    if counts.conflicts:
-        output.say(f"With conflicting values: {counted(counts.conflicts, 'file')}")
+    for mark, meaning in MARKS.items():
+        if counts[mark]:
+            output.say(f"With {meaning}: {counted(counts[mark], 'document')}")
     if usage.calls or usage.unconfirmed_usd:
         output.say(("This folder has used: ", "bold"), spent(usage))
     firsts = islice(result.rows(), 100)
@@ -113,9 +146,11 @@ def _show_estimate(estimate: Any, output: common.Output) -> None:
 def _show_files(
     files: int, counts: dict[str, int], skipped: int, hidden: int, output: common.Output
 ) -> None:
-    statuses = {name: n for name, n in counts.items() if n and name not in ("flagged", "conflicts")}
+    from hubbub.documents.batch.outputs import MARKS
+
+    statuses = {name: n for name, n in counts.items() if n and name not in MARKS}
     said = ", ".join(f"{number:,} {name}" for name, number in statuses.items())
-    output.say((f"{counted(files, 'file')}: ", "bold"), said)
+    output.say((f"{counted(files, 'document')}: ", "bold"), said)
     if skipped:
         output.say(f"Done before, or copies of others: {skipped:,}")
     if hidden:

@@ -1,50 +1,48 @@
-"""The files that some paths stand for, and their contents' hashes."""
+"""The files that some paths stand for, and their contents."""
 
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from hubbub.documents.batch.outputs import FILES
 from hubbub.documents.extraction.document import MAX_FILE_BYTES, Document, refuse_size
+from hubbub.documents.extraction.members import is_hidden
 from hubbub.errors import BadInput
 from hubbub.journal.writer import OWN_FILES
 
-# A file up to this size is read once, and kept until its episode ends. A larger one is read again.
-_KEPT_BYTES = 256_000
-_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """`name` is as it was given or found. `location` is the same however the file is named.
+
+    `rows` are the columns that hold each row's text, if its rows are the documents.
+    """
+
+    name: str
+    path: str
+    location: bytes
+    rows: tuple[str, ...] = ()
 
 
-@dataclass
-class Listing:
-    """`names` are sorted, and lead from `base`. `hidden` counts what was passed over."""
-
-    base: str
-    names: list[str]
-    hidden: int
-
-    def path(self, name: str) -> str:
-        return os.path.join(self.base, name)
+def location_of(path: str) -> bytes:
+    folder, last = os.path.split(path)
+    return os.fsencode(os.path.join(os.path.realpath(folder), last))
 
 
-class Content(NamedTuple):
-    sha256: str
-    size: int
-    load: Callable[[], bytes]
-
-
-def list_files(paths: Iterable[str], base: str, out: Path | None, sample: int | None) -> Listing:
+def list_files(
+    paths: Iterable[str], base: str, out: Path | None, sample: int | None
+) -> tuple[list[str], int]:
     """Each file once. Folders are walked, but for hidden entries, `out` and other run folders.
 
     What cannot be opened is listed too, so that it gets a row. A `sample` includes any smaller one.
+    Gives the sorted names, which lead from `base`, and the number of hidden entries.
     """
     walk, given = _Walk(base, out), sorted({str(Path(path)) for path in paths})
     walk.take(given)
-    listing = Listing(base, walk.names, walk.hidden)
-    if not listing.names:
+    if not walk.names:
         raise BadInput(
             f"There is no file in {shown(', '.join(given[:3])) or 'the list of paths'}.",
             "Name files, or folders that hold some. Hidden files and run folders, --out among "
@@ -52,10 +50,10 @@ def list_files(paths: Iterable[str], base: str, out: Path | None, sample: int | 
             "no_documents",
         )
     if sample is not None:
-        listing.names.sort(key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
-        del listing.names[sample:]
-    listing.names.sort()
-    return listing
+        walk.names.sort(key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+        del walk.names[sample:]
+    walk.names.sort()
+    return walk.names, walk.hidden
 
 
 def shown(name: str) -> str:
@@ -63,8 +61,8 @@ def shown(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def content_of(path: str) -> Content | Document:
-    """A file's hash and a way to get its bytes, or else the result that says why there is none."""
+def content_of(path: str) -> bytes | Document:
+    """A file's bytes, or else the result that says why there are none."""
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -74,18 +72,14 @@ def content_of(path: str) -> Content | Document:
         if refused := refuse_size(status.st_size):
             return refused
         with open(path, "rb") as file:
-            start = file.read(_KEPT_BYTES + 1)
-            if len(start) <= _KEPT_BYTES:
-                return Content(hashlib.sha256(start).hexdigest(), len(start), lambda: start)
-            sha256 = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()
-        return Content(sha256, status.st_size, lambda: _again(path, sha256))
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         if os.path.islink(path) and not os.path.exists(path):
             return Document("error", "It is a link that leads to no file.")
         return Document("error", f"The file cannot be read: {error.strerror or error}.")
 
 
-def _again(path: str, sha256: str) -> bytes:
+def read_again(path: str, sha256: str) -> bytes:
     with open(path, "rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if hashlib.sha256(data).hexdigest() != sha256:
@@ -131,7 +125,7 @@ class _Walk:
             name, path = last if folder == "." else os.path.join(folder, last), f"{real}/{last}"
             if (real, last) in self._given:
                 continue
-            if last.startswith((".", "~$")) or last.lower() in _LITTER:
+            if is_hidden(last):
                 self.hidden += 1
             elif os.path.isdir(path):
                 (self._links if os.path.islink(path) else below).append(name)

@@ -1,126 +1,35 @@
-"""What a batch was asked to do, and which episode each file is."""
+"""Which episode each document is."""
 
 import json
-import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
-from urllib.parse import quote, unquote
 
-from pydantic import BaseModel
-
-from hubbub.documents.batch.inputs import Listing, list_files, shown
-from hubbub.documents.chunks import CHUNK_CHARACTERS
-from hubbub.documents.extraction.extract import telling_suffix
-from hubbub.documents.extraction.formats import tesseract
-from hubbub.documents.schemas.loading import Schema, load_schema
-from hubbub.documents.team import documents
-from hubbub.errors import BadInput
+from hubbub.documents.batch.corrections import Corrections
+from hubbub.documents.batch.entries import Entry
+from hubbub.documents.batch.options import BatchPlan
+from hubbub.documents.schemas.loading import CLASS
+from hubbub.documents.team import format1
+from hubbub.documents.team.editor import document
 from hubbub.journal.manifest import FORMAT, Plan
 from hubbub.journal.reader import Episode, RunFolder
-from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.commands.pool import latest
+from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loading.scenarios import find_scenario
-from hubbub.runtime.settings import Config, PathName, configure
-from hubbub.settings.options import Options
+from hubbub.runtime.settings import Config
 
-Paths = PathName | Iterable[PathName]
+Params = dict[str, Any]
 
-# A full answer, with a quote for each value, is far longer than an agent's usual reply.
-MAX_TOKENS = 8192
-_MAX_CHUNK_CHARACTERS = 200_000  # at four bytes each, within a message's default limit
-_CHOICES = ("extract_only", "summary", "ocr", "sample", "chunk_characters")
-
-
-class BatchOptions(Options, total=False):
-    schema: type[BaseModel] | PathName | dict[str, Any] | None
-    out: PathName | None
-    extract_only: bool
-    summary: bool
-    ocr: bool
-    sample: int | None
-    chunk_characters: int
-
-
-@dataclass(frozen=True)
-class BatchPlan:
-    """It is the manifest's `job`. Paths are percent-encoded, since JSON cannot hold every name.
-
-    `max_tokens` has the limits that the folder has been run with.
-    """
-
-    paths: list[str]
-    base: str
-    schema: Schema
-    own_schema: bool
-    extract_only: bool = False
-    summary: bool = True
-    ocr: bool = False
-    sample: int | None = None
-    chunk_characters: int = CHUNK_CHARACTERS
-    max_tokens: list[int] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        if self.own_schema and self.extract_only:
-            raise BadInput("--extract-only fills no schema.", "Drop --schema or --extract-only.")
-        sample, size = self.sample, self.chunk_characters
-        if sample is not None and (type(sample) is not int or sample < 1):
-            raise BadInput(f"A sample cannot be of {sample!r} files.", "Give 1 or more.")
-        if type(size) is not int or not 500 <= size <= _MAX_CHUNK_CHARACTERS:
-            fix = f"Give a number from 500 to {_MAX_CHUNK_CHARACTERS:,}."
-            raise BadInput(f"A part cannot be of {size!r} characters.", fix)
-
-    def files(self, out: Path | None) -> Listing:
-        base, *paths = (unquote(p, errors="surrogateescape") for p in (self.base, *self.paths))
-        if paths and not any(os.path.lexists(os.path.join(base, path)) for path in paths):
-            fix = f"Put it back, or run `hubbub docs NEW_PATH --out {out}` with the same options."
-            raise BadInput(f"{shown(os.path.join(base, paths[0]))} is gone.", fix, "no_documents")
-        return list_files(paths, base, out, self.sample)
-
-    def configure(self, options: Mapping[str, Any], kept: Mapping[str, Any] | None) -> Config:
-        config = configure(options, kept)
-        changes: dict[str, Any] = {}
-        if "max_tokens" not in config.settings.model_fields_set:
-            changes["max_tokens"] = MAX_TOKENS
-        if self.extract_only:
-            changes |= {"model": None, "models": {}, "fallback_model": None}
-        if self.ocr and not config.settings.address and not tesseract.installed():
-            raise BadInput(
-                "--ocr needs the program Tesseract, which is not on the PATH.",
-                "Install it (apt install tesseract-ocr, brew install tesseract), or drop --ocr.",
-                "no_tesseract",
-            )
-        return replace(config, settings=config.settings.model_copy(update=changes))
-
-    def after(self, folder: RunFolder | None, config: Config) -> "BatchPlan":
-        """This order, knowing of the folder's earlier ones."""
-        earlier = folder.manifest.job.get("max_tokens", []) if folder else []
-        return replace(self, max_tokens=sorted({*earlier, config.settings.max_tokens}))
-
-
-def take_order(paths: Paths, options: Mapping[str, Any]) -> tuple[BatchPlan, Config, Path]:
-    """A call's arguments as an order, the run's settings, and its folder."""
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    names = [os.fspath(path) for path in listed]
-    names = [name if os.path.lexists(name) else os.path.expanduser(name) for name in names]
-    for name in names:
-        if not os.path.lexists(name):
-            raise BadInput(f"There is no {shown(name)!r}.", "Check the path.", "no_documents")
-    base, *encoded = (quote(os.fsencode(name)) for name in (os.getcwd(), *names))
-    rest = dict(options)
-    schema, out = rest.pop("schema", None), rest.pop("out", None)
-    choices = {name: rest.pop(name) for name in _CHOICES if name in rest}
-    order = BatchPlan(encoded, base, load_schema(schema), schema is not None, **choices)
-    return order, order.configure(rest, None), place_for(out, "documents")
+_FORMAT_1_SUFFIXES = (".pdf", ".docx", ".pptx", ".xlsx", ".html", ".md", ".csv")
+_FORMAT_1_PARAMS = ("suffix", "ocr", "fields", "summary", "text", "chunk_characters")
 
 
 class Planner:
-    def __init__(self, order: BatchPlan, config: Config) -> None:
-        self._order, self._scenario = order, find_scenario(documents)
+    def __init__(self, order: BatchPlan, config: Config, *, resuming: bool = False) -> None:
+        self._order, self.resuming = order, resuming
         self._segment = segment = config.segment(0, 0)
         self.analyzer, self.summarizer = (
-            None if model == "offline" else model
+            None if model == "offline" or order.extract_only else model
             for model in (
                 segment.model_for("analyzer", None),
                 segment.model_for("summarizer", "fast"),
@@ -129,22 +38,48 @@ class Planner:
         self.summary = None
         if order.summary and not order.extract_only:
             self.summary = "model" if self.summarizer else "extractive"
-        self._plans: dict[tuple[str, bool, int], Plan] = {}
+        asked = {
+            key: order.schema[key] for key in order.schema.keys() & {"about", "fields", "classes"}
+        }
+        self.fields = json.dumps(asked, sort_keys=True) if self.analyzer else None
+        self._plans: dict[object, Plan] = {}
 
-    def plan(self, name: str, sha256: str, folder: RunFolder | None) -> Plan:
+    def plan(
+        self, entry: Entry, folder: RunFolder | None, corrections: Corrections | None
+    ) -> tuple[Plan, Function]:
         """A good result stands if it differs only in an option that made no difference to it."""
-        order, suffix = self._order, telling_suffix(name)
-        wanted = order.ocr, self._segment.asking.max_tokens
-        own = self._plan(suffix, *wanted, sha256)
+        order = self._order
+        params: Params = {"suffix": entry.suffix, "ocr": order.ocr, "vision": order.vision}
+        params |= {"encoding": order.encoding, "fields": self.fields, "summary": self.summary}
+        params |= {"instructions": order.instructions or None, "text": order.extract_only}
+        params |= {"chunk_characters": order.chunk_characters}
+        if corrections and "classes" in order.schema:
+            known = corrections.of(entry.name, entry.sha256, is_row="row" in entry.facts).get(CLASS)
+            params["known_class"] = known and known.value
+        own = self._plan(document, params, self._segment.asking.max_tokens, entry)
         if folder is None or latest(folder, own) is not None:
-            return own
-        for ocr in (order.ocr, not order.ocr):
-            for max_tokens in order.max_tokens:
-                if (ocr, max_tokens) != wanted:
-                    plan = self._plan(suffix, ocr, max_tokens, sha256)
-                    if _is_good(latest(folder, plan), same_ocr=ocr == order.ocr):
-                        return plan
-        return own
+            return own, document
+        for function, other, max_tokens in self._others(params):
+            episode = latest(folder, plan := self._plan(function, other, max_tokens, entry))
+            same_reading = (other["ocr"], other.get("vision", False)) == (order.ocr, order.vision)
+            if _is_good(episode, same_reading=same_reading):
+                return plan, function
+            # What a batch in format 1 had begun goes on with its own team, whose calls it has.
+            begun = episode is not None and (self.resuming or episode.status == "paused")
+            if begun and same_reading and max_tokens == self._segment.asking.max_tokens:
+                return plan, function
+        return own, document
+
+    def _others(self, params: Params) -> Iterator[tuple[Function, Params, int]]:
+        order = self._order
+        is_plain = not (order.instructions or order.encoding or "classes" in order.schema)
+        for ocr, max_tokens in product((order.ocr, not order.ocr), order.max_tokens):
+            for vision in (order.vision, not order.vision):
+                yield document, params | {"ocr": ocr, "vision": vision}, max_tokens
+            if is_plain:
+                old = {name: params[name] for name in _FORMAT_1_PARAMS} | {"ocr": ocr}
+                old["suffix"] = old["suffix"] if old["suffix"] in _FORMAT_1_SUFFIXES else ""
+                yield format1.documents, old, max_tokens
 
     def warnings(self) -> list[str]:
         order, found = self._order, []
@@ -157,28 +92,31 @@ class Planner:
                 f"The schema's own validators are not run: {', '.join(unchecked)}. Its types and "
                 "constraints are checked."
             )
+        if passed := order.schema.get("passed_over"):
+            more = f"; and {len(passed) - 5} more" if passed[5:] else ""
+            found.append(f"Left out of the schema: {'; '.join(passed[:5])}{more}.")
         return found
 
-    def _plan(self, suffix: str, ocr: bool, max_tokens: int, sha256: str) -> Plan:
-        order, key = self._order, (suffix, ocr, max_tokens)
-        if key not in self._plans:
-            asked = {name: order.schema[name] for name in ("about", "fields")}
-            fields = json.dumps(asked, sort_keys=True) if self.analyzer else None
-            params = {"suffix": suffix, "ocr": ocr, "fields": fields, "summary": self.summary}
-            params |= {"text": order.extract_only, "chunk_characters": order.chunk_characters}
+    def _plan(self, function: Function, params: Params, max_tokens: int, entry: Entry) -> Plan:
+        if (key := (function, max_tokens, *params.values())) not in self._plans:
+            scenario = find_scenario(function)
             asking = self._segment.asking.model_copy(update={"max_tokens": max_tokens})
+            changes: Params = {"asking": asking}
+            if function is format1.documents:  # It knew a user's own backend only by its name.
+                changes["backends"] = {}
             self._plans[key] = Plan(
                 format=FORMAT,
-                scenario=self._scenario.name,
-                code=self._scenario.code,
-                params=self._scenario.check(params),
+                scenario=scenario.name,
+                code=scenario.code,
+                params=scenario.check(params),
                 ticks=None,
-                segments=[self._segment.model_copy(update={"asking": asking})],
+                segments=[self._segment.model_copy(update=changes)],
             )
-        return self._plans[key].model_copy(update={"input_hash": sha256})
+        return self._plans[key].model_copy(update={"input_hash": entry.sha256})
 
 
-def _is_good(episode: Episode | None, *, same_ocr: bool) -> bool:
+def _is_good(episode: Episode | None, *, same_reading: bool) -> bool:
     if episode is None or episode.status != "finished" or episode.outcome["status"] != "ok":
         return False
-    return same_ocr or not (episode.outcome["unread_pages"] or episode.outcome["ocr_pages"])
+    scans = ("unread_pages", "ocr_pages", "vision_pages")
+    return same_reading or not any(map(episode.outcome.get, scans))

@@ -1,25 +1,33 @@
 """Many documents, an episode each, into one run folder."""
 
 import os
-import warnings
-from array import array
-from collections import Counter
+import shutil
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from time import time
 from typing import Any, Unpack
 
-from hubbub.documents.batch import outputs
-from hubbub.documents.batch.inputs import Listing, content_of, shown
-from hubbub.documents.batch.planning import BatchOptions, BatchPlan, Paths, Planner, take_order
-from hubbub.documents.batch.rows import Row, row_of
-from hubbub.documents.extraction.document import Document
-from hubbub.documents.team import documents
+import hubbub.log as log
+from hubbub.documents.batch import outputs, register
+from hubbub.documents.batch.corrections import Corrections
+from hubbub.documents.batch.entries import Entries, Entry
+from hubbub.documents.batch.options import (
+    ITEMS,
+    BatchOptions,
+    BatchPlan,
+    Inputs,
+    gather,
+    take_order,
+)
+from hubbub.documents.batch.planning import Planner
+from hubbub.documents.batch.publishing import Layout, Published, publish
+from hubbub.documents.review.correcting import correct_in
+from hubbub.documents.review.labels import Sheet, load_sheet
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.manifest import read_manifest
-from hubbub.journal.reader import VALIDITY, Episode, RunFolder
+from hubbub.journal.reader import Episode
+from hubbub.journal.sql.documents import DocumentRows
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.pool import EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.result import Figures
@@ -27,16 +35,15 @@ from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config
 from hubbub.settings.options import Options
 
-_PENDING = Document("error", "Not done yet: the batch stopped first. Resume it.")
-
 
 @dataclass(frozen=True)
 class DocumentBatch:
-    """How a batch stands. It is `finished` when every file has its result, good or bad.
+    """How a batch stands. It is `finished` when this command's documents all have their results.
 
-    `counts` has the files of each status, those still `pending`, and those with a `flagged` quote
-    or with `conflicts`. `failures` is the count of `error`. `ran` documents were worked on by this
-    command, and `skipped` were in the folder already. `hidden` entries of folders were left out.
+    `files` and `counts` are of all the batch's documents: those of each status, those still
+    `pending`, and those with a value that is `flagged`, `unchecked`, `corrected` or in `conflicts`.
+    `failures` is the count of `error`. `ran` documents were worked on by this command, and
+    `skipped` were in the folder already. `hidden` entries of folders were left out.
     """
 
     status: str
@@ -62,178 +69,173 @@ class DocumentBatch:
         return {f.name: getattr(self, f.name) for f in fields(self)} | {"path": str(self.path)}
 
 
-def process_documents(paths: Paths, **options: Unpack[BatchOptions]) -> DocumentBatch:
+def process_documents(paths: Inputs, **options: Unpack[BatchOptions]) -> DocumentBatch:
     """Read files and folders, and write `results.jsonl`, `results.csv` and `report.md` in `out`.
 
-    It takes `schema`, `out`, `extract_only`, `summary`, `ocr`, `sample`, `chunk_characters` and a
-    run's options. A bad file costs only its own row. With an `out` that has been used, only new,
-    changed and failed files are done. Raises `BadInput` for what the CLI exits with 2. A pause is
-    returned.
+    With `rows`, each row of a table, or each item of an iterable, is a document. A bad file costs
+    only its own row. With an `out` that has been used, only new, changed and failed documents are
+    done, and the outputs cover the earlier ones too. Raises `BadInput` for what the CLI exits
+    with 2. A pause is returned.
     """
-    order, config, path = take_order(paths, options)
-    if not (path / "manifest.json").exists():
-        for name in outputs.FILES:
-            if os.path.lexists(path / name):
-                raise BadInput(
-                    f"{path} already holds {name}.", "Choose another --out.", "out_exists"
-                )
-    return _process(order, config, path, redo=True)
+    given = options.get("corrections")
+    corrections = None if given is None else load_sheet(given, options.get("encoding"))
+    with take_order(paths, options) as (order, config, path, items):
+        if not (path / "manifest.json").exists():
+            for name in (*outputs.FILES, *([ITEMS] if items else [])):
+                if os.path.lexists(path / name):
+                    fix = "Choose another --out."
+                    raise BadInput(f"{path} already holds {name}.", fix, "out_exists")
+        return process(order, config, path, items=items, corrections=corrections)
 
 
 def resume(folder: Path, *, scenario: object = None, **options: Unpack[Options]) -> DocumentBatch:
-    """Do the files that have no result yet. One that has failed is left as it is."""
+    """Do the documents that have no result yet. One that has failed is left as it is."""
     if scenario is not None:
         raise BadInput(f"{folder} holds documents, and takes no scenario.", "Leave it out.")
-    manifest = read_manifest(folder)
-    order = BatchPlan(**manifest.job)
-    return _process(order, order.configure(options, manifest.settings), folder, redo=False)
+    order = BatchPlan.of(folder)
+    config = order.configure(options, read_manifest(folder).settings)
+    return process(order, config, folder, resuming=True)
 
 
-def _process(order: BatchPlan, config: Config, path: Path, *, redo: bool) -> DocumentBatch:
-    listing = order.files(path)
-    if (path / "manifest.json").exists():
-        with RunFolder(path) as folder:
-            order = order.after(folder, config)
-    else:
-        order = order.after(None, config)
-    planner = Planner(order, config)
-    for message in planner.warnings():
-        for listener in config.listeners:
-            listener({"time": time(), "type": "log", "level": "warning", "message": message})
-        if not config.listeners and planner.analyzer != "random":
-            warnings.warn(message, stacklevel=3)
+def process(
+    order: BatchPlan,
+    config: Config,
+    path: Path,
+    *,
+    resuming: bool = False,
+    items: Path | None = None,
+    corrections: Sheet | None = None,
+) -> DocumentBatch:
+    """`items` is a new file of the items that were given from Python, to keep in the folder."""
+    earlier = BatchPlan.of(path) if (path / "manifest.json").exists() else None
+    order = order.after(earlier, config)
+    planner = Planner(order, config, resuming=resuming)
 
     async def work() -> DocumentBatch:
         with open_batch(path, "docs", "documents", config, asdict(order)) as journal:
-            return await _Batch(journal, order, planner, listing).run(config, redo=redo)
+            if earlier is not None:
+                register.take_over(journal, earlier.base)
+            if items is not None:
+                shutil.copyfile(items, draft := path / f".{ITEMS}.part")
+                draft.replace(path / ITEMS)
+            register.admit(journal, entries, order.whole_folders())
+            batch = await _Batch(journal, order, planner, entries).run(config, corrections)
+            return replace(batch, hidden=hidden)
 
-    return complete(work())
+    with Entries(order.encoding) as entries:
+        hidden = gather(entries, order, path, items, resuming=resuming)
+        if planner.analyzer != "random" or config.listeners:
+            _warn(config, planner.warnings())
+        return complete(work())
+
+
+def _warn(config: Config, messages: list[str]) -> None:
+    for message in messages:
+        for listener in config.listeners:
+            listener({"time": time(), "type": "log", "level": "warning", "message": message})
+        if not config.listeners:
+            log.warning(message)
 
 
 class _Batch:
-    """It keeps a name and a number for each file. Results stay in the journal."""
+    """It keeps one byte for each document. All else stays in the journal."""
 
     def __init__(
-        self, journal: Journal, order: BatchPlan, planner: Planner, listing: Listing
+        self, journal: Journal, order: BatchPlan, planner: Planner, entries: Entries
     ) -> None:
-        self._journal, self._order, self._planner, self._listing = journal, order, planner, listing
-        self._episodes = array("q", bytes(8 * len(listing.names)))
-        self._unopened: dict[int, Document] = {}
-        self._underway: dict[int, int] = {}
-        self._validity = Counter(dict.fromkeys(VALIDITY, 0))
+        self._journal, self._order, self._planner, self._entries = journal, order, planner, entries
+        self._corrections = Corrections(journal)
+        self._ended = bytearray(len(entries))
+        self._underway: dict[int, tuple[int, bytes, int]] = {}
 
-    async def run(self, config: Config, *, redo: bool) -> DocumentBatch:
-        listing = self._listing
-        ending = await run_jobs(
-            self._journal, config, self._jobs(redo), len(listing.names), self._done
-        )
+    async def run(self, config: Config, corrections: Sheet | None) -> DocumentBatch:
+        ending = await run_jobs(self._journal, config, self._jobs(), len(self._entries), self._done)
         status, error = ending.status, ending.error
-        counts, unwritten = self._write(ending.error)
-        if unwritten is not None and error is None:
-            status, error = "paused", Figures(unwritten.to_dict())
+        if error is not None:
+            self._look_up_the_rest()
+        try:
+            published = publish(self._journal, layout := self._layout(error))
+            if corrections is not None:
+                _warn(config, warnings := published.warnings)
+                _, published = correct_in(self._journal, corrections, layout)
+                published.warnings = warnings
+            else:
+                _warn(config, published.warnings)
+        except OSError as fault:
+            published = Published()
+            if error is None:
+                status, error = "paused", Figures(self._unwritable(fault).to_dict())
+        counts = published.counts
         return DocumentBatch(
             status=status,
             error=error,
             path=self._journal.path,
-            files=len(listing.names),
+            files=sum(counts[key] for key in outputs.STATES) or len(self._entries),
             counts=Figures(counts),
             failures=counts["error"],
             ran=ending.ran,
             skipped=ending.skipped,
-            hidden=listing.hidden,
-            warnings=self._planner.warnings(),
+            hidden=0,
+            warnings=[*self._planner.warnings(), *published.warnings],
             usage=ending.usage,
-            validity=Figures(self._validity),
+            validity=Figures(published.validity),
             timing=ending.timing,
         )
 
-    def _jobs(self, redo: bool) -> Iterator[EpisodeRequest]:
-        earlier: dict[str, list[int]] = {}
-        for number, sha256 in self._journal.episode_rows.labelled("sha256"):
-            earlier.setdefault(sha256, []).append(number)
+    def _request(self, entry: Entry, sha256: str) -> EpisodeRequest:
+        earlier = DocumentRows(self._journal).episodes_of(sha256)
         used = self._journal if earlier else None
-        for index, name in enumerate(self._listing.names):
-            content = content_of(self._listing.path(name))
-            if isinstance(content, Document):
-                self._unopened[index] = content
-                continue
-            job = EpisodeRequest(
-                self._planner.plan(name, content.sha256, used),
-                documents,
-                {"file": shown(name), "bytes": content.size, "sha256": content.sha256},
-                input=content.load,
-                redo=_has_failed if redo else None,
-                earlier=earlier.get(content.sha256, ()),
-            )
-            self._underway[id(job)] = index
-            yield job
+        plan, function = self._planner.plan(entry, used, self._corrections)
+        if own := plan.segments[0].backends:  # Another backend's answers are not this one's.
+            kept = {number: self._journal.episode(number).plan.segments[0] for number in earlier}
+            earlier = [number for number, it in kept.items() if it.backends in (own, {})]
+        return EpisodeRequest(
+            plan,
+            function,
+            {"file": entry.name, "bytes": entry.size, "sha256": sha256},
+            input=entry.load,
+            redo=None if self._planner.resuming else register.has_failed,
+            earlier=earlier,
+        )
+
+    def _jobs(self) -> Iterator[EpisodeRequest]:
+        for index, entry in enumerate(self._entries):
+            if entry.sha256 is not None:
+                job = self._request(entry, entry.sha256)
+                self._underway[id(job)] = index, entry.file.location, entry.place
+                yield job
 
     def _done(self, job: EpisodeRequest, episode: Episode) -> None:
-        self._episodes[self._underway.pop(id(job))] = episode.number
+        index, location, place = self._underway.pop(id(job))
+        DocumentRows(self._journal).assign(location, place, episode.number)
+        self._ended[index] = True
 
-    def _write(self, stopped: Figures | None) -> tuple[dict[str, int], Pause | None]:
-        folder, order, planner = self._journal.path, self._order, self._planner
-        names = [field["name"] for field in order.schema["fields"]] if planner.analyzer else []
+    def _look_up_the_rest(self) -> None:
+        """A document that this command did not get to may have been done by an earlier one."""
+        if self._journal.broken:
+            return
+        for entry, ended in zip(self._entries, self._ended, strict=True):
+            if not ended and entry.sha256 is not None:
+                episode = latest(self._journal, self._request(entry, entry.sha256).plan)
+                number = None if episode is None or episode.status == "paused" else episode.number
+                DocumentRows(self._journal).assign(entry.file.location, entry.place, number)
+
+    def _layout(self, stopped: Figures | None) -> Layout:
+        order, planner = self._order, self._planner
         notes = planner.warnings()
         if stopped is not None:
             notes.append(f"This batch is not finished. {stopped['message']}")
         if order.sample is not None:
-            notes.append(f"This is a sample of at most {order.sample:,} files.")
-        if planner.analyzer:
+            notes.append(f"The last command took a sample of at most {order.sample:,} documents.")
+        if planner.fields:
             notes.append(f"Model for the fields: {planner.analyzer}")
         if planner.summary == "model":
             notes.append(f"Model for the summaries: {planner.summarizer}")
-        counts = dict.fromkeys(outputs.COUNTED, 0)
-        try:
-            counts = outputs.write_rows(folder, self._rows())
-            outputs.write_report(folder, counts, notes)
-            outputs.write_table(folder, names, text=order.extract_only)
-        except OSError as error:
-            fix = (
-                f"Close any program that has them open, or make room. Then: hubbub resume {folder}"
-            )
-            why = f"Cannot write the results in {folder}: {error.strerror or error}."
-            return counts, Pause(why, fix, "unwritable")
-        return counts, None
+        schema = order.schema if planner.fields else {"fields": []}
+        return Layout(schema, planner.fields, order.extract_only, notes)
 
-    def _rows(self) -> Iterator[Row]:
-        journal, counted, sizes = self._journal, bytearray(), set[int]()
-        if self._episodes.count(0) > len(self._unopened):
-            sizes = {n for _, n in journal.episode_rows.labelled("bytes", finished_only=True)}
-        for index, name in enumerate(self._listing.names):
-            number = self._episodes[index]
-            found = journal.episode(number) if number else self._unopened.get(index)
-            found = found or self._look_up(name, sizes)
-            row: Row = {"file": shown(name), "status": None, "reason": None}
-            row |= {"pending": found is _PENDING, "episode": None, "sha256": None}
-            if isinstance(found, Document):
-                row |= row_of(found)
-            else:
-                row |= {"episode": found.id, "sha256": found.label["sha256"]} | _outcome(found)
-                counted += bytes(max(0, found.number + 1 - len(counted)))
-                if not counted[found.number]:  # Copies share an episode.
-                    counted[found.number] = True
-                    self._validity.update(found.validity)
-            yield row | {"text": row.get("text")} if self._order.extract_only else row
-
-    def _look_up(self, name: str, sizes: set[int]) -> Episode | Document:
-        """A file that this command did not get to may have been done by an earlier one."""
-        path = self._listing.path(name)
-        with suppress(OSError):
-            if os.stat(path).st_size not in sizes:
-                return _PENDING
-        if isinstance(content := content_of(path), Document):
-            return content
-        episode = latest(self._journal, self._planner.plan(name, content.sha256, self._journal))
-        return _PENDING if episode is None or episode.status == "paused" else episode
-
-
-def _has_failed(episode: Episode) -> bool:
-    return bool(_outcome(episode)["status"] == "error")
-
-
-def _outcome(episode: Episode) -> Row:
-    if episode.status == "finished":
-        return dict(episode.outcome)
-    why = (episode.error or {}).get("message", "").partition("\n")[0]
-    return row_of(Document("error", f"The work on it failed: {why}"))
+    def _unwritable(self, error: OSError) -> Pause:
+        folder = self._journal.path
+        fix = f"Close any program that has them open, or make room. Then: hubbub resume {folder}"
+        why = f"Cannot write the results in {folder}: {error.strerror or error}."
+        return Pause(why, fix, "unwritable")

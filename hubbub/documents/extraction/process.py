@@ -13,10 +13,12 @@ import signal
 import sys
 import threading
 import time
-from dataclasses import asdict
+from base64 import b64encode
+from dataclasses import fields
+from typing import Any
 
-from hubbub.documents.extraction.document import MAX_MEMORY_BYTES
-from hubbub.documents.extraction.extract import extract
+from hubbub.documents.extraction.document import MAX_MEMORY_BYTES, Document
+from hubbub.documents.extraction.extract import extract, read_sheets, unpack
 
 _PR_SET_PDEATHSIG = 1
 
@@ -50,14 +52,25 @@ def main(parent: int) -> None:
     os.dup2(2, 1)
 
     def say(line: str = "") -> None:
-        answers.write(line.encode() + b"\n")
+        answers.write(line.encode(errors="replace") + b"\n")
         answers.flush()
 
     say()  # Started, and from here on sure to die with the parent.
     while line := requests.readline():
-        name, size, ocr = json.loads(line)
-        found = extract(name, requests.read(size), ocr=ocr, before_ocr=say)
-        say(json.dumps(asdict(found), ensure_ascii=False))
+        job, name, size, how = json.loads(line)
+        data = requests.read(size)
+        if job == "extract":
+            found: object = extract(name, data, before_ocr=say, **how)
+        else:
+            found = unpack(name, data) if job == "unpack" else read_sheets(name, data)
+        key = "document" if isinstance(found, Document) else "found"
+        say(json.dumps({key: found}, ensure_ascii=False, default=_plain))
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 if __name__ == "__main__":

@@ -8,32 +8,68 @@ import signal
 import subprocess
 import sys
 import threading
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
-from hubbub.documents.extraction.document import MAX_MEMORY_BYTES, TIMEOUT_S, Document, refuse_size
+from hubbub.clock import awake_s
+from hubbub.documents.extraction.document import (
+    MAX_MEMORY_BYTES,
+    ROW_SUFFIX,
+    TIMEOUT_S,
+    Document,
+    refuse_size,
+)
+from hubbub.documents.extraction.extract import read_row
+from hubbub.documents.extraction.members import Member, Unpacked
 from hubbub.errors import HubbubError
 
-__all__ = ["read"]
+__all__ = ["read", "read_sheets", "unpack"]
 
 _LARGE_BYTES = 5_000_000
 
 
-async def read(
-    name: str, data: bytes, *, ocr: bool = False, timeout_s: float = TIMEOUT_S
-) -> Document:
+async def read(name: str, data: bytes, *, timeout_s: float = TIMEOUT_S, **how: Any) -> Document:
     """Give a file's text, or a status and reason. Nothing that is in the file makes this raise.
 
     Any number of tasks, threads and event loops may call at once. They share two to four worker
     processes, which start when first needed and end with this process. `timeout_s` counts from
     when a worker takes the file, and anew for each scanned page. Cancelling stops the work.
+    The other keywords are those of `How`.
     """
-    if refused := refuse_size(len(data)):
-        return refused
-    job = _Reading(name, data, ocr, timeout_s)
+    if name.endswith(ROW_SUFFIX):
+        return read_row(data)
+    job = _Reading("extract", name, data, how, timeout_s)
     try:
-        return await asyncio.wrap_future(_pool.threads.submit(_pool.run, job))
+        found: Document = await asyncio.wrap_future(_pool.threads.submit(_pool.run, job))
     except asyncio.CancelledError:
+        job.stop()
+        raise
+    return found
+
+
+def unpack(name: str, data: bytes) -> Unpacked | Document:
+    """The documents inside a file, or why it cannot be opened. It blocks."""
+    if isinstance(found := _wait_for(_Reading("unpack", name, data, {}, TIMEOUT_S)), Document):
+        return found
+    members: list[Member] = [
+        (path, b64decode(it) if isinstance(it, str) else Document(**it))
+        for path, it in found["members"]
+    ]
+    return Unpacked(found["is_document"], members)
+
+
+def read_sheets(name: str, data: bytes) -> list[tuple[str, list[list[str]]]] | Document:
+    """A workbook's cells by sheet, or why it cannot be read. It blocks."""
+    found = _wait_for(_Reading("sheets", name, data, {}, TIMEOUT_S))
+    return found if isinstance(found, Document) else [(sheet, rows) for sheet, rows in found]
+
+
+def _wait_for(job: "_Reading") -> Any:
+    try:
+        return _pool.threads.submit(_pool.run, job).result()
+    except KeyboardInterrupt:
         job.stop()
         raise
 
@@ -43,6 +79,7 @@ class _ReaderProcess:
 
     def __init__(self) -> None:
         quiet = {"OMP_THREAD_LIMIT": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+        quiet |= {"TOKIO_WORKER_THREADS": "1", "RAYON_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
             # -P: a `json.py` among the user's documents must not be imported.
             [sys.executable, "-P", "-m", "hubbub.documents.extraction.process", str(os.getpid())],
@@ -59,14 +96,13 @@ class _ReaderProcess:
             fix = "Run `python -m hubbub.documents.extraction.process 0` to see why."
             raise HubbubError("The process that reads documents did not start.", fix)
 
-    def ask(self, job: "_Reading") -> Document | None:
+    def ask(self, job: "_Reading") -> bytes | None:
         """The answer, or None if the process died or was stopped."""
-        request = json.dumps([job.name, len(job.data), job.ocr]).encode() + b"\n"
+        request = json.dumps([job.kind, job.name, len(job.data), job.how]).encode() + b"\n"
         line = b"\n"
         while line == b"\n":
-            timer = threading.Timer(job.timeout_s, job.stop)
-            timer.daemon = True
-            timer.start()
+            answered = threading.Event()
+            threading.Thread(target=job.keep_time, args=[answered], daemon=True).start()
             try:
                 if request:
                     self.requests.writelines([request, job.data])
@@ -75,8 +111,8 @@ class _ReaderProcess:
             except OSError:
                 return None
             finally:
-                timer.cancel()
-        return Document(**json.loads(line)) if line.endswith(b"\n") else None
+                answered.set()
+        return line if line.endswith(b"\n") else None
 
     def kill(self) -> None:
         if self.process.poll() is not None:
@@ -97,9 +133,10 @@ class _ReaderProcess:
 
 @dataclass
 class _Reading:
+    kind: str
     name: str
     data: bytes
-    ocr: bool
+    how: dict[str, Any]
     timeout_s: float
     worker: _ReaderProcess | None = None
     stopped: bool = False
@@ -112,6 +149,13 @@ class _Reading:
             self.stopped = True
             if self.worker:
                 self.worker.kill()
+
+    def keep_time(self, answered: threading.Event) -> None:
+        deadline = awake_s() + self.timeout_s
+        while (left_s := deadline - awake_s()) > 0:
+            if answered.wait(left_s):
+                return
+        self.stop()
 
     def hand_to(self, worker: _ReaderProcess | None) -> bool:
         """Name the worker that `stop` kills, and say whether the job is still wanted."""
@@ -129,7 +173,10 @@ class _Pool:
         self.threads = ThreadPoolExecutor(size, thread_name_prefix="hubbub-reader")
         self.own = threading.local()
 
-    def run(self, job: _Reading) -> Document:
+    def run(self, job: _Reading) -> Any:
+        """What was asked for, or a `Document` that says why there is none."""
+        if refused := refuse_size(len(job.data)):
+            return refused
         while True:
             kept = vars(self.own).pop("worker", None)
             worker = kept or _ReaderProcess()
@@ -141,7 +188,8 @@ class _Pool:
             else:
                 worker.close()
             if found:
-                return found
+                answer = json.loads(found)
+                return Document(**answer["document"]) if "document" in answer else answer["found"]
             if not wanted:
                 return Document("error", f"Reading it took more than {job.timeout_s:g} seconds.")
             # Only a fresh worker's death is surely this file's doing.
@@ -150,9 +198,8 @@ class _Pool:
                 return Document("error", f"The parser crashed, or needed more than {memory}.")
 
 
-def _was_hard(job: _Reading, found: Document) -> bool:
-    size = len(job.data) + sum(map(len, found.pages))
-    return found.status == "too_large" or size > _LARGE_BYTES
+def _was_hard(job: _Reading, answer: bytes) -> bool:
+    return len(job.data) + len(answer) > _LARGE_BYTES or b'"too_large"' in answer[:50]
 
 
 _pool = _Pool()

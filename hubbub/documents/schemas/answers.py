@@ -13,23 +13,28 @@ import pydantic
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from hubbub.documents.schemas.loading import Schema
+from hubbub.documents.schemas.sharing import with_json_schema
 
 __all__ = ["answer_model", "violations"]
 
 _SHAPES = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "properties"}
 # The Messages API enforces a schema only if it has no more unions than this, and a null is one.
 _MOST_UNIONS = 16
+_LARGE_BYTES = 8_000
+_QUOTE = "The shortest unbroken passage that states the value, copied word for word."
+_PAGE = "The number of the page that the quote is on."
 
 
-def answer_model(schema: Schema) -> type[BaseModel]:
+def answer_model(schema: Schema, *, compact: bool = True) -> type[BaseModel]:
     """The pydantic class to ask for. Read an answer with `findings.findings_in`.
 
     Each field is null or `{"value", "quote", "page"}`, and a field of many values is a list of
     those. A value must meet the user's types and constraints, save that its parts may be null.
     In a schema too wide for so many nulls, a single value is asked for as a list of one or none.
     The class is made on the spot, so send findings between agents, and never its instances.
+    With `compact`, the JSON Schema of a large one says once what it would repeat.
     """
-    return _answer_model(json.dumps(schema["fields"], sort_keys=True), schema["about"])
+    return _answer_model(json.dumps(schema["fields"], sort_keys=True), schema["about"], compact)
 
 
 def violations(schema: Schema, values: Mapping[str, Any]) -> list[str]:
@@ -43,7 +48,7 @@ def violations(schema: Schema, values: Mapping[str, Any]) -> list[str]:
 
 
 @lru_cache(maxsize=32)
-def _answer_model(fields: str, doc: str) -> type[BaseModel]:
+def _answer_model(fields: str, doc: str, compact: bool) -> type[BaseModel]:
     definitions: dict[str, Any] = {}
     listed = json.loads(fields)
     parts = json.dumps([_nullable_parts(field["schema"], shown=True) for field in listed])
@@ -64,18 +69,44 @@ def _answer_model(fields: str, doc: str) -> type[BaseModel]:
         options: Any = Field([] if many else None, alias=field["name"], description=about)
         definitions[f"field_{index}"] = kind, options
     config = ConfigDict(extra="forbid", serialize_by_alias=True, json_schema_extra=_ask_for_all)
-    return pydantic.create_model("Answer", __config__=config, __doc__=doc or None, **definitions)
+    model = pydantic.create_model("Answer", __config__=config, __doc__=doc or None, **definitions)
+    if compact and len(json.dumps(model.model_json_schema())) > _LARGE_BYTES:
+        return with_json_schema(model, _compact_form(listed, doc, as_lists))
+    return model
+
+
+def _compact_form(fields: list[Schema], doc: str, as_lists: bool) -> Schema:
+    """The same shape, with what holds for every field said once, at the top."""
+    properties = {}
+    for field in fields:
+        spec = field["schema"].get("items") if field["many"] else field["schema"]
+        value = _nullable_parts(spec if isinstance(spec, dict) else {}, shown=True)
+        form = _closed({"value": value, "quote": {"type": "string"}, "page": {"type": "integer"}})
+        form = {"type": "array", "items": form} if field["many"] or as_lists else _or_null(form)
+        if field["many"] and "maxItems" in field["schema"]:
+            form["maxItems"] = field["schema"]["maxItems"]
+        single = " (At most one.)" if as_lists and not field["many"] else ""
+        about = f"{field['description']}{single}".strip()
+        properties[field["name"]] = form | ({"description": about} if about else {})
+    rules = (
+        f"A field that the text does not state is null, or empty. A quote: {_QUOTE} A page: {_PAGE}"
+    )
+    return _closed(properties) | {"title": "Answer", "description": f"{doc} {rules}".strip()}
+
+
+def _closed(properties: Schema) -> Schema:
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties} | closed
 
 
 def _cited(name: str, spec: Schema) -> type[BaseModel]:
     check = AfterValidator(partial(_checked, _validator(spec)))
-    quote = "The shortest unbroken passage that states the value, copied word for word."
     return pydantic.create_model(
         name,
         __config__=ConfigDict(json_schema_extra=_ask_for_all),
         value=(Annotated[Any, check, WithJsonSchema(_nullable_parts(spec, shown=True))], ...),
-        quote=(str, Field(min_length=1, description=quote)),
-        page=(int, Field(description="The number of the page that the quote is on.")),
+        quote=(str, Field(min_length=1, description=_QUOTE)),
+        page=(int, Field(description=_PAGE)),
     )
 
 
@@ -104,6 +135,7 @@ def _nullable_parts(spec: Schema, *, shown: bool) -> Schema:
     """Let every property be null. The `shown` form also gives each part a type, as APIs demand."""
     out = dict(spec)
     order = out.pop("propertyOrdering", None)
+    out.pop("judgement", None)
     if shown and not _SHAPES & out.keys():
         out["type"] = "string"
     if shown and out.get("type") == "array" and "prefixItems" not in out:

@@ -3,36 +3,35 @@
 That is `{"about", "fields": [{"name", "description", "many", "schema"}], "unchecked": [...]}`.
 `schema` is the JSON Schema of the field's value, with references written out; for a field that
 has `many` values it is an array's. `unchecked` names a pydantic class's own validator functions,
-which cannot travel as data and are never run.
+which cannot travel as data and are never run. `passed_over` lists what else could not be used.
+
+A schema with `classes` has one of these for each class. Its own fields are `class`, and then all
+of theirs.
 """
 
 import os
 import re
 import sys
 import types
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema
 from pydantic import BaseModel
 
-from hubbub.documents.schemas.shorthand import TYPES, as_json_schema, named_type, short
+from hubbub.documents.schemas.expansion import Expansion
+from hubbub.documents.schemas.shorthand import TYPES, as_json_schema
 from hubbub.errors import BadInput
 from hubbub.files import read_data, read_text
 
-__all__ = ["Schema", "load_schema"]
+__all__ = ["CLASS", "Schema", "SchemaSource", "for_class", "load_classes", "load_schema"]
 
 Schema = dict[str, Any]
+SchemaSource = type[BaseModel] | str | os.PathLike[str] | Schema
 
+CLASS = "class"
 _MAX_FIELDS = 200
-_MAX_PARTS = 5_000
-_MAX_DEPTH = 20
-_NAMED = ("properties", "patternProperties", "dependentSchemas")
-_LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SINGLE = ("items", "additionalProperties", "not", "if", "then", "else", "contains")
-# A default would pass for something that the document states.
-_DROPPED = ("$defs", "definitions", "$schema", "$id", "default", "discriminator", "title")
 
 _DEFAULT = {
     "title": "The document's title.",
@@ -51,7 +50,7 @@ _DEFAULT = {
 }
 
 
-def load_schema(source: type[BaseModel] | str | os.PathLike[str] | Schema | None = None) -> Schema:
+def load_schema(source: SchemaSource | None = None) -> Schema:
     """Describe the fields that `source` asks for; with None, those of the default result.
 
     `source` is a pydantic class, `file.py[:Class]` (which is run), a JSON, YAML or TOML file, or
@@ -71,6 +70,44 @@ def load_schema(source: type[BaseModel] | str | os.PathLike[str] | Schema | None
         return _described(as_json_schema(found)) | {"unchecked": []}
     except BadInput as fault:
         raise BadInput(f"{label} {fault.message}", fault.fix) from None
+
+
+def load_classes(sources: Mapping[str, SchemaSource | None]) -> Schema:
+    """A schema that sorts documents into classes. A class without a source has no fields."""
+    if not isinstance(sources, Mapping) or not all(isinstance(n, str) and n for n in sources):
+        raise BadInput("The classes are not names with schemas.", 'Pass {"invoice": schema, ...}.')
+    if not 1 <= len(sources) <= _MAX_FIELDS:
+        raise BadInput(f"There are {len(sources)} classes.", f"Give 1 to {_MAX_FIELDS}.")
+    bare: Schema = {"about": "", "fields": [], "unchecked": [], "passed_over": []}
+    classes = {name: bare if it is None else load_schema(it) for name, it in sources.items()}
+    fields: dict[str, Schema] = {}
+    meanings = []
+    for name, schema in classes.items():
+        names = [field["name"] for field in schema["fields"]]
+        if CLASS in names:
+            raise BadInput(f"The class {name!r} has a field named {CLASS!r}.", "Rename the field.")
+        fields |= {f["name"]: f for f in schema["fields"] if f["name"] not in fields}
+        meaning = schema["about"] or (names and f"It states {', '.join(names[:12])}.")
+        meanings.append(f"{name}: {meaning}" if meaning else name)
+    about = "\n".join(["The kind of document, if it is one of these:", *meanings])
+    spec = {"type": "string", "enum": list(classes)}
+    own = {"name": CLASS, "description": about, "many": False, "schema": spec}
+    return {
+        "about": "",
+        "fields": [own, *fields.values()],
+        "classes": {n: {"about": s["about"], "fields": s["fields"]} for n, s in classes.items()},
+    } | {
+        key: sorted({note for schema in classes.values() for note in schema[key]})
+        for key in ("unchecked", "passed_over")
+    }
+
+
+def for_class(schema: Schema, name: str | None) -> Schema:
+    """The fields of a document of one class, or of none. Without classes, that is all of them."""
+    if "classes" not in schema:
+        return schema
+    own = schema["classes"].get(name, {"about": "", "fields": []})
+    return {"about": own["about"], "fields": [schema["fields"][0], *own["fields"]]}
 
 
 def _python_class(path: str, name: str | None) -> type[BaseModel]:
@@ -135,7 +172,8 @@ def _validators(model: type[BaseModel]) -> list[str]:
 
 
 def _described(root: Schema) -> Schema:
-    schema = _Expansion(root).of(root, ())
+    expansion = Expansion(root)
+    schema = _one_record(expansion.whole())
     try:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
@@ -151,7 +189,26 @@ def _described(root: Schema) -> Schema:
         description = spec.pop("description", "")
         many = spec.get("type") == "array" and "prefixItems" not in spec
         fields.append({"name": name, "description": description, "many": many, "schema": spec})
-    return {"about": schema.get("description", ""), "fields": fields}
+    notes = {"passed_over": sorted(expansion.passed_over)}
+    return {"about": schema.get("description", ""), "fields": fields} | notes
+
+
+def _one_record(schema: Schema) -> Schema:
+    """A choice of records asks for the fields of them all, since any field may be null."""
+    properties = dict(schema.get("properties") or {})
+    for key in ("anyOf", "oneOf", "allOf"):
+        for option in schema.get(key, ()):
+            if isinstance(option, dict):
+                for name, spec in _one_record(option).get("properties", {}).items():
+                    known = properties.setdefault(name, spec)
+                    if (
+                        known != spec
+                        and key != "allOf"
+                        and name not in schema.get("properties", ())
+                    ):
+                        about = {k: v for k, v in known.items() if k == "description"}
+                        properties[name] = about | {"anyOf": [*known.get("anyOf", [known]), spec]}
+    return schema | {"properties": properties} if properties else schema
 
 
 def _without_null(spec: Schema) -> Schema:
@@ -164,71 +221,3 @@ def _without_null(spec: Schema) -> Schema:
         if options := [option for option in spec.pop(key, ()) if option.get("type") != "null"]:
             spec = {**options[0], **spec} if len(options) == 1 else {**spec, key: options}
     return spec
-
-
-def _titled(name: str, spec: Any) -> Any:
-    """A title that says more than the field's name stands in for a description."""
-    title = spec.get("title") if isinstance(spec, dict) else None
-    if isinstance(title, str) and title.casefold() != name.replace("_", " ").strip().casefold():
-        return {"description": title} | spec
-    return spec
-
-
-class _Expansion:
-    """Writes out references, and the older drafts' spellings, as one self-contained schema."""
-
-    def __init__(self, root: Schema) -> None:
-        self.root, self.parts = root, 0
-
-    def of(self, spec: Any, trail: tuple[str, ...]) -> Schema:
-        self.parts += 1
-        if self.parts > _MAX_PARTS or len(trail) > _MAX_DEPTH:
-            limits = f"{_MAX_PARTS:,} parts or {_MAX_DEPTH} levels"
-            raise BadInput(f"has more than {limits}.", "Ask for less at a time.")
-        if spec is True or spec is None or isinstance(spec, str):
-            spec = {} if spec is True else short("", spec)
-        if not isinstance(spec, dict):
-            raise BadInput(f"has {spec!r} in place of a field's schema.", 'Write {"type": ...}.')
-        out = {key: value for key, value in spec.items() if key not in _DROPPED}
-        below = (*trail, "")
-        if isinstance(kind := out.get("type"), str) and (named := named_type(kind.lower())):
-            out = named | out | {"type": named["type"]}
-        if isinstance(out.get("required"), bool):
-            del out["required"]
-        if isinstance(out.get("items"), list):
-            out["prefixItems"] = out.pop("items")
-        for loose, strict in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-            if isinstance(out.get(strict), bool) and out.pop(strict) and loose in out:
-                out[strict] = out.pop(loose)
-        for key, value in out.items():
-            if key in _NAMED and isinstance(value, dict):
-                out[key] = {name: self.of(_titled(name, it), below) for name, it in value.items()}
-            elif key in _LISTED and isinstance(value, list):
-                out[key] = [self.of(part, below) for part in value]
-            elif key in _SINGLE and not isinstance(value, bool):
-                out[key] = self.of(value, below)
-        bases = [self.target(str(out.pop("$ref")), trail)] if "$ref" in out else []
-        parts = out.get("allOf")
-        if isinstance(parts, list) and (len(parts) == 1 or all("properties" in p for p in parts)):
-            bases += out.pop("allOf")
-        for base in reversed(bases):
-            properties = {**base.get("properties", {}), **out.get("properties", {})}
-            out = {**base, **out, **({"properties": properties} if properties else {})}
-        if isinstance(out.get("properties"), dict):
-            out.pop("required", None)  # What a document does not state is null.
-            out["propertyOrdering"] = list(out["properties"])  # survives a sorting of keys
-        return out
-
-    def target(self, reference: str, trail: tuple[str, ...]) -> Schema:
-        if reference in trail:
-            raise BadInput(f"holds itself, at {reference}.", "Use a flat list in its place.")
-        if not reference.startswith("#"):
-            raise BadInput(f"refers to {reference}.", "Copy that into its $defs; none is fetched.")
-        spec: Any = self.root
-        for step in unquote(reference).split("/")[1:]:
-            step = step.replace("~1", "/").replace("~0", "~")
-            try:
-                spec = spec[int(step) if isinstance(spec, list) else step]
-            except (LookupError, TypeError, ValueError):
-                raise BadInput(f"refers to {reference}, which it lacks.", "Define it.") from None
-        return self.of(spec, (*trail, reference))

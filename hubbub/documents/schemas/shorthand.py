@@ -17,7 +17,9 @@ _KEYS = {"choices": "enum", "options": "enum", "values": "enum", "fields": "prop
 _KEYS |= {"min": "minimum", "max": "maximum"}
 # With no `type`, keys such as `title` and `format` are more likely the parts of a value.
 _NOTES = {"description", "example", "examples", "required", "optional", "nullable", "default"}
+_NOTES |= {"judgement", "judgment"}
 _KEYWORDS = {*jsonschema.Draft202012Validator.VALIDATORS, *_NOTES, *_KEYS, "title"}
+_ANNOTATION = re.compile(r"x-|\$|(deprecated|readOnly|writeOnly)$")
 # What a model API's request, or a form's heading, has round a schema.
 _WRAPPERS = {"schema", "json_schema", "input_schema", "parameters", "function"}
 _LABELS = {"name", "title", "description", "version", "strict", "type"}
@@ -49,10 +51,11 @@ def _unwrapped(data: Any) -> Spec | None:
     """The JSON Schema that `data` is, or wraps."""
     if not isinstance(data, dict):
         return None
-    nested = any(isinstance(data.get(key), dict | list) for key in ("properties", "items", "allOf"))
+    nested = any(isinstance(data.get(key), dict | list) for key in ("properties", "items"))
     plain = data.get("properties")
-    untyped = isinstance(plain, dict) and all(isinstance(v, dict) for v in plain.values())
-    typed = nested and (str(data.get("type")).lower() in ("object", "array") or "allOf" in data)
+    untyped = isinstance(plain, dict) and all(isinstance(v, dict | bool) for v in plain.values())
+    joined = any(isinstance(data.get(key), list) for key in ("allOf", "anyOf", "oneOf"))
+    typed = joined or (nested and re.search("object|array", str(data.get("type")).lower()))
     if typed or untyped or "$schema" in data or "$ref" in data or data == {"type": "object"}:
         return data
     rest = data.keys() - _LABELS
@@ -93,6 +96,7 @@ def short(name: str, spec: Any) -> Spec:
         return named_type(text) or {"description": text}
     kind, unknown = spec.get("type"), [key for key in spec if key not in _KEYWORDS]
     typed = isinstance(kind, str) and named_type(kind.lower()) is not None
+    unknown = [key for key in unknown if not (typed and _ANNOTATION.match(str(key)))]
     choices = any(_KEYS.get(k, k) == "enum" and isinstance(v, list) for k, v in spec.items())
     if unknown and (typed or "enum" in spec):
         raise BadInput(

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from hubbub.journal.sql.table import Table
 
@@ -13,12 +12,6 @@ LATEST = "number IN (SELECT max(number) FROM episodes GROUP BY cell)"
 class EpisodeRows(Table):
     def any_finished(self) -> bool:
         return bool(self._value("SELECT 1 FROM episodes WHERE status = 'finished' LIMIT 1"))
-
-    def labelled(self, name: str, *, finished_only: bool = False) -> Iterator[tuple[int, Any]]:
-        """Each episode's number, in order, with one entry of its label."""
-        where = "WHERE status = 'finished'" if finished_only else ""
-        sql = f"SELECT number, json_extract(label, ?) FROM episodes {where} ORDER BY number"
-        return ((number, value) for number, value in self._db.stream(sql, [f"$.{name}"]))
 
     def standings(self) -> Iterator[tuple[str, dict[str, int], int, int]]:
         """For last attempts of like status and validity: those, their failures, and how many."""

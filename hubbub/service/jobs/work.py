@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from hubbub.documents.batch.planning import take_order
+from hubbub.documents.batch.options import check_options
 from hubbub.documents.batch.running import process_documents
 from hubbub.errors import BadInput, Pause
 from hubbub.experiments.design import conditions_of, seeds_of
@@ -79,7 +79,7 @@ def check(order: Order) -> dict[str, Any]:
     config = configure(options)
     if isinstance(job, DocsJob):
         guards.check_schema(job.schema_)
-        take_order([], _documents(order, job) | options)
+        check_options(_documents(order, job) | options)
     else:
         scenarios = order.config.scenarios
         scenario = find_scenario(name := guards.scenario_under(scenarios, job.scenario))

@@ -8,13 +8,13 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from hubbub.documents.extraction.document import Document
 from hubbub.documents.extraction.formats.plain import raised, row, struck
 
-_SILENT = {"head", "script", "style", "template", "title", "iframe", "datalist", "rt", "rp", "del"}
+_SILENT = {"head", "script", "style", "template", "title", "iframe", "datalist", "rt", "rp"}
 _SILENT |= {"ix:header"}  # the machine-readable preamble of a company filing
 _LINES = {"br", "div", "li", "dt", "dd", "tr", "caption", "figcaption", "summary", "legend", "text"}
 _BLOCKS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol", "dl", "pre", "hr", "form"}
 _BLOCKS |= {"blockquote", "section", "article", "header", "footer", "nav", "aside", "main"}
 _BLOCKS |= {"address", "center", "details", "fieldset", "figure", "textarea"}
-_STRUCK = {"s", "strike"}
+_STRUCK = {"s", "strike", "del"}
 _GATHERED = {"td", "th", "tr", "sup", *_STRUCK}
 _CELL = "\0"  # the parser leaves no such character in a page's text
 

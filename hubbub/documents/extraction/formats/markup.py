@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lxml import etree
 
+from hubbub.documents.extraction.formats.equations import linear
 from hubbub.documents.extraction.formats.plain import raised, row, struck
 from hubbub.documents.extraction.formats.symbols import in_font
 
@@ -41,6 +42,11 @@ def text_of(element: Element) -> str:
         return _MARKS.get(tag, "")
     if tag == "AlternateContent":  # one text box, stored for new and for old programs
         return next(filter(str.strip, map(text_of, element)), "")
+    if tag == "oMath":
+        return linear(element, text_of)
+    if tag == "sdt" and (box := element.find("{*}sdtPr/{*}checkbox")) is not None:
+        ticked = attribute(box.find("{*}checked"), "val") in ("1", "true", "on")
+        return ("☒" if ticked else "☐") + "\n" * (next(find(element, "p"), None) is not None)
     if tag == "sdt" and element.find("{*}sdtPr/{*}showingPlcHdr") is not None:
         return ""  # an unfilled field's "Click here to enter text"
     if tag == "ffData":
@@ -59,9 +65,7 @@ def text_of(element: Element) -> str:
         return struck(text)
     if tag == "r" and text[-1:].isdigit() and _is_raised(element):
         return raised(text)
-    if tag == "f" and len(sides := [text_of(e) for e in element if local(e) != "fPr"]) == 2:
-        return "({})/({})".format(*sides)  # a fraction in an equation
-    return f"^{text}" if tag == "sup" and text else f"\n{text}" if tag == "txbxContent" else text
+    return f"\n{text}" if tag == "txbxContent" else text
 
 
 def _cells(element: Element) -> Iterator[str]:
@@ -109,7 +113,7 @@ def _form_field(field: Element) -> str:
     """An old-style tick box or list, whose value is in its settings and not in any run."""
     for box in find(field, "checkBox"):
         states = [*find(box, "checked"), *find(box, "default")]
-        return "☒" if states and attribute(states[0], "val") not in ("0", "false") else "☐"
+        return "☒" if states and attribute(states[0], "val") not in ("0", "false", "off") else "☐"
     entries = [attribute(entry, "val") or "" for entry in find(field, "listEntry")]
     chosen = int(attribute(next(find(field, "result"), None), "val") or 0)
     return "".join(entries[chosen : chosen + 1])

@@ -2,32 +2,35 @@
 
 import ctypes
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import cache
-from itertools import groupby
+from contextlib import closing, suppress
+from functools import cache, partial
 from typing import Any
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from hubbub.documents.extraction import document as limits
-from hubbub.documents.extraction.document import Document, Unreadable, too_large
-from hubbub.documents.extraction.formats import tesseract
+from hubbub.documents.extraction.document import Document, How, Unreadable, too_large
+from hubbub.documents.extraction.formats.scans import MAX_PIXELS, Scans, letters, ranges
+from hubbub.documents.extraction.layout.garbled import is_unreadable, looks_garbled
+from hubbub.documents.extraction.layout.page import Layout
+from hubbub.documents.extraction.layout.pdf_words import words_on
 
 _ARABIC_WORD = re.compile("[\u0621-\u064a\u0671-\u06d3]+")
 _EAST_ASIAN = re.compile("[\u3000-\u30ff\u4e00-\u9fff]")
+_DOTS_PER_POINT = 300 / 72
 _STAMP_CHARACTERS = 200  # a scan may carry this much real text: a page number, a court's stamp
 
 
-def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
+def read(data: bytes, how: How) -> Document:
     try:
         pdf = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            reason = "The file needs a password. Save a copy without one."
-            raise Unreadable("password", reason) from None
+            raise Unreadable("password", limits.NEEDS_PASSWORD) from None
         raise
 
     @cache
@@ -36,7 +39,7 @@ def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
 
         return pypdf.PdfReader(io.BytesIO(data))
 
-    pages, scanned, damaged, recognized = list[str](), list[int](), list[int](), list[int]()
+    pages, damaged, layout, scans = list[str](), list[int](), Layout(), Scans(how)
     room = limits.MAX_CHARACTERS
     with closing(pdf):
         if len(pdf) > limits.MAX_PAGES:
@@ -47,16 +50,14 @@ def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
         for number in range(1, len(pdf) + 1):
             try:
                 with closing(pdf[number - 1]) as page:
-                    text = page.get_textpage().get_text_range()
+                    found = words_on(page)
+                    text = layout.text(found.words, tables=not found.vertical)
                     text = _corrected(text, page, number, second_reader)
-                    if _is_picture(page, text):
-                        seen = ""
-                        if ocr and tesseract.installed():
-                            before_ocr()
-                            seen = tesseract.read(page)
-                        if better := _letters(seen) > _letters(text):
-                            text = seen
-                        (recognized if better else scanned).append(number)
+                    doubted = looks_garbled(text)
+                    if is_unreadable(text) or (doubted and found.unmapped > 0.5):
+                        text = scans.read(number, partial(_drawn, page), "")
+                    elif doubted or _is_picture(page, text):
+                        text = scans.read(number, partial(_drawn, page), text, doubted=doubted)
                     text = "\n".join([text, *dict.fromkeys(_annotations(pdf, page))])
             except pdfium.PdfiumError:
                 text = ""
@@ -68,31 +69,34 @@ def read(data: bytes, *, ocr: bool, before_ocr: Callable[[], None]) -> Document:
         attached = pdf.count_attachments()  # A portfolio's one page says only to open it elsewhere.
     if damaged and not "".join(pages).strip():
         raise Unreadable("error", "The file's pages are damaged. Save it again.")
-    return Document(
-        reason=_gaps(scanned, damaged, attached, ocr),
-        pages=_join_hyphenated(pages),
-        title=title,
-        author=author,
-        unread_pages=sorted({*scanned, *damaged}),
-        ocr_pages=recognized,
-    )
+    said = [f"Damaged pages were not read: {ranges(damaged)}."] if damaged else []
+    if attached and b"/EmbeddedFile" not in data:  # Others are documents of their own.
+        said.append(f"Attached files were not read: {attached:,}.")
+    pages, reason = _join_hyphenated(pages), " ".join(said) or None
+    return scans.into(Document("ok", reason, "pdf", pages, title, author, damaged))
 
 
-def _letters(text: str) -> int:
-    return sum(map(str.isalnum, text))
+def attachments(data: bytes) -> Iterator[tuple[str, bytes]]:
+    with suppress(pdfium.PdfiumError), closing(pdfium.PdfDocument(data)) as pdf:
+        for attached in map(pdf.get_attachment, range(pdf.count_attachments())):
+            yield attached.get_name(), bytes(attached.get_data())
+
+
+def _drawn(page: Any) -> Any:
+    width, height = page.get_size()
+    scale = min(_DOTS_PER_POINT, math.sqrt(MAX_PIXELS / max(1, width * height)))
+    return page.render(scale=scale).to_pil()
 
 
 def _is_picture(page: Any, text: str) -> bool:
     """Whether the page shows something that its text does not hold."""
-    if len(re.findall("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]", text)) > len(text) / 3:
-        return True  # a font with no table of what its shapes mean
-    if len(text) > 2 * _STAMP_CHARACTERS or (letters := _letters(text)) > _STAMP_CHARACTERS:
+    if len(text) > 2 * _STAMP_CHARACTERS or (count := letters(text)) > _STAMP_CHARACTERS:
         return False
     area, shapes = 0.0, 0
     for thing in page.get_objects():
         if thing.type == raw.FPDF_PAGEOBJ_TEXT:
             if raw.FPDFTextObj_GetTextRenderMode(thing) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
-                return not letters  # a scan that has been through OCR already
+                return not count  # a scan that has been through OCR already
         elif thing.type == raw.FPDF_PAGEOBJ_IMAGE:
             matrix, holder = thing.get_matrix(), thing
             while holder := holder.container:
@@ -101,7 +105,7 @@ def _is_picture(page: Any, text: str) -> bool:
         elif thing.type == raw.FPDF_PAGEOBJ_PATH:
             shapes += raw.FPDFPath_CountSegments(thing)  # many: letters drawn as outlines
     width, height = page.get_size()
-    return bool(area > width * height / 2) if letters else area > 0 or shapes > 100
+    return bool(area > width * height / 2) if count else area > 0 or shapes > 100
 
 
 def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], Any]) -> str:
@@ -119,7 +123,7 @@ def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], An
         other: str = other_page.extract_text()
     except Exception:
         return text  # pdfium's reading stands
-    if _letters(other) > 1.2 * _letters(text):
+    if letters(other) > 1.2 * letters(text):
         return other
     words = _ARABIC_WORD.findall(other)
     known, spellings = set(words), {"".join(sorted(w)): w for w in words if w not in arabic}
@@ -174,20 +178,3 @@ def _join_hyphenated(pages: list[str]) -> list[str]:
         return f"{left}-{right}" if real or f"{left}-{right}".lower() in compounds else left + right
 
     return [re.sub(r"\b(\w++)\ufffe\s*(\w+)", join, page).replace("\ufffe", "-") for page in pages]
-
-
-def _gaps(scanned: list[int], damaged: list[int], attached: int, ocr: bool) -> str | None:
-    fix = "Pass --ocr to read scans."
-    if ocr:
-        fix = (
-            "OCR found no more text." if tesseract.installed() else "OCR needs Tesseract installed."
-        )
-    said = [f"Scanned or picture pages were not read: {_ranges(scanned)}. {fix}"] if scanned else []
-    said += [f"Damaged pages were not read: {_ranges(damaged)}."] if damaged else []
-    said += [f"Attached files were not read: {attached:,}."] if attached else []
-    return " ".join(said) or None
-
-
-def _ranges(numbers: list[int]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

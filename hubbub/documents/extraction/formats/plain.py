@@ -1,24 +1,26 @@
-"""Text, Markdown and CSV, and the way that every format writes a table's row."""
+"""Text, Markdown, CSV, JSON and XML, and the way that every format writes a table's row."""
 
+import json
 import re
 from collections.abc import Iterable
+from html import unescape
 
 from hubbub.documents.extraction.document import MAX_CHARACTERS, Document, too_large
 from hubbub.files import split_rows
 
-SUPPORTED = "Save it as PDF, DOCX, PPTX, XLSX, HTML, Markdown, CSV or text."
+SUPPORTED = "Save it as PDF, in an Office or OpenDocument format, or as text."
 _RAISED = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺")
 
 
 def read(text: str, kind: str) -> Document:
-    if kind == "html":
-        from hubbub.documents.extraction.formats import html
-
-        return html.read(text)
     if len(text) > MAX_CHARACTERS:
         raise too_large("The text", MAX_CHARACTERS, "characters")
     if kind == "csv" and (rows := split_rows(text)):
         return Document(pages=["\n".join(row(cells) for cells in rows if any(cells))])
+    if kind in ("json", "jsonl"):
+        return Document(pages=[re.sub(r'"(?:[^"\\\n]|\\.)*+"', _json_string, text)])
+    if kind == "xml":
+        return Document(pages=[re.sub(r"(?s)<!\[CDATA\[(.*?)(?:]]>|\Z)|&#?\w+;", _xml_text, text)])
     if kind == "markdown":
         front = found[1] if (found := re.match(r"---\n(.*?)\n---", text, re.DOTALL)) else ""
         claims = {k: v.strip("\"' ") for k, v in re.findall(r"(?m)^(title|author):(.+)", front)}
@@ -26,6 +28,17 @@ def read(text: str, kind: str) -> Document:
         title = claims.get("title") or (heading[1] if heading else None)
         return Document(pages=[text], title=title, author=claims.get("author"))
     return Document(pages=text.rstrip().split("\f"))
+
+
+def _json_string(found: re.Match[str]) -> str:
+    try:
+        return f'"{json.loads(found[0], strict=False)}"' if "\\" in found[0] else found[0]
+    except ValueError:
+        return found[0]
+
+
+def _xml_text(found: re.Match[str]) -> str:
+    return unescape(found[0]) if found[1] is None else found[1]
 
 
 def row(cells: Iterable[str]) -> str:
@@ -46,19 +59,8 @@ def raised(text: str) -> str:
 
 def struck(text: str) -> str:
     """Mark crossed-out text as Markdown does, so that an old price is not read as the price."""
-    return re.sub(r"(?s)\S(?:.*\S)?", lambda words: f"~~{words[0]}~~", text, count=1)
-
-
-def declared_encoding(data: bytes) -> str | None:
-    """The encoding that an HTML page's head claims, read as a browser reads it."""
-    claim = re.search(
-        rb"<(?:meta[^>]*charset|\?xml[^>]*encoding)=[\"' ]*([\w-]+)", data[:4096], re.IGNORECASE
-    )
-    name = claim[1].decode().lower() if claim else ""
-    # Editors write the Western default whatever the page holds, so detection knows better.
-    if not name or re.match(r"utf|unicode|(us-)?ascii|latin-?1$|iso-8859-1$", name):
-        return None
-    return {"gb2312": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}.get(name, name)
+    unmarked = text.replace("~~", "")
+    return re.sub(r"(?s)\S(?:.*\S)?", lambda words: f"~~{words[0]}~~", unmarked, count=1)
 
 
 def reads_as_words(text: str) -> bool:

@@ -1,54 +1,74 @@
-"""Read a picture, or a PDF page as one, with the Tesseract program."""
+"""Read a picture with the Tesseract program."""
 
-import math
+import io
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from hubbub.documents.extraction.document import Document, Unreadable
+from hubbub.documents.extraction.document import Unreadable
+from hubbub.documents.extraction.layout.page import Layout
+from hubbub.documents.extraction.layout.words import Word
 
-_DOTS_PER_POINT = 300 / 72
-_MAX_PIXELS = 20_000_000
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 _MAX_LANGUAGES = 4  # each one slows every page
+# Tesseract's mean confidence, of 100. Print that is upside down scores about 30.
+_GOOD, _USABLE = 70, 50
+_LINE, _WORD = "4", "5"
+
+
+class Reading(NamedTuple):
+    confidence: float
+    words: list[Word]
 
 
 def installed() -> bool:
     return shutil.which("tesseract") is not None
 
 
-def read(page: Any) -> str:
-    width, height = page.get_size()
-    scale = min(_DOTS_PER_POINT, math.sqrt(_MAX_PIXELS / max(1, width * height)))
-    bitmap = page.render(scale=scale, grayscale=True)
-    picture = b"P5 %d %d 255\n" % (bitmap.stride, bitmap.height) + bytes(bitmap.buffer)
-    return _run("stdin", "stdout", "--dpi", str(round(72 * scale)), *_options(), data=picture)
+def read(picture: "Image", before_ocr: Callable[[], None]) -> str | None:
+    """The picture's text, whichever way up it is, or None if what Tesseract saw is noise."""
+    best = Reading(0, [])
+    for angle in (0, 180, 90, 270):
+        before_ocr()
+        found = _reading(picture.convert("L").rotate(angle, expand=True))
+        best = max(best, found, key=lambda reading: reading.confidence)
+        if found.confidence >= _GOOD or not (angle or found.words):
+            break
+    if best.confidence < _USABLE:
+        return None if found.words or best.words else ""
+    return Layout().text(best.words)
 
 
-def read_image(data: bytes) -> Document:
-    """A PNG, JPEG or TIFF. Tesseract would take any other bytes for a list of files to open."""
-    if not installed():
-        raise Unreadable("unsupported", "The file is an image, and Tesseract is not installed.")
-    options = _options()
-    try:
-        pages = _run("stdin", "stdout", *options, data=data).removesuffix("\f").split("\f")
-    except Unreadable:
-        reason = (
-            "Tesseract cannot read the image. It is damaged or too large, or a language is missing."
-        )
-        raise Unreadable("error", reason) from None
-    return Document(pages=pages, ocr_pages=list(range(1, len(pages) + 1)))
+def _reading(picture: "Image") -> Reading:
+    picture.save(data := io.BytesIO(), "PPM")
+    options = "-l", _languages(), "--psm", "3", "-c", "tessedit_create_tsv=1"
+    words, sure, sideways = list[Word](), 0.0, 0
+    top = bottom = 0
+    for line in _run("stdin", "stdout", *options, data=data.getvalue()).splitlines()[1:]:
+        level, *_, x, y, width, height, confidence, text = line.split("\t")
+        if level == _LINE:
+            top, bottom = int(y), int(y) + int(height)
+        elif level == _WORD and (text := text.strip()) and text != "|":  # a table's rule
+            words.append(Word(int(x), top, int(x) + int(width), bottom, text))
+            sure += float(confidence) * len(text)
+            sideways += len(text) * (len(text) > 3 and int(height) > int(width))
+    size = sum(len(word.text) for word in words)
+    # Tesseract can read a page on its side, but then its lines are not where their boxes say.
+    return Reading(sure / max(1, size) * (0.5 if sideways > size / 2 else 1), words)
 
 
 @cache
-def _options() -> tuple[str, ...]:
-    """Use the languages in HUBBUB_OCR_LANGUAGES (`deu+eng`), or else the few that are installed."""
+def _languages() -> str:
+    """Those in HUBBUB_OCR_LANGUAGES (`deu+eng`), or else the few that are installed."""
     known = _run("--list-langs").splitlines()[1:]
     languages = sorted(set(known) - {"osd"}, key=lambda name: (name != "eng", name))
     default = "+".join(languages if len(languages) <= _MAX_LANGUAGES else languages[:1])
-    layout = "1" if "osd" in known else "3"  # 1 also turns a page that was scanned sideways
-    return "-l", os.environ.get("HUBBUB_OCR_LANGUAGES") or default, "--psm", layout
+    return os.environ.get("HUBBUB_OCR_LANGUAGES") or default
 
 
 def _run(*arguments: str, data: bytes = b"") -> str:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from lxml import etree
 
 from hubbub.documents.extraction.formats.markup import Element, attribute, find, local
+from hubbub.documents.extraction.formats.symbols import in_font
 
 _BREAKS = ("t", "br", "lastRenderedPageBreak", "pageBreakBefore", "sectPr")
 _APART = {"txbxContent", "del", "moveFrom", "pPrChange", "sectPrChange"}
@@ -102,7 +103,9 @@ class _Lists:
         for deeper in [level for level in counts if level > depth]:
             del counts[deeper]
         if _value(levels[depth], "numFmt") == "bullet":
-            return ""
+            font = attribute(levels[depth].find("{*}rPr/{*}rFonts"), "ascii")
+            sign = in_font(_value(levels[depth], "lvlText") or "", font)
+            return sign if sign in ("☐", "☑", "☒", "✓", "✗") else ""
 
         def spelled(found: re.Match[str]) -> str:
             level, legal = int(found[1]) - 1, levels[depth].find("{*}isLgl") is not None

@@ -1,37 +1,51 @@
-"""One document's episode: a parser, an analyzer, a checker and a summarizer.
+"""The team of the document batches in format 1, which replay, resume and fork with it.
 
-The parser publishes the text in parts, each a task. The analyzer answers each to the checker, who
-sends back once what has no true quote. The arbiter merges the parts into the document's row.
+Every message, prompt and outcome here enters those batches' digests, so none may change. New
+batches never use it. A class's tag holds its module's name, and so some state the one they had.
 """
 
 import asyncio
 import json
 import math
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Literal
-from weakref import WeakKeyDictionary
-
-from pydantic import BaseModel
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from hubbub import Agent, Arbiter, Kind, Message, ModelError, Tick, Turn, World, scenario, tool
-from hubbub.actors.asking.tool_calls import MAX_RECORDED_BYTES, episode_input
+from hubbub.actors.asking.tool_calls import MAX_RECORDED_BYTES
 from hubbub.documents import prompts
-from hubbub.documents.batch.rows import Row, extracted, row_of
 from hubbub.documents.chunks import CHUNK_CHARACTERS, Chunk, pages_of, split
-from hubbub.documents.extraction import reader
-from hubbub.documents.extraction.document import Document
-from hubbub.documents.findings import Findings, amend, check, findings_in, unverified
-from hubbub.documents.quotes import Source
-from hubbub.documents.schemas.answers import answer_model
-from hubbub.documents.schemas.loading import Schema
-from hubbub.documents.summary import extractive_summary
+from hubbub.documents.findings import (
+    Finding,
+    Findings,
+    Merged,
+    amend,
+    chosen,
+    findings_in,
+    key_of,
+    unverified,
+)
+from hubbub.documents.quotes import UNSPACED, Source, token_pattern
+from hubbub.documents.schemas.answers import answer_model, violations
+from hubbub.documents.team.messages import describe_part, schema_in, why_failed
+from hubbub.documents.team.parser import read_input
+from hubbub.documents.team.summarizer import Summarizer, SummaryKind
 
-SummaryKind = Literal["model", "extractive"]
+Row = dict[str, Any]
 
-# An episode waits for a reader before it fetches its file, so that few files are in memory.
-_FETCHED_AT_ONCE = 8
-_fetching: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    __module__ = "hubbub.documents.document"
+
+    status: str = "ok"
+    reason: str | None = None
+    format: str | None = None
+    pages: list[str] = field(default_factory=list)
+    title: str | None = None
+    author: str | None = None
+    unread_pages: list[int] = field(default_factory=list)
+    ocr_pages: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -40,10 +54,12 @@ class Part:
     count: int
     chunk: Chunk
 
+    @property
+    def text(self) -> str:
+        return self.chunk.text
+
     def __str__(self) -> str:
-        first, last = self.chunk.pieces[0].page, self.chunk.pieces[-1].page
-        pages = f"page {first}" if first == last else f"pages {first} to {last}"
-        return "the text" if self.count == 1 else f"part {self.number} of {self.count} ({pages})"
+        return describe_part(self.number, self.count, self.chunk)
 
 
 @dataclass(frozen=True)
@@ -55,19 +71,15 @@ class Checked:
     note: str | None = None
 
 
-# The reader keeps time itself, from when it takes the file and not while the file waits.
-@tool(timeout_s=math.inf, max_result_bytes=MAX_RECORDED_BYTES)
+class _Source(Source):
+    token = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{UNSPACED}]", r"\w")
+
+
+@tool(effect="read", timeout_s=math.inf, max_result_bytes=MAX_RECORDED_BYTES)
 async def read_document(suffix: str, ocr: bool) -> Document:
     """Take the text out of this episode's file."""
-    loop = asyncio.get_running_loop()
-    if loop not in _fetching:
-        _fetching[loop] = asyncio.Semaphore(_FETCHED_AT_ONCE)
-    async with _fetching[loop]:
-        try:
-            data = await episode_input()
-        except OSError as error:
-            return Document("error", f"The file cannot be read: {error}.")
-        return await reader.read(f"file{suffix}", data, ocr=ocr)
+    found = await read_input(suffix, ocr=ocr)
+    return Document(*(getattr(found, name) for name in Document.__slots__))
 
 
 class Parser(Agent):
@@ -79,7 +91,7 @@ class Parser(Agent):
         chunks = split(document.pages, max_characters=self.chunk_characters)
         for number, chunk in enumerate(chunks, 1):
             turn.publish("text", Part(number, len(chunks), chunk), "task", task_id=number)
-        turn.reply(message, {"row": row_of(document), "parts": len(chunks)})
+        turn.reply(message, {"row": _row_of(document), "parts": len(chunks)})
 
 
 class Analyzer(Agent):
@@ -98,16 +110,15 @@ class Analyzer(Agent):
 
     async def _answer(self, message: Message, turn: Turn[Any, Any]) -> tuple[Kind, object]:
         if message.kind is Kind.REVISE:
-            prompt = prompts.revise(self.parts[message.task_id].chunk, message.payload)
+            prompt = _revise(self.parts[message.task_id].text, message.payload)
         else:
             part = self.parts[message.task_id] = message.payload
-            prompt = prompts.analyze(part.chunk, part.number, part.count)
+            prompt = prompts.analyze(part.text, part.number, part.count)
         try:
-            return Kind.RESULT, findings_in(
-                await turn.ask(prompt, _form(self.fields), context=None)
-            )
+            form = answer_model(schema_in(self.fields), compact=False)
+            return Kind.RESULT, findings_in(await turn.ask(prompt, form, context=None))
         except ModelError as error:
-            return Kind.ERROR, _why(error)
+            return Kind.ERROR, why_failed(error)
 
 
 class Checker(Agent):
@@ -126,8 +137,8 @@ class Checker(Agent):
         if len(self.parts) > 1:
             await asyncio.sleep(0)  # A long document must not hold up the others on its worker.
         pieces = self.parts[message.task_id].chunk.pieces
-        source = Source([piece.text for piece in pieces], [piece.page for piece in pieces])
-        findings = check(message.payload, source)
+        source = _Source([piece.text for piece in pieces], [piece.page for piece in pieces])
+        findings = {n: [_checked(f, source) for f in found] for n, found in message.payload.items()}
         if message.task_id in self.sent_back:
             turn.send(
                 "arbiter", Checked(*amend(self.sent_back[message.task_id], findings)), "result"
@@ -147,50 +158,11 @@ class Checker(Agent):
             turn.send("arbiter", f"The analysis of {part} failed: {message.payload}", "error")
 
 
-class Summarizer(Agent):
-    system = prompts.SUMMARIZER
-    topics = ("text",)
-    model = "fast"
-
-    def __init__(self, kind: SummaryKind, chunk_characters: int) -> None:
-        self.kind, self.together = kind, summaries_at_once(chunk_characters)
-
-    async def step(self, turn: Turn[Any, Any]) -> None:
-        parts: list[Part] = [message.payload for message in turn.inbox]
-        if not parts:
-            return
-        if self.kind == "model":
-            try:
-                points = await self._summarize(parts, turn)
-                return turn.send("arbiter", {"summary": points, "summary_kind": "model"}, "result")
-            except ModelError as error:
-                reason = f"The summary is extractive, because the model's failed: {_why(error)}"
-                turn.send("arbiter", reason, "error")
-        points = [piece.text for piece in extractive_summary(pages_of(p.chunk for p in parts))]
-        turn.send("arbiter", {"summary": points, "summary_kind": "extractive"}, "result")
-
-    async def _summarize(self, parts: list[Part], turn: Turn[Any, Any]) -> list[str]:
-        asks, size = [prompts.summarize(p.chunk, p.number, p.count) for p in parts], self.together
-        while True:
-            answers = await asyncio.gather(
-                *(turn.ask(prompt, prompts.Summary, context=None) for prompt in asks),
-                return_exceptions=True,
-            )
-            summaries = []
-            for answer in answers:
-                if isinstance(answer, BaseException):
-                    raise answer
-                summaries.append(answer.points)
-            if len(summaries) == 1:
-                return summaries[0]
-            asks = [prompts.combine(summaries[i : i + size]) for i in range(0, len(asks), size)]
-
-
 class Editor(Arbiter):
     def __init__(self, task: dict[str, Any], fields: str | None, summary: bool, text: bool) -> None:
         self.task, self.fields, self.wants_summary = task, fields, summary
         self.topics = ("text",) if text else ()
-        self.row: Row = row_of(Document())
+        self.row: Row = _row_of(Document())
         self.parts = 0
         self.chunks: list[Chunk] = []
         self.checked: dict[Any, Checked | None] = {}
@@ -225,10 +197,9 @@ class Editor(Arbiter):
         row = dict(self.row)
         done = [checked for _, checked in sorted(self.checked.items()) if checked]
         if self.fields and done:
-            findings, withdrawn = [c.findings for c in done], [c.withdrawn for c in done]
-            row |= extracted(_schema(self.fields), findings, withdrawn)
+            row |= _extracted(self.fields, done)
         if self.topics:
-            row["text"] = Document(pages=pages_of(self.chunks)).text or None
+            row["text"] = "\n\n".join(filter(None, pages_of(self.chunks))) or None
         reasons = [*self.errors, *(checked.note for checked in done if checked.note)]
         if len(reasons) > 3:
             reasons[3:] = [f"{len(reasons) - 3} more asks failed."]
@@ -257,22 +228,78 @@ def documents(
     return World(Editor({"suffix": suffix, "ocr": ocr}, fields, bool(summary), text), team, ticks=5)
 
 
-def summaries_at_once(chunk_characters: int) -> int:
-    """How many parts' summaries one ask combines."""
-    return max(2, chunk_characters // 1500)
+def _revise(text: str, missing: Findings) -> str:
+    claims = {
+        name: [{"value": finding.value, "quote": finding.quote} for finding in found]
+        for name, found in missing.items()
+    }
+    return (
+        f"{prompts.fenced(text)}\n\nThese values were taken from this text, but their quotes are "
+        f"not in it:\n{json.dumps(claims, ensure_ascii=False)}\n\nGive each of them again, with "
+        "one unbroken passage copied word for word. Leave out a value that the text does not "
+        "state. Make every other field null or empty."
+    )
 
 
-@lru_cache(maxsize=32)
-def _schema(fields: str) -> Schema:
-    return dict(json.loads(fields))
+def _checked(finding: Finding, source: Source) -> Finding:
+    if not (found := source.find(finding.quote, finding.page)):
+        return replace(finding, verified=False)
+    return Finding(finding.value, found.text, found.page, True, found.before, found.after)
 
 
-@lru_cache(maxsize=32)
-def _form(fields: str) -> type[BaseModel]:
-    return answer_model(_schema(fields))
+def _joined(chunks: Sequence[Sequence[Finding]]) -> Merged[Finding]:
+    kept: list[Finding] = []
+    places: dict[object, int] = {}
+    for chunk in chunks:
+        earlier = len(kept)
+        for finding in chunk:
+            key = key_of(finding.value)
+            if not isinstance(finding.value, str):
+                key = key, key_of(finding.quote), finding.page
+            place = places.setdefault(key, len(kept))
+            if place >= earlier:
+                kept.append(finding)
+            elif finding.verified and not kept[place].verified:
+                kept[place] = finding
+    return Merged([finding.value for finding in kept] or None, kept, [])
 
 
-def _why(error: ModelError) -> str:
-    why = " ".join(error.message.split())
-    why = f"{why[:300].rstrip('.')}{'…' if len(why) > 300 else '.'}"
-    return f"{why} Raise --max-tokens." if "token limit" in why else why
+def _row_of(document: Document) -> Row:
+    return {
+        "status": document.status,
+        "reason": document.reason,
+        "format": document.format,
+        "pages": len(document.pages),
+        "unread_pages": document.unread_pages,
+        "ocr_pages": document.ocr_pages,
+        "properties": {"title": document.title, "author": document.author},
+        "fields": None,
+        "evidence": {},
+        "conflicts": {},
+        "withdrawn": {},
+        "flagged": [],
+        "violations": [],
+        "summary": None,
+        "summary_kind": None,
+    }
+
+
+def _extracted(fields: str, done: list[Checked]) -> Row:
+    def shown(findings: Findings) -> Row:
+        return {name: list(map(asdict, found)) for name, found in findings.items() if found}
+
+    merged = {
+        it["name"]: (_joined if it["many"] else chosen)(
+            [c.findings.get(it["name"], ()) for c in done]
+        )
+        for it in schema_in(fields)["fields"]
+    }
+    values = {name: it.value for name, it in merged.items()}
+    return {
+        "fields": values,
+        "evidence": shown({name: it.evidence for name, it in merged.items()}),
+        "conflicts": shown({name: it.conflicts for name, it in merged.items()}),
+        "withdrawn": shown({n: [f for c in done for f in c.withdrawn.get(n, ())] for n in merged}),
+        "flagged": [n for n, it in merged.items() if not all(f.verified for f in it.evidence)],
+        "violations": violations(schema_in(fields), values),
+    }

@@ -1,0 +1,1 @@
+"""Holding a value to its quote. No model is asked."""

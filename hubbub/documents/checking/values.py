@@ -1,0 +1,310 @@
+"""Whether a value follows from its quote."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cache, cached_property, lru_cache
+from typing import Any, Literal
+
+from hubbub.documents.checking import dates, numbers
+from hubbub.documents.quotes import UNSPACED, Passage, Source
+from hubbub.documents.schemas.loading import Schema
+
+__all__ = ["Context", "Verdict", "judge"]
+
+# A field that does not say whether it is a judgement is one if its name or description says so.
+_JUDGEMENT = re.compile(
+    r"\b(?:summar|sentiment|topic|theme|categor|classif|class\b|kind\b|type\b|tone\b|mood|emotion"
+    r"|reason|why\b|whether|how\b|descri|explain|explana|assess|opinion|verdict|language|sentence"
+    r"|risk|priority|urgen|severity|intent|purpose|label|tags?\b|keyword|gist|outcome|status"
+    r"|recommend|conclusion|finding|issue\b|problem|complaint|genre|stance|own words)"
+)
+_COPY = re.compile(r"\b(?:names?|as written|verbatim|exact|number|id|code|company|who|address)\b")
+_WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?")
+_IN_UNITS = re.compile(r"(?:\bin|\ben|单位|単位|단위)\W{1,3}(?:\w{3} )?(\w+)|(000s?)\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`checked` is `value` if it follows from the quote, and `quote` if no rule can tell.
+
+    `problem` says what does not follow.
+    """
+
+    checked: Literal["value", "quote"] = "value"
+    problem: str | None = None
+
+
+_FOLLOWS, _UNTOLD = Verdict(), Verdict("quote")
+
+
+class Context:
+    """The text round a quote, which shows how the document writes its numbers and dates."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def plain(self) -> str:
+        return numbers.plain(self._text)
+
+    @cached_property
+    def mark(self) -> numbers.DecimalMark:
+        return numbers.decimal_mark(self.plain)
+
+    @cached_property
+    def order(self) -> dates.Order:
+        return dates.order_of(self.plain)
+
+    @cached_property
+    def units(self) -> set[int]:
+        """The scales that a line such as "in thousands" gives to the figures under it."""
+        named = (word or "thousand" for word, _ in _IN_UNITS.findall(self.plain))
+        return numbers.scales_in(" ".join(named))
+
+    @cached_property
+    def sizes(self) -> set[Decimal]:
+        texts = [self.plain, *numbers.in_figures(self.plain)]
+        found = [number for text in texts for number in numbers.figures(text, self.mark)]
+        return {n.size.scaleb(scale) for n in found for scale in (0, n.scale)}
+
+
+def judge(value: Any, field: Schema, passage: Passage, context: Context) -> Verdict:
+    """Hold one value of a field, or one item of a list, to the passage that was quoted for it.
+
+    Each part of a record must follow from the record's one quote.
+    """
+    spec = field["schema"]
+    if field["many"]:
+        spec = _part(spec, spec.get("items"))
+    about = f"{field['name']} {field['description']}"
+    return _Quote(passage, context).judge(value, spec, about)
+
+
+class _Quote:
+    def __init__(self, passage: Passage, context: Context) -> None:
+        self._passage, self._context, self._text = passage, context, passage.text
+
+    def judge(self, value: Any, spec: Schema, about: str) -> Verdict:
+        spec = _fitting(spec, value)
+        about = f"{about} {spec.get('description', '')}"
+        if value is None:
+            return _FOLLOWS
+        if isinstance(value, dict):
+            specs = spec.get("properties", {})
+            return _all(self.judge(v, _part(spec, specs.get(k)), k) for k, v in value.items())
+        if isinstance(value, list):
+            return _all(self.judge(item, _part(spec, spec.get("items")), about) for item in value)
+        if isinstance(value, bool):
+            return _UNTOLD
+        chosen = "enum" in spec or "const" in spec
+        if isinstance(value, str):
+            verdict = self._words(value, spec, about)
+        else:
+            verdict = self._number(Decimal(str(value)), about)
+        if verdict is None and spec.get("judgement", chosen):
+            return _UNTOLD
+        return verdict or Verdict(problem=f"{value!r:.80} does not follow from the quote.")
+
+    def _number(self, wanted: Decimal, about: str) -> Verdict | None:
+        asked = {0, *_scales_asked(about)}
+        for number in self._numbers():
+            powers = {number.scale - unit for unit in asked} | {number.scale - number.share}
+            if not number.surely_scaled:
+                powers.add(0)
+            if not number.scale and wanted and abs(wanted) != number.size:
+                powers |= {given - unit for given in self._context.units for unit in asked}
+            for power in powers:
+                size = number.size.scaleb(power)
+                if any(_same(sign * size, wanted) for sign in number.signs):
+                    return _FOLLOWS
+        return None
+
+    @cached_property
+    def _figures(self) -> list[numbers.Number]:
+        """A quote may stop short of a number's sign, bracket or scale, so its sides are read."""
+        sides = self._passage.before[-40:], self._text, self._passage.after[:24]
+        before, own, after = map(numbers.plain, sides)
+        found = numbers.figures(before + own + after, self._context.mark)
+        return [n for n in found if n.end > len(before) and n.start < len(before) + len(own)]
+
+    def _numbers(self) -> Iterator[numbers.Number]:
+        yield from self._figures
+        own = numbers.plain(self._text)
+        seen = {number.size for number in numbers.figures(own, self._context.mark)}
+        for text in numbers.in_figures(own):
+            yield from (n for n in numbers.figures(text, self._context.mark) if n.size not in seen)
+
+    def _words(self, value: str, spec: Schema, about: str) -> Verdict | None:
+        if spec.get("format") == "duration":
+            return _UNTOLD
+        if value.strip() == self._text or self._source.find(value):
+            return None if self._drops_scale(value, about) else _FOLLOWS
+        if spec.get("format") == "time" or _ISO.fullmatch(value):
+            return self._moment(value)
+        if self._is_respelled(value, about):
+            return _FOLLOWS
+        own = numbers.plain(self._text)
+        if _currency(value) and any(_is_currency(str(it), own) for it in spec.get("enum", ())):
+            return Verdict(problem=f"The quote names another currency than {value}.")
+        if "enum" in spec or "const" in spec or not _is_judgement(value, spec, about):
+            return None
+        # Its words are the model's own, but its figures must be the document's.
+        for written in re.findall(r"(?<![\w.,])\d+(?:[.,]\d+)*", numbers.plain(value)):
+            sizes = {n.size for mark in (".", ",") for n in numbers.figures(written, mark)}
+            if not spec.get("judgement") and sizes.isdisjoint(self._sizes(sizes)):
+                return Verdict(problem=f"The document does not state the figure {written}.")
+        return _UNTOLD
+
+    def _drops_scale(self, value: str, about: str) -> bool:
+        """Whether a text ends in a figure that the document goes on from, as in "$45 million"."""
+        if not (value[-1].isdigit() and any(number.surely_scaled for number in self._figures)):
+            return False
+        stated = list(numbers.figures(own := numbers.plain(value), self._context.mark))
+        last = [number for number in stated if number.end == len(own)]
+        return bool(last) and not any(self._states(number, about) for number in last)
+
+    def _sizes(self, wanted: set[Decimal]) -> set[Decimal]:
+        own = {number.size for number in self._figures}
+        return self._context.sizes if wanted.isdisjoint(own) else own
+
+    @cached_property
+    def _source(self) -> Source:
+        return Source([self._text])
+
+    def _is_respelled(self, value: str, about: str) -> bool:
+        """The same words in another order or spacing, or an amount or date in another form."""
+        own, text = numbers.plain(value), numbers.plain(self._text)
+        if not (words := _WORD.findall(own)):
+            return own.strip() in text
+        stated = list(numbers.figures(own, self._context.mark))
+        if len(stated) > 2 or re.search(r"[a-z]\d|^\+|(?<![\d.,])0\d", own):
+            # An account or telephone number, whose groups are only for the eye.
+            spaced = r"[ ()./-]*".join(map(re.escape, "".join(words)))
+            if len(own) > 6 and re.search(rf"(?<![^\W_]){spaced}(?![^\W_])", text):
+                return True
+        if said := [days for days in dates.dates_in(own, self._context.order) if len(words) <= 5]:
+            return any(said[0] & days for days in dates.dates_in(text, self._context.order))
+        if month := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", own):
+            first = re.sub(rf"\b{month[1]}\b", f"1 {month[1]}", text)
+            every = (*dates.dates_in(text), *dates.dates_in(first))
+            return any(f"{day:%Y-%m}" == own for days in every for day in days)
+        if not _keeps_digits(own, text):
+            return False
+        for word in words:
+            if word.isdecimal() and (word[0] != "0" or re.search(rf"[.,]{word}|\b0\b", own)):
+                continue
+            if not (self._source.find(word) or numbers.scales_in(word) or _is_currency(word, text)):
+                return False
+        places = {number.start for number in stated}
+        return bool(stated or self._source.find(words[0]) or _is_currency(words[0], text)) and all(
+            any(self._states(number, about) for number in stated if number.start == place)
+            for place in places
+        )
+
+    def _states(self, number: numbers.Number, about: str) -> bool:
+        powers = {number.scale} if number.surely_scaled else {0, number.scale}
+        sizes = (sign * number.size.scaleb(power) for power in powers for sign in number.signs)
+        return any(self._number(size, about) for size in sizes)
+
+    def _moment(self, value: str) -> Verdict | None:
+        with suppress(ValueError):
+            if not _ISO.fullmatch(value):
+                return (
+                    _FOLLOWS if dates.states_time(self._text, time.fromisoformat(value)) else None
+                )
+            moment = datetime.fromisoformat(value)
+            if moment.time() == time() or dates.states_time(self._text, moment.time()):
+                return self._day(moment.date())
+        return None
+
+    def _day(self, day: date) -> Verdict | None:
+        for text in _with_figures(self._text):
+            fitting = [days for days in dates.dates_in(text, self._context.order) if day in days]
+            if fitting:
+                return _FOLLOWS if min(map(len, fitting)) == 1 else _UNTOLD
+        if dates.day_and_month(self._text, day) and str(day.year) in self._context.plain:
+            return _UNTOLD
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _scales_asked(about: str) -> set[int]:
+    """A field of "revenue in millions" takes 45 for $45 million."""
+    return numbers.scales_in(about)
+
+
+def _keeps_digits(value: str, text: str) -> bool:
+    """In a text, groups of digits keep their order and their leading zeros."""
+    own, stated = (re.findall(r"(?<![\d.,])\d+(?![.,]?\d)", it) for it in (value, text))
+    padded = {group.lstrip("0") for group in stated if group[0] == "0"}.difference(stated)
+    rest = iter(stated)
+    return padded.isdisjoint(own) and all(group in rest for group in own if group in stated)
+
+
+def _with_figures(text: str) -> Iterator[str]:
+    yield text
+    yield from numbers.in_figures(numbers.plain(text))
+
+
+def _same(stated: Decimal, wanted: Decimal) -> bool:
+    """A float holds only some 15 digits."""
+    inexact = wanted != wanted.to_integral_value()
+    return stated == wanted or (inexact and math.isclose(stated, wanted, rel_tol=1e-14))
+
+
+def _all(verdicts: Iterable[Verdict]) -> Verdict:
+    found = list(verdicts)
+    problem = " ".join([v.problem for v in found if v.problem][:3])
+    return Verdict(problem=problem) if problem else _UNTOLD if _UNTOLD in found else _FOLLOWS
+
+
+def _part(parent: Schema, own: object) -> Schema:
+    """A part's schema. What is said of a whole being a judgement holds for its parts."""
+    inherited = {"judgement": parent["judgement"]} if "judgement" in parent else {}
+    return inherited | (own if isinstance(own, dict) else {})
+
+
+def _fitting(spec: Schema, value: Any) -> Schema:
+    """Of a union, the first option that has the value's type."""
+    kind = {dict: "object", list: "array", str: "string"}.get(type(value))
+    for option in (*spec.get("anyOf", ()), *spec.get("oneOf", ())):
+        own = option.get("type")
+        if own in (kind, None) or (kind is None and own in ("number", "integer")):
+            return {**option, **spec}
+    return spec
+
+
+def _is_judgement(value: str, spec: Schema, about: str) -> bool:
+    if "judgement" in spec:
+        return bool(spec["judgement"])
+    if "pattern" in spec or "format" in spec:
+        return False
+    words = value.split()
+    unspaced = len(re.findall(f"[{UNSPACED}]", value)) >= 20
+    if unspaced or (len(words) >= 5 and sum(word[0].islower() for word in words) >= 3):
+        return True  # a sentence
+    about = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", about).lower()
+    return bool(_JUDGEMENT.search(about)) and not _COPY.search(about)
+
+
+def _is_currency(word: str, text: str) -> bool:
+    """Whether a word is the code of a currency that the text names, as EUR is for € and euros."""
+    return len(word) == 3 and bool((names := _currency(word.upper())) and names.search(text))
+
+
+@cache
+def _currency(code: str) -> re.Pattern[str] | None:
+    from babel import Locale
+
+    english = Locale("en")
+    if code not in english.currencies:
+        return None
+    noun = english.currencies[code].split()[-1].lower()
+    sign = english.currency_symbols.get(code, code)[-1].replace("¥", "¥元円")
+    return re.compile(rf"\b{re.escape(noun)}" + ("" if sign.isalpha() else f"|[{sign}]"))
