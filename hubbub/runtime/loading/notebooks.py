@@ -19,10 +19,10 @@ _HEADING = '"""What a scenario needs of the notebook cells that had been run, in
 
 def cells_behind(function: Callable[..., Any]) -> tuple[bytes, frozenset[tuple[str, int]]]:
     """The file's text, empty if there are no cells, and the cell and line of all that it has."""
+    if function.__module__ != "__main__" or "<" in function.__qualname__:
+        return b"", frozenset()
     entries = [(name, entry) for name, entry in list(linecache.cache.items()) if len(entry) == 4]
     cells = {"".join(entry[2]).strip(): name for name, entry in entries if _CELL.search(name)}
-    if not cells or function.__module__ != "__main__" or "<" in function.__qualname__:
-        return b"", frozenset()
     # A cell that is run twice is in the history twice, and may be among those texts only once.
     history = getattr(function, "__globals__", {}).get("_ih", ())
     ran = [text.strip() for text in history if text.strip() in cells]

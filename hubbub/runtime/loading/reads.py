@@ -44,7 +44,8 @@ class Reads:
         file = file_of(function)
         reads = cls(episode, file and os.path.dirname(file))
         seen = tuple(auditing.early_reads.items())
-        for path in _read_early(function, code.file, tuple(code.files), seen):
+        cells = cells_behind(function)[1] if file is None else frozenset()
+        for path in _read_early(function, code.file, tuple(code.files), cells, seen):
             reads._note(path, 0)
         return reads
 
@@ -118,13 +119,13 @@ def _read_early(
     function: Function,
     own: str | None,
     names: tuple[str, ...],
+    lines: frozenset[tuple[str, int]],
     seen: tuple[tuple[auditing.EarlyRead, tuple[int, ...]], ...],
 ) -> list[str]:
-    file, found = file_of(function), []
-    if file is None or own is None or not file.endswith(own):
-        sources, lines = set[str](), cells_behind(function)[1]
-    else:
-        sources, lines = {file.removesuffix(own) + name for name in names}, frozenset()
+    """`names` are the scenario's files, `own` among them. A notebook has `lines` instead."""
+    file, sources, found = file_of(function), set[str](), list[str]()
+    if file is not None and own is not None and file.endswith(own):
+        sources = {file.removesuffix(own) + name for name in names}
         found = named_before_import(sources)
         if function.__module__ == "__main__" and seen:
             sources.discard(file)

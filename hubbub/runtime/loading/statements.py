@@ -43,6 +43,10 @@ class Statement:
         return isinstance(self.node, _DEFINITIONS)
 
     @property
+    def is_constant(self) -> bool:
+        return isinstance(self.node, ast.Assign | ast.AnnAssign) and not self.calls
+
+    @property
     def is_import(self) -> bool:
         return any(isinstance(node, _IMPORTS) for node in _outside_functions(self.node))
 
@@ -60,6 +64,8 @@ class Script:
             name: it for it in self.statements if it.is_definition for name in it.binds
         }
         self._ours = {name: origin for name, origin in imports.items() if _is_ours(origin)}
+        bound = {name for it in self.statements for name in it.binds}
+        self._values = bound - self._imported - self._defined.keys()
         self._starters = [it for it in self.statements if self._starts_a_run(it)]
 
     @property
@@ -81,9 +87,10 @@ class Script:
                 if (it.binds | self._changed_by(it)) & names or (it.is_import and it in early):
                     chosen[it] = it not in self._starters
                     names |= it.reads | it.reads_later
-                elif it in early and it.is_definition and not to_the_end:
+                elif it in early and not to_the_end and (it.is_definition or it.is_constant):
                     chosen.setdefault(it, False)
-                    names |= it.reads
+                    is_alias = _is_alias(it.node) and it.reads & names
+                    names |= it.reads | (it.binds if is_alias else set())
                 elif it in early and self._may_matter(it, names):
                     chosen.setdefault(it, False)
                     names |= it.reads | it.reads_later
@@ -135,14 +142,12 @@ class Script:
         node = it.node
         if isinstance(node, ast.Assert | ast.Raise) or _is_print(node):
             return False
-        if isinstance(node, ast.Assign | ast.AnnAssign) and not it.calls:
-            return True
         reached = self._reached(it)
         reads = it.reads.union(*(other.reads_later for other in reached))
         calls = it.calls.union(*(other.calls for other in reached))
         owners = {callee.partition(".")[0] for callee in calls if "." in callee}
         return bool(
-            reads & (names - self._imported - self._defined.keys())
+            reads & names & self._values
             or owners & names & self._defined.keys()
             or reads & self._neighbours
             or self._changed_by(it) & self._imported
