@@ -98,6 +98,8 @@ class Setup(Struct):
     max_message_bytes: int
     remote: bool
     estimating: bool = False
+    strict: bool = True
+    """False for an episode of format 1, which must go on under the rules that it began with."""
 
 
 class Announced(Struct):

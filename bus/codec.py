@@ -46,10 +46,13 @@ _COLLECTIONS: dict[bytes, Callable[[Iterable[Any]], Any]] = {
 
 
 class Codec:
-    """Encodes for one episode. `home` is the name of the scenario's module."""
+    """Encodes for one episode. `home` is the name of the scenario's module.
 
-    def __init__(self, home: str = "", limit: int = sys.maxsize) -> None:
-        self.home, self.limit = home, limit
+    With `notes_unset`, a pydantic model ends with a list of the fields that were not set, if any.
+    """
+
+    def __init__(self, home: str = "", limit: int = sys.maxsize, notes_unset: bool = True) -> None:
+        self.home, self.limit, self.notes_unset = home, limit, notes_unset
         self.shapes: dict[bytes, Shape] = {}
         self.fresh: list[Shape] = []
         """The classes that were first seen here, until the host announces them."""
@@ -226,8 +229,8 @@ def show_tree(tree: Any, fields: Mapping[bytes, list[str] | None]) -> Any:
         return int(items[0], 16)
     names = fields.get(tag)
     if names is None or names == ["root"]:
-        return items[0] if len(items) == 1 else items
-    shown = dict(zip(names, items, strict=True))
+        return items[0] if len(items) == 1 or names else items
+    shown = dict(zip(names, items[: len(names)], strict=True))
     rest = shown.pop(REST, None)
     return shown | ((rest[0] if isinstance(rest, list) else rest) or {})
 

@@ -140,7 +140,10 @@ def _compile(cls: type, tag: bytes, fields: list[str]) -> tuple[Pack, Unpack]:
         build = [
             "o = new(cls)",
             f"put(o, '__dict__', {{{', '.join(f'{n!r}: {s}' for n, s in declared.items())}}})",
-            "put(o, '__pydantic_fields_set__', set(declared))",
+            "given = set(declared)",
+            "if unset: given.difference_update(declared[place] for place in unset[0])",
+            *([f"given.update({rest}[0] or ())"] if rest else []),
+            "put(o, '__pydantic_fields_set__', given)",
         ]
         if not cls.__pydantic_root_model__:
             build.append(f"put(o, '__pydantic_extra__', {f'{rest}[0]' if rest else None})")
@@ -162,8 +165,16 @@ def _compile(cls: type, tag: bytes, fields: list[str]) -> tuple[Pack, Unpack]:
     for slot, read in zip(slots, reads, strict=False):
         lines.append(f" {slot} = {read}")
         lines.append(f" if {_unless(slot, 'SCALARS')}: {slot} = codec.field({slot}, depth)")
-    lines.append(f" return (tag, {', '.join(slots)})")
-    lines += ["def unpack(tree, codec):", f" [_, {', '.join(slots)}] = tree"]
+    values = "".join(f"{slot}, " for slot in slots)
+    if issubclass(cls, BaseModel):
+        lines.append(" given = o.__pydantic_fields_set__")
+        lines.append(" if not given.issuperset(declared) and codec.notes_unset:")
+        lines.append(
+            f"  return (tag, {values}[i for i, n in enumerate(declared) if n not in given])"
+        )
+    lines.append(f" return (tag, {values})")
+    more = "*unset" if issubclass(cls, BaseModel) else ""
+    lines += ["def unpack(tree, codec):", f" [_, {values}{more}] = tree"]
     lines += [f" if {_unless(slot, 'DECODED')}: {slot} = codec.revive({slot})" for slot in slots]
     lines += [f" {line}" for line in [*build, "return o"]]
     scope: dict[str, Any] = {

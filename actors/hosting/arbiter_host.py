@@ -10,7 +10,7 @@ from msgspec import ValidationError, msgpack
 
 from hubbub.actors.agent import Agent, Arbiter
 from hubbub.actors.failure import Failure, clean, hook_failed, is_failure
-from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
+from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.state import AgentSlot, HostState
 from hubbub.actors.measures import as_measures
 from hubbub.actors.meeting import Meeting
@@ -43,7 +43,8 @@ class ArbiterHost:
         self._names: Names | None = None
 
     async def start(self, arbiter: Arbiter) -> StepResult:
-        self._slot = self.state.slot(TO_ARBITER, ARBITER, private(arbiter), False)
+        arbiter = self.state.copier.private(arbiter, ARBITER)
+        self._slot = self.state.slot(TO_ARBITER, ARBITER, arbiter, False)
         return self.state.report()
 
     async def open(self, number: int) -> ArbiterResult:
@@ -106,18 +107,23 @@ class ArbiterHost:
             outcome = await self.state.outcome_of(ARBITER, self._slot.agent.outcome, agents)
             return as_measures(outcome, self.state.codec.home)
 
-        return await self._run("The arbiter's outcome", as_json)
+        outcome = await self._run("The arbiter's outcome", as_json)
+        self.state.guard.check(thoroughly=True)
+        return outcome
 
     async def snapshot(self) -> bytes:
         classes = [shape.cls for shape in self.state.codec.shapes.values()]
-        return pickle_for_checkpoint((self._slot, self._phase, self.state.mail.boxes, classes))
+        checkpointer, boxes = Checkpointer(self.state.guard), self.state.mail.boxes
+        return checkpointer.pickle((self._slot, self._phase, boxes, classes, checkpointer.changed))
 
     async def restore(self, spawned: list[str], gone: list[int], pickled: bytes) -> StepResult:
         state = self.state
         for name in spawned:
             state.roster.add(name)
         state.roster.gone.update(gone)
-        self._slot, self._phase, state.mail.boxes, classes = from_pickle(pickled, state.setup.home)
+        checkpointer = Checkpointer(state.guard)
+        self._slot, self._phase, state.mail.boxes, classes, changed = checkpointer.load(pickled)
+        checkpointer.restore_changed(changed)
         state.connect(self._slot)
         for cls in classes:
             state.codec.announce(cls)
@@ -134,7 +140,7 @@ class ArbiterHost:
 
     def spawn(self, name: str, agent: Agent) -> None:
         check_instance(agent, Agent, f"The agent {name!r}")
-        pickled = self.state.for_host(private(agent))
+        pickled = self.state.for_host(self.state.copier.private(agent, name, closures=True))
         self.done.spawns.append((self.state.roster.add(name), str.__str__(name), pickled))
 
     async def _run(self, who: str, hook: Callable[..., Any], *arguments: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from hubbub.actors.agent import Agent
 from hubbub.actors.annotations import signature_of
 from hubbub.actors.failure import hook_failed, is_failure
-from hubbub.actors.hosting.copying import from_pickle, pickle_for_checkpoint, private
+from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.speaking import Speaking
 from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.hosting.stepping import Block, Stepper
@@ -65,7 +65,7 @@ class Host:
         for first, part in cast:
             if isinstance(part, dict):
                 for index, (name, agent) in enumerate(part.items(), first):
-                    self._admit(index, str.__str__(name), private(agent))
+                    self._admit(index, str.__str__(name), self.state.copier.private(agent, name))
             else:
                 self._build(first, *part)
         return self.state.report()
@@ -79,7 +79,7 @@ class Host:
         if request.early is not None:
             self._deliver(request.early)
         if request.accepts:
-            self.stepper.accepts = state.from_host(request.accepts[0])
+            self.stepper.accept(state.from_host(request.accepts[0]))
         state.begin(request.tick)
         state.view, state.views = request.view, request.views
         letters: list[Packet] = []
@@ -133,16 +133,17 @@ class Host:
                         raise
                     raise hook_failed(f"The outcome of {slot.name}", error, "outcome") from None
             packets.append(pack(slots[0].index, found))
+        self.state.guard.check(thoroughly=True)
         report = self.state.report()
         report.decisions = packets
         return report
 
     async def snapshot(self) -> list[PickledBlock]:
         boxes, blocks = self.state.mail.boxes, []
-        slots = iter(self._slots.values())
+        slots, checkpointer = iter(self._slots.values()), Checkpointer(self.state.guard)
         while block := list(islice(slots, _PICKLED_TOGETHER)):
             kept = [(slot, boxes.get(slot.index)) for slot in block]
-            blocks.append((block[0].index, block[-1].index, pickle_for_checkpoint(kept)))
+            blocks.append((block[0].index, block[-1].index, checkpointer.pickle(kept)))
         return blocks
 
     async def restore(
@@ -152,11 +153,11 @@ class Host:
         for name in spawned:
             state.roster.add(name)
         state.roster.gone.update(gone)
-        host_of, home = state.placement.host_of, state.setup.home
+        host_of, checkpointer = state.placement.host_of, Checkpointer(state.guard)
         own = [
             it
             for *_, data in blocks
-            for it in from_pickle(data, home)
+            for it in checkpointer.load(data)
             if host_of(it[0].index) == self.number
         ]
         for slot, box in sorted(own, key=lambda item: item[0].index):
@@ -170,7 +171,7 @@ class Host:
 
     def _build(self, first: int, crowd: Crowd, indices: range) -> None:
         factory, prefix, seed = crowd.factory, crowd.prefix, self.state.setup.segments[0].seed
-        seeded = _declares_rng(factory)
+        seeded, private = _declares_rng(factory), self.state.copier.private
         agent: Any = object()
         alone = sys.getrefcount(agent)
         for index, i in enumerate(indices, first):
@@ -183,7 +184,7 @@ class Host:
             if not isinstance(agent, Agent):
                 check_instance(agent, Agent, f"What the factory gave for {name}")
             fresh = sys.getrefcount(agent) == alone
-            self._admit(index, name, private(agent, fresh=fresh))
+            self._admit(index, name, private(agent, name, fresh=fresh))
 
     def _admit(self, index: int, name: str, agent: Agent) -> None:
         reactive = getattr(agent.step, "__func__", None) is Agent.step
@@ -209,7 +210,7 @@ class Host:
         for name, pickled in delivery.spawns:
             index = state.roster.add(name)
             if pickled is not None:
-                self._admit(index, name, private(state.from_host(pickled)))
+                self._admit(index, name, state.copier.private(state.from_host(pickled), name))
         for index in delivery.removals:
             state.roster.gone.add(index)
             self._restless.pop(index, None)

@@ -14,9 +14,11 @@ from msgspec import Struct
 
 from hubbub.actors.asking.context import ContextEntry
 from hubbub.actors.failure import Failure, describe
-from hubbub.actors.hosting import copying
+from hubbub.actors.hosting.copying import Copier
+from hubbub.actors.hosting.pickling import from_pickle, pickle_for_host
 from hubbub.actors.protocol import Announced, Driver, Setup, StepResult
 from hubbub.actors.typo_warnings import slips
+from hubbub.actors.variables.guard import Guard, Watched
 from hubbub.bus.codec import Codec
 from hubbub.bus.mailboxes import Mailboxes
 from hubbub.bus.roster import Placement, Roster
@@ -55,6 +57,7 @@ class AgentSlot(Struct, eq=False):
 class HostState:
     def __init__(self, setup: Setup, driver: Driver, backends: "Backends", codec: Codec) -> None:
         self.setup, self.driver, self.backends, self.codec = setup, driver, backends, codec
+        self.guard, self.copier = Guard(Watched()), Copier(strict=setup.strict)
         self.roster = Roster(setup.groups)
         self.place_of = self.roster.quick_look_up()
         self.placement = Placement(self.roster.base, setup.hosts)
@@ -140,15 +143,15 @@ class HostState:
         if not self.setup.remote:
             return thing
         try:
-            return copying.pickle_for_host(thing)
+            return pickle_for_host(thing)
         except Exception as error:
             raise Unsendable(
                 f"{getattr(thing, '__name__', type(thing).__name__)} cannot be pickled: {error}.",
-                "Open locks, files and connections in the first step, not before.",
+                "Open files and connections in the first step, not before.",
             ) from None
 
     def from_host(self, pickled: Any) -> Any:
-        return copying.from_pickle(pickled, self.setup.home) if self.setup.remote else pickled
+        return from_pickle(pickled) if self.setup.remote else pickled
 
     def learn(self, classes: list[Announced]) -> None:
         for announced in classes:
@@ -157,6 +160,7 @@ class HostState:
 
     def report(self) -> StepResult:
         """Hand over all that has been noted since the last report."""
+        self.guard.check()
         classes = []
         if self.codec.fresh:
             classes = [Announced(s.described, self.for_host(s.cls)) for s in self.codec.fresh]

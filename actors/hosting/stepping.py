@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from hubbub.actors.failure import is_failure
-from hubbub.actors.hosting.decision_types import is_accepted
+from hubbub.actors.hosting.decision_types import DecisionType
 from hubbub.actors.hosting.state import AgentSlot, HostState, marked
 from hubbub.actors.protocol import StepRequest
 from hubbub.actors.turn import Turn
@@ -43,6 +43,7 @@ class Stepper:
     def __init__(self, state: HostState) -> None:
         self.state = state
         self.accepts: Any = None
+        self._decision_type = DecisionType(object)
         self.trail: Callable[[str], None] | None = None
         """After a crash, told whose code is about to run, or "" for nobody's."""
         self.underway: set[Step] = set()
@@ -80,6 +81,12 @@ class Stepper:
                 if isinstance(work := self._queue.pop().work, CoroutineType):
                     work.close()
         return steps
+
+    def accept(self, accepts: Any) -> None:
+        """Hold the decisions from now on to this type, or with None to none."""
+        self.accepts = accepts
+        if accepts is not None:
+            self._decision_type = DecisionType(accepts, strict=self.state.setup.strict)
 
     def packed(self, value: object) -> object:
         """A snapshot of a value, for the bulk encoder."""
@@ -165,12 +172,7 @@ class Stepper:
         packed, accepts = self.packed(decision), self.accepts
         if accepts is not None and type(decision) is not accepts:
             arrives = self.state.decode(self.state.encode(decision))
-            if not is_accepted(arrives, accepts):
-                wanted = accepts.__name__ if isinstance(accepts, type) else "another"
-                raise TypeError(
-                    f"The decision is of type {type(decision).__name__}, "
-                    f"and the arbiter accepts {wanted}."
-                )
+            self._decision_type.check(arrives, type(decision))
         return packed
 
 

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import sys
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from importlib.metadata import version
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
 from hubbub.runtime.loading.code import locate, source_hash
 from hubbub.runtime.loading.data_files import named_in_code, named_in_params
-from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.episode_spec import UNSENDABLE_WORLD, EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
 from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost, TickLoop
@@ -40,13 +41,26 @@ class _Stale(Exception):
     """A checkpoint did not load."""
 
 
+class _Rehearsal(Exception):
+    """A checkpoint has been taken only to be tried."""
+
+
 class WorldRunner:
-    def __init__(self, session: Session, spec: EpisodeSpec, until: int | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        spec: EpisodeSpec,
+        until: int | None = None,
+        *,
+        restoring: bool = True,
+    ) -> None:
         self._session, self._spec, self._until = session, spec, until
         folder = session.folder
         self._checkpointing = isinstance(folder, Journal) and folder.manifest.kind == "run"
-        self._restoring = self._checkpointing
-        self._stamps = stamps_of(spec)
+        self._restoring = self._checkpointing and restoring
+        self._engine, self._restore_at = session.settings.engine, spec.restore_at
+        self.restored = False
+        """Whether it has gone on from a checkpoint."""
         self._due = 0.0
         self._first_open: float | None = None
 
@@ -57,10 +71,19 @@ class WorldRunner:
     async def _play(self) -> EpisodeStatus:
         while True:
             try:
-                if self._session.settings.engine == "inline":
+                if self._engine == "inline":
                     status = await self._inline()
                 else:
                     status = await self._on_ray()
+            except _Rehearsal:
+                continue
+            except BadInput as error:
+                # Under format 1, every host built such a world for itself.
+                if error.code != UNSENDABLE_WORLD or self._spec.plan.format > 1:
+                    raise
+                self._session.log(f"{error.message} Going on inline.", "warning")
+                self._engine = "inline"
+                continue
             except _Stale as error:
                 self._session.log(f"The checkpoint does not load ({error}). Replaying instead.")
                 self._restoring = False
@@ -68,6 +91,10 @@ class WorldRunner:
             status.setup_s = (self._first_open or monotonic()) - self._session.began
             await self._session.driver.end(status)
             return status
+
+    @cached_property
+    def _stamps(self) -> list[str]:
+        return stamps_of(self._spec)
 
     async def _inline(self) -> EpisodeStatus:
         session, spec = self._session, self._spec
@@ -158,6 +185,7 @@ class WorldRunner:
             except Exception as error:
                 lines = str(getattr(error, "message", error)).splitlines()
                 raise _Stale(lines[-1] if lines else type(error).__name__) from None
+            self.restored = True
             self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
         self._first_open = self._first_open or monotonic()
         # Pickling takes about 10 microseconds an agent.
@@ -169,6 +197,11 @@ class WorldRunner:
             return self._save(tick_loop) if due else chore() if chore else None
 
         try:
+            if (at := self._restore_at) is not None:
+                self._restore_at = None
+                await tick_loop.run(at)
+                await self._save(tick_loop)
+                raise _Rehearsal
             return await tick_loop.run(self._until, between)
         except HubbubError as error:
             if isinstance(error, Pause | BadInput):
@@ -207,7 +240,7 @@ def stamps_of(spec: EpisodeSpec) -> list[str]:
     codes = [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
     # Nothing tells whether a notebook's code has changed since an earlier command.
     source = source_hash(plan.code) if all(c.file for c in codes) else secrets.token_hex(8)
-    start = f"{version('hubbub')} {sys.version_info[:2]} {source}"
+    start = f"{version('hubbub')} {sys.version_info[:2]} {source} {spec.scope.stamp}"
     # Python does not see a library in C read a file. If one may have changed, the run is replayed.
     if named := named_in_code(locate(spec.function)) | named_in_params(plan.params):
         start += f" {hashlib.sha256(repr(sorted(named.values())).encode()).hexdigest()[:16]}"

@@ -28,7 +28,7 @@ async def _play(
     """A world that cannot be built, or that fails, is a failed episode and stops no other."""
     began, tick_loop = monotonic(), None
     try:
-        async with InlineHostGroup(spec, 1, driver, backends, watchdog) as group:
+        async with InlineHostGroup(spec, 1, driver, backends, watchdog, pooled=True) as group:
             tick_loop = TickLoop(group, driver, group.setup, spec.limit, pooled=True)
             await tick_loop.start()
             setup_s = monotonic() - began

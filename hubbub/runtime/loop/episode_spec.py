@@ -5,6 +5,7 @@ from functools import cached_property
 
 from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.actors.protocol import Setup
+from hubbub.actors.variables.scope import Scope
 from hubbub.actors.world import World, groups_of
 from hubbub.bus.roster import Roster
 from hubbub.journal.manifest import Code, Plan
@@ -12,6 +13,8 @@ from hubbub.runtime.loading.code import Function, locate
 from hubbub.runtime.loading.reads import Reads
 from hubbub.runtime.loading.scenarios import Scenario
 from hubbub.settings.definition import Settings
+
+UNSENDABLE_WORLD = "unsendable_world"
 
 
 @dataclass
@@ -24,14 +27,28 @@ class EpisodeSpec:
     interventions: dict[int, list[Intervention]]
     settings: Settings
     estimating: bool = False
+    tolerant: bool = False
+    """Let steps change shared variables, so that `verify` can show what comes of it."""
+    restore_at: int | None = None
+    """After this many ticks, take a checkpoint and go on from it."""
 
     def __post_init__(self) -> None:
         self.reads = Reads.at_import(self.episode, self.function, self.plan.code)
 
     @cached_property
+    def scope(self) -> Scope:
+        strict = self.plan.format > 1
+        return Scope(
+            self.function,
+            self._build,
+            [hook for hooks in self.interventions.values() for hook in hooks],
+            refuses=strict and not self.tolerant,
+            settles_order=strict,
+        )
+
+    @property
     def world(self) -> World:
-        with self.reads.watching():
-            return Scenario(self.function).build(self.plan.params, self.plan.segments[0].seed)
+        return self.scope.world
 
     @cached_property
     def roster(self) -> Roster:
@@ -49,7 +66,12 @@ class EpisodeSpec:
         world, settings = self.world, self.settings
         shape = self.function.__module__, groups_of(world), world.private, self.plan.segments
         limits = settings.max_mailbox, settings.max_message_bytes
-        return Setup(self.episode, *shape, hosts, *limits, remote, self.estimating)
+        strict = self.plan.format > 1
+        return Setup(self.episode, *shape, hosts, *limits, remote, self.estimating, strict)
+
+    def _build(self) -> World:
+        with self.reads.watching():
+            return Scenario(self.function).build(self.plan.params, self.plan.segments[0].seed)
 
     def codes(self) -> list[Code]:
         """Where its functions are now."""

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Self
 
 from hubbub.actors.hosting.arbiter_host import ArbiterHost
@@ -16,24 +16,38 @@ from hubbub.runtime.loop.watchdog import Watchdog
 
 
 class InlineHostGroup:
+    """A `pooled` episode is one of many in its process."""
+
     def __init__(
-        self, spec: EpisodeSpec, hosts: int, driver: Driver, backends: Backends, watchdog: Watchdog
+        self,
+        spec: EpisodeSpec,
+        hosts: int,
+        driver: Driver,
+        backends: Backends,
+        watchdog: Watchdog,
+        *,
+        pooled: bool = False,
     ) -> None:
+        self._scope, self._pooled, self._exits = spec.scope, pooled, AsyncExitStack()
         self._world, self._watchdog = spec.world, watchdog
         self.setup = setup = spec.setup(hosts, remote=False)
-        codec = Codec(setup.home, setup.max_message_bytes)
+        codec = Codec(setup.home, setup.max_message_bytes, setup.strict)
         self.arbiter = ArbiterHost(HostState(setup, driver, backends, codec), spec.interventions)
         self.hosts = [Host(HostState(setup, driver, backends, codec), n) for n in range(hosts)]
 
     async def __aenter__(self) -> Self:
+        guard = await self._exits.enter_async_context(self._scope.entered(pooled=self._pooled))
+        for host in (self.arbiter, *self.hosts):
+            host.state.guard, host.state.copier = guard, self.arbiter.state.copier
         self._watchdog.watched.update([self.arbiter, *self.hosts])
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._watchdog.watched.difference_update([self.arbiter, *self.hosts])
-        await self.arbiter.close()
-        for host in self.hosts:
-            await host.close()
+        async with self._exits:
+            await self.arbiter.close()
+            for host in self.hosts:
+                await host.close()
 
     async def start(self) -> list[StepResult]:
         reports = [await self.arbiter.start(self._world.arbiter)]

@@ -3,10 +3,13 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from copy import copy
 
 from hubbub.actors.protocol import EpisodeStatus
+from hubbub.actors.variables.scope import baseline_for_workers
 from hubbub.errors import HubbubError, Pause
 from hubbub.runtime.loading import shipping
+from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost
@@ -24,7 +27,7 @@ _FAILED_STARTS = 5
 class _PoolActor:
     def __init__(self, remote: Remote) -> None:
         self.remote, self.playing = remote, 0
-        self.shipped: dict[str, asyncio.Future[None]] = {}
+        self.shipped: dict[tuple[object, ...], asyncio.Future[None]] = {}
 
 
 class RayEpisodePool:
@@ -36,6 +39,7 @@ class RayEpisodePool:
         self._hiring, self._alone = asyncio.Lock(), asyncio.Lock()
         self._overdue: dict[int, Pause] = {}
         self._deaths: Counter[int] = Counter()
+        self._scenarios: dict[Function, bytes] = {}
         session.on_overdue = self._on_overdue
 
     async def open(self, episodes: int) -> None:
@@ -45,7 +49,13 @@ class RayEpisodePool:
         await self._least_busy()
 
     async def play(self, spec: EpisodeSpec) -> None:
-        episode, pickled = spec.episode, pickle_or_refuse(spec, "The scenario")
+        if (function := spec.function) not in self._scenarios:
+            with_variables = function, baseline_for_workers(function)
+            self._scenarios[function] = pickle_or_refuse(with_variables, "The scenario")
+        # A worker has the scenario once, so that all its episodes run the same copy of the code.
+        episode, rest = spec.episode, copy(spec)
+        del rest.function
+        pickled = pickle_or_refuse(rest, "An intervention")
         while True:
             try:
                 if self._deaths[episode] < _SUSPECT_AFTER:
@@ -80,12 +90,13 @@ class RayEpisodePool:
         actor.playing += 1
         try:
             hooks = [hook for hooks in spec.interventions.values() for hook in hooks]
-            modules = " ".join(function.__module__ for function in (spec.function, *hooks))
+            key, scenario = id(spec.function), self._scenarios[spec.function]
+            modules = key, *(hook.__module__ for hook in hooks)
             if modules not in actor.shipped:
-                shipments = shipping.pack(spec.codes())
-                actor.shipped[modules] = asyncio.ensure_future(actor.remote.process.ship(shipments))
+                shipment = actor.remote.process.ship(shipping.pack(spec.codes()), key, scenario)
+                actor.shipped[modules] = asyncio.ensure_future(shipment)
             await asyncio.shield(actor.shipped[modules])
-            await actor.remote.process.play(pickled)
+            await actor.remote.process.play(key, pickled)
         finally:
             actor.playing -= 1
 

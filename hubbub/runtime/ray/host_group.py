@@ -1,18 +1,20 @@
 """One world spread over Ray actors."""
 
 import secrets
-import sys
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Self
 
-from hubbub.actors.hosting.copying import pickle_for_host
 from hubbub.actors.hosting.host import cast_for
+from hubbub.actors.hosting.pickling import pickle_for_host
 from hubbub.actors.protocol import ArbiterCalls, HostCalls, StepResult
+from hubbub.actors.variables.contents import attributes_of
+from hubbub.actors.variables.sending import fingerprint
+from hubbub.actors.world import World, parts_of
 from hubbub.bus.roster import Placement
 from hubbub.errors import BadInput
-from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.episode_spec import UNSENDABLE_WORLD, EpisodeSpec
 from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray.actor import Remote, places
@@ -39,9 +41,11 @@ class RayHostGroup:
         self.setup = spec.setup(hosts, remote=True)
         self._trail = f"hubbub-trail-{secrets.token_hex(8)}" if trailing else None
         self._remotes: list[Remote] = []
+        self._exits = AsyncExitStack()
         self.lost: Lost | None = None
 
     async def __aenter__(self) -> Self:
+        await self._exits.enter_async_context(self._spec.scope.entered())
         session, boot, nodes = self._session, self._boot, places(self._nodes)
         titles = [*(f"host {n}" for n in range(self.setup.hosts)), "the arbiter"]
         self._remotes = [Remote(session, boot, next(nodes), it, self._on_lost) for it in titles]
@@ -63,27 +67,31 @@ class RayHostGroup:
             for remote in self._remotes:
                 remote.kill()
             shutdown.held = False
+            await self._exits.aclose()
 
     async def prepare(self) -> None:
-        hooks = pickle_or_refuse(self._spec.interventions, "An intervention")
-        classes = _classes_of_script() if self.setup.home == "__main__" else []
+        """Give every actor its part of the world, and the variables that the world's code reads."""
+        spec, hosts = self._spec, self.setup.hosts
+        placement, variables = Placement(spec.size, hosts), spec.scope.for_hosts()
+        try:
+            casts = [cast_for(spec.world, placement.range_of(n)) for n in range(hosts)]
+            parts = [pickle_for_host((*variables, cast, {})) for cast in casts]
+            parts.append(pickle_for_host((*variables, spec.world.arbiter, spec.interventions)))
+        except Exception as error:
+            raise _unsendable(_culprit(spec.world), error) from None
 
         async def prepare(number: int, remote: Remote) -> None:
-            await remote.process.prepare(remote is not self._remotes[-1], classes)
-            if remote is self._remotes[-1]:
-                await remote.process.become(self.setup, None, hooks, None)
-            else:
-                trail = self._trail and f"{self._trail}-{number}"
-                await remote.process.become(self.setup, number, b"", trail)
+            is_host = number < hosts
+            await remote.process.prepare(is_host)
+            trail = self._trail and f"{self._trail}-{number}"
+            await remote.process.become(
+                self.setup, number if is_host else None, parts[number], trail
+            )
 
         await together([prepare(*numbered) for numbered in enumerate(self._remotes)])
 
     async def start(self) -> list[StepResult]:
-        spec, hosts = self._spec, self.setup.hosts
-        placement = Placement(spec.size, hosts)
-        casts = [cast_for(spec.world, placement.range_of(n)) for n in range(hosts)]
-        parts = zip(self._remotes, [*casts, spec.world.arbiter], strict=True)
-        reports = await together([remote.process.start(self._pickled(it)) for remote, it in parts])
+        reports = await together([remote.process.start() for remote in self._remotes])
         return [reports[-1], *reports[:-1]]
 
     async def _call(self, remote: Remote, invocation: Invocation) -> Any:
@@ -115,29 +123,35 @@ class RayHostGroup:
         for remote in self._remotes:
             remote.abandon_calls()
 
-    def _pickled(self, part: object) -> bytes:
-        try:
-            return pickle_for_host(part)
-        except Exception:  # An agent holds a lock, say. Its host will build the world itself.
-            return pickle_or_refuse(replace(self._spec), "The scenario")
-
-
-def _classes_of_script() -> list[bytes]:
-    """A script has no name to import it by, and a checkpoint names its classes."""
-    found = []
-    for name, value in list(vars(sys.modules["__main__"]).items()):
-        if isinstance(value, type) and (value.__module__, value.__qualname__) == ("__main__", name):
-            with suppress(Exception):  # If the world needs it, sending the world will say so.
-                found.append(pickle_for_host(value))
-    return found
-
 
 def pickle_or_refuse(thing: object, what: str) -> bytes:
     try:
         return pickle_for_host(thing)
     except Exception as error:
-        raise BadInput(
-            f"{what} cannot be sent to Ray: {error}.",
-            "Define it at the top of a file, or use the inline engine.",
-            "scenario_error",
-        ) from None
+        raise _unsendable(what, error) from None
+
+
+def _unsendable(what: str, error: Exception) -> BadInput:
+    return BadInput(
+        f"{what} cannot be sent to Ray: {error}.",
+        "Open connections and files in a tool or in the first step, or use the inline engine.",
+        UNSENDABLE_WORLD,
+    )
+
+
+def _culprit(world: World) -> str:
+    """The first piece of a world that cannot be pickled."""
+
+    def pieces() -> Iterator[tuple[str, object]]:
+        named: dict[str, object] = {"the arbiter": world.arbiter}
+        for part in parts_of(world):
+            if isinstance(part, Mapping):
+                named.update(part)
+            else:
+                yield f"The crowd {part.prefix!r}", part
+        for name, agent in named.items():
+            for attribute, value in attributes_of(agent).items():
+                yield f"The attribute `{attribute}` of {name}", value
+            yield f"The class {type(agent).__name__}, or a variable that it uses,", type(agent)
+
+    return next((what for what, it in pieces() if fingerprint(it) is None), "The world")

@@ -2,22 +2,25 @@
 
 import gc
 import os
-import pickle
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import hubbub.masking as masking
-from hubbub.actors.agent import Arbiter
 from hubbub.actors.failure import Abort
 from hubbub.actors.hosting.arbiter_host import ArbiterHost
 from hubbub.actors.hosting.backends import Backends
-from hubbub.actors.hosting.host import Host, cast_for
+from hubbub.actors.hosting.host import Host
+from hubbub.actors.hosting.pickling import from_pickle, make_room_for_script
 from hubbub.actors.hosting.state import HostState
 from hubbub.actors.protocol import Setup, StepResult
+from hubbub.actors.variables.guard import Guard
+from hubbub.actors.variables.order import settle_constants
+from hubbub.actors.variables.scope import receive_baseline
+from hubbub.actors.variables.sending import receive
 from hubbub.bus.codec import Codec
 from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.models.registry import Access
@@ -53,6 +56,8 @@ class ActorProcess:
         self._boot, self._scratch = boot, scratch
         self._backends = Backends(boot.access)
         self._role: Host | ArbiterHost | None = None
+        self._part: Any = None
+        self._scenarios: dict[int, Callable[..., Any]] = {}
         self._reads: Reads | None = None
         self._for_life = ExitStack()
 
@@ -68,8 +73,7 @@ class ActorProcess:
 
             return as_hubbub_error(error)
 
-    async def prepare(self, warm: bool, classes: Sequence[bytes] = ()) -> None:
-        """`classes` are those of the driver's `__main__`."""
+    async def prepare(self, warm: bool) -> None:
         boot = self._boot
         gc.set_threshold(20_000, 20, 100)
         os.environ.update(boot.environment)
@@ -80,26 +84,31 @@ class ActorProcess:
         sys.path[:] = dict.fromkeys([*boot.paths, *sys.path])
         here = {path: copy for path, copy in boot.copies.items() if os.path.exists(copy)}
         self._for_life.enter_context(redirected(here))
+        make_room_for_script()
         shipping.unpack(boot.shipments, self._scratch)
-        for data in classes:
-            with suppress(BadInput):
-                cls = _open(data)
-                vars(sys.modules["__main__"]).setdefault(cls.__qualname__, cls)
         if warm:
             self._backends.warm(boot.models)
         gc.freeze()
 
-    async def ship(self, shipments: list[shipping.Shipment]) -> None:
+    async def ship(self, shipments: list[shipping.Shipment], key: int, pickled: bytes) -> None:
+        """Take in a scenario's code once, for all the episodes that give its `key`."""
         shipping.unpack(shipments, self._scratch)
+        if key not in self._scenarios:
+            self._scenarios[key], groups = _open(pickled)
+            receive_baseline(groups)
 
     async def become(
         self, setup: Setup, number: int | None, pickled: bytes, trail: str | None
     ) -> None:
-        """Be host `number`, or with None the arbiter's."""
-        state = HostState(
-            setup, self.driver, self._backends, Codec(setup.home, setup.max_message_bytes)
-        )
-        self._role = ArbiterHost(state, _open(pickled)) if number is None else Host(state, number)
+        """Be host `number`, or with None the arbiter's, with its part of the world."""
+        watched, groups, self._part, interventions = _open(pickled)
+        receive(groups)
+        if setup.strict:
+            settle_constants(watched.code)
+        codec = Codec(setup.home, setup.max_message_bytes, setup.strict)
+        state = HostState(setup, self.driver, self._backends, codec)
+        state.guard = Guard(watched)
+        self._role = ArbiterHost(state, interventions) if number is None else Host(state, number)
         self.watchdog.watched.add(self._role)
         files = [os.path.join(it.root, it.file) for it in self._boot.shipments]
         self._reads = Reads(setup.episode, os.path.dirname(files[0]) if files else None)
@@ -115,22 +124,19 @@ class ActorProcess:
         assert isinstance(self._role, Host)
         self._role.stepper.trail = None
 
-    async def start(self, pickled: bytes) -> StepResult:
-        """This is the host's part of the world or, if that has no pickle, its spec."""
-        role, part = self._role, _open(pickled)
-        assert role is not None
-        if isinstance(role, ArbiterHost):
-            return await role.start(part if isinstance(part, Arbiter) else part.world.arbiter)
-        if not isinstance(part, list):
-            part = cast_for(part.world, role.state.placement.range_of(role.number))
-        report = await role.start(part)
+    async def start(self) -> StepResult:
+        assert self._role is not None
+        part, self._part = self._part, None
+        report = await self._role.start(part)
         gc.freeze()
         return report
 
-    async def play(self, pickled: bytes) -> None:
+    async def play(self, key: int, pickled: bytes) -> None:
         from hubbub.runtime.loop.episode import play_episode
 
-        await play_episode(_open(pickled), self.driver, self._backends, self.watchdog)
+        spec = _open(pickled)
+        spec.function = self._scenarios[key]
+        await play_episode(spec, self.driver, self._backends, self.watchdog)
 
     async def leave(self) -> None:
         """Let the driver hear all that has been said, and end the models' processes."""
@@ -140,7 +146,7 @@ class ActorProcess:
 
 def _open(pickled: bytes) -> Any:
     try:
-        return pickle.loads(pickled)
+        return from_pickle(pickled)
     except HubbubError:
         raise
     except Exception as error:

@@ -18,7 +18,7 @@ SENDER = """
 import sys
 from typing import Generic, TypeVar
 from pydantic import BaseModel, TypeAdapter
-from hubbub.actors.hosting.copying import pickle_for_host
+from hubbub.actors.hosting.pickling import pickle_for_host
 
 T = TypeVar("T")
 
@@ -41,11 +41,11 @@ open("first", "wb").write(pickle_for_host((nested, arrives, made_here)))
 open("second", "wb").write(pickle_for_host(made_here()))
 """
 RECEIVER = """
-import pickle
+from hubbub.actors.hosting.pickling import from_pickle
 
-nested, arrives, made_here = pickle.load(open("first", "rb"))
+nested, arrives, made_here = from_pickle(open("first", "rb").read())
 own = made_here()
-print(arrives(nested), type(pickle.load(open("second", "rb"))) is type(own), own.held)
+print(arrives(nested), type(from_pickle(open("second", "rb").read())) is type(own), own.held)
 """
 FORMS = """
 from __future__ import annotations
@@ -53,7 +53,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from typing_extensions import TypedDict
 from pydantic import BaseModel
-from hubbub.actors.hosting.copying import pickle_for_host
+from hubbub.actors.hosting.pickling import pickle_for_host
 
 @dataclass
 class Order:
@@ -77,10 +77,11 @@ class Late(BaseModel):
 open("form", "wb").write(pickle_for_host(Order))
 """
 FILLER = """
-import pickle, pydantic
+import pydantic
+from hubbub.actors.hosting.pickling import from_pickle
 
 late = {"late": {"n": "1"}}
-form = pydantic.TypeAdapter(pickle.load(open("form", "rb")))
+form = pydantic.TypeAdapter(from_pickle(open("form", "rb").read()))
 order = form.validate_python({"early": late, "pair": late, "row": late})
 print(order.early.late.n, order.pair.late.n, order.row["late"].n, order.notes)
 """

@@ -3,12 +3,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 from support.model_server import NO_CREDIT
 
 import hubbub
+from hubbub.journal import checkpoints
 
 pytestmark = pytest.mark.usefixtures("eager_checkpoints")
+
+
+class Anything:
+    def __contains__(self, stamp):
+        return True
 
 
 def pause_at(tick, world, server, paid, params=None, **options):
@@ -58,21 +65,10 @@ def test_a_checkpoint_of_another_run_is_passed_over(world, server, paid, calm, l
     assert log.about("checkpoint") == []
 
 
-FRAGILE = """
-    def __reduce__(self):
-        return int, ("not a market",)
-
-    def __copy__(self, memo=None):
-        return Market(self.traps)
-
-    __deepcopy__ = __copy__
-"""
-
-
 def test_a_checkpoint_that_does_not_load_is_passed_over(world, server, paid, calm, log):
-    line = "    price = 50\n"
-    world.write_text(world.read_text().replace(line, line + FRAGILE))
     pause_at(6, world, server, paid)
+    kept = next(checkpoints.load(Path("run"), Anything()))
+    checkpoints.save(Path("run"), msgspec.structs.replace(kept, arbiter=kept.arbiter[:-9]))
 
     assert hubbub.resume("run", on_event=log).digest == calm.digest
     assert len(log.about("does not load")) == 1

@@ -1,0 +1,1 @@
+"""State outside the agents: globals, class attributes and closures."""

@@ -1,0 +1,185 @@
+"""Globals, class attributes and closures: each run sees what its own set-up set, or is refused."""
+
+import asyncio
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import hubbub
+from hubbub.testing import ScriptedModel
+
+WORLD = """
+import asyncio, itertools, os, random
+from dataclasses import dataclass
+import numpy as np
+from hubbub import *
+import rules
+
+TAX, TABLE, LOG, GRID = 0, {"tax": 0}, [], np.zeros(2)
+DICE, IDS = random.Random(0), itertools.count()
+
+class Config:
+    tax = 0
+
+@dataclass
+class Options:
+    tax: int = 0
+
+OPTIONS = Options()
+
+@tool(effect="read")
+def look() -> int:
+    TABLE["looks"] = TABLE.get("looks", 0) + 1
+    return TAX
+
+class Payer(Agent):
+    async def step(self, turn, seen=[]):
+        global TAX
+        await turn.ask("Work?", offline="yes")
+        STEP
+
+class State(Arbiter):
+    revenue = 0
+
+    def resolve(self, tick):
+        assert not tick.failures, tick.failures
+        self.revenue += sum(tick.decisions.values())
+        RESOLVE
+
+    def outcome(self, agents):
+        return self.revenue
+
+@scenario
+def world(rng, tax: int = 1):
+    global TAX
+    SET_UP
+    return World(State(), AGENTS, ticks=3)
+"""
+
+
+def written(step="return 1", set_up="pass", resolve="pass", agents='{"a": Payer(), "b": Payer()}'):
+    Path("rules.py").write_text("TAX = 0\n")
+    text = WORLD.replace("STEP", step).replace("SET_UP", set_up).replace("RESOLVE", resolve)
+    Path("taxes.py").write_text(text.replace("AGENTS", agents))
+    return "taxes.py"
+
+
+SETTINGS = {
+    "Config.tax = tax": "Config.tax",
+    "setattr(Config, 'rate', tax)": "Config.rate",
+    "TAX = tax": "TAX",
+    "TABLE['tax'] += tax": "TABLE['tax']",
+    "rules.TAX = tax": "rules.TAX",
+    "OPTIONS.tax = tax": "OPTIONS.tax",
+    "GRID[0] += tax": "int(GRID[0])",
+    "LOG.append(tax)": "sum(LOG)",
+    "os.environ['TAX'] = str(tax)": "int(os.environ['TAX'])",
+    "Payer.number = next(IDS) + tax": "self.number",
+}
+
+
+@pytest.mark.parametrize("engine", ["inline", "ray"])
+def test_each_episode_and_host_sees_what_its_own_set_up_set(engine):
+    world = written(f"return {' + '.join(SETTINGS.values())}", "; ".join(SETTINGS))
+    options = {"engine": engine, "hosts": 1, "model": ScriptedModel(lambda request: "yes")}
+
+    many = hubbub.run_many(world, [{"tax": 1}, {"tax": 7}, {"tax": 50}], seeds=2, **options)
+    alone = hubbub.run(world, {"tax": 7}, **options)
+
+    assert [it.outcome / 6 / len(SETTINGS) for it in many] == [1, 1, 7, 7, 50, 50]
+    assert alone.digest == many[2].digest
+
+
+def test_runs_that_overlap_in_one_process_keep_their_own_settings():
+    world = written("return Config.tax", "Config.tax = tax")
+    options = {"engine": "inline", "model": ScriptedModel(lambda request: "yes")}
+
+    async def both():
+        return await asyncio.gather(*(hubbub.arun(world, {"tax": n}, **options) for n in (1, 7)))
+
+    assert [it.outcome for it in asyncio.run(both())] == [6, 42]
+
+
+def test_a_script_on_ray_sees_its_set_up_and_what_its_caller_set():
+    tail = """
+    import hubbub
+    rules.TAX = 100
+    many = hubbub.run_many(world, [{"tax": 1}, {"tax": 7}], hosts=1, model="random")
+    print([it.outcome for it in many], hubbub.run(world, {"tax": 7}, hosts=1).outcome)
+    """
+    world = Path(written("return TAX + Config.tax + rules.TAX", "TAX = Config.tax = tax"))
+    world.write_text(world.read_text() + textwrap.dedent(tail))
+
+    assert subprocess.check_output([sys.executable, world], text=True) == "[612, 684] 684\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"step": "TAX += 1; return TAX"}, "global `TAX`"),
+        ({"step": "Config.tax += 1; return Config.tax"}, "`Config.tax`"),
+        ({"step": "LOG.append(1); return len(LOG)"}, "global `LOG`"),
+        ({"step": "LOG.append(1)", "resolve": "self.revenue += len(LOG); LOG.clear()"}, "`LOG`"),
+        ({"step": "return OPTIONS.tax", "resolve": "OPTIONS.tax += 1"}, "`OPTIONS`"),
+        ({"step": "return rules.TAX", "resolve": "rules.TAX += 1"}, "`rules.TAX`"),
+        ({"step": "GRID[0] += 1; return GRID[0]"}, "`GRID`"),
+        ({"step": "return next(IDS)"}, "`IDS`"),
+        ({"step": "return DICE.random()"}, "`DICE`"),
+        ({"step": "return random.random()", "set_up": "random.seed(1)"}, "generator of `random`"),
+        ({"step": "return np.random.rand()"}, "generator of `numpy.random`"),
+        ({"step": "seen.append(1); return len(seen)"}, "default argument of step"),
+        ({"step": "Payer.last = turn.name"}, "`Payer.last`"),
+        ({"step": "return await turn.call(look) + len(TABLE)"}, "`TABLE`"),
+        ({"agents": "Crowd('p', 2, lambda i: rng.random() and Payer())"}, "`rng`"),
+    ],
+)
+def test_a_variable_that_agents_see_change_is_refused_by_name(change, named):
+    world = written(**change)
+
+    for result in (hubbub.run(world, engine="inline"), hubbub.run(world, engine="inline")):
+        assert (result.status, result.ticks, result.error.code) == ("failed", 0, "shared_state")
+        assert named in result.error.message
+
+
+def test_on_ray_such_a_variable_is_refused_too():
+    result = hubbub.run(written("return len(LOG)", resolve="LOG.append(1)"), hosts=1)
+
+    assert (result.error.code, result.ticks) == ("shared_state", 0)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "LOG.append(turn.name); TABLE[turn.name] = 1; return 1",
+        "return await turn.call(look) + 1",
+        "await asyncio.sleep(random.random() / 1000); return random.Random(1).randint(1, 1)",
+    ],
+)
+def test_a_log_that_no_step_reads_and_a_tools_own_state_are_let_be(step):
+    assert hubbub.run(written(step), engine="inline").outcome == 6
+
+
+def test_the_arbiter_may_keep_a_variable_of_its_own_but_not_in_a_sweep():
+    world = written(resolve="Config.tax += 1; self.revenue += Config.tax + next(IDS)")
+
+    first = hubbub.run(world, engine="inline")
+
+    assert first.outcome == 6 + (1 + 2 + 3) + (0 + 1 + 2)
+    assert hubbub.replay(first.path).status == "finished"
+    for episode in hubbub.run_many(world, seeds=2, engine="inline"):
+        assert episode.error.code == "shared_state"
+
+
+@pytest.mark.parametrize(
+    ("set_up", "named"),
+    [("random.random()", "generator of `random`"), ("next(NAMES)", "global `NAMES`")],
+)
+def test_a_set_up_that_could_not_be_repeated_is_refused(set_up, named):
+    world = Path(written(set_up=set_up))
+    world.write_text(world.read_text() + "NAMES = iter(['ada', 'bo'])\n")
+
+    with pytest.raises(hubbub.BadInput, match=named):
+        hubbub.run(world, engine="inline")
