@@ -6,6 +6,7 @@ from typing import Any
 
 from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.failure import is_failure
+from hubbub.actors.mcp.server import McpServer
 from hubbub.actors.tick import Tick
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import Kind, Message
@@ -20,8 +21,8 @@ class Speaker:
     """The system prompt of every ask."""
     model: Wanted | None = None
     """A model, a tier or a ladder of them. An ask's goes before this, and this before the run's."""
-    tools: Sequence[Callable[..., Any]] = ()
-    """The `@tool` functions that its model may use."""
+    tools: Sequence[Callable[..., Any] | McpServer] = ()
+    """The `@tool` functions and `mcp` servers that its model may use."""
     context_tokens: int | None = None
     """The size within which each of its contexts is kept, if not the run's."""
     summarize: bool = False

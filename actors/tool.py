@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import dis
+import hashlib
 import inspect
 import re
 import threading
@@ -12,16 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
-from typing import Any, Literal, TypeVar, get_args, get_type_hints, overload
+from typing import Any, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ValidationError
 
 from hubbub.actors.annotations import signature_of
+from hubbub.actors.mcp.server import Effect, McpServer
 from hubbub.actors.signatures import complaints, model_of, values_of
 from hubbub.errors import BadInput, ToolError
 from hubbub.models.protocol import ToolSpec
 
-Effect = Literal["read", "write", "destructive"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 KEY = "idempotency_key"
@@ -31,7 +32,7 @@ _lingering: dict[str, "Future[tuple[Any, BaseException | None]]"] = {}
 
 
 @dataclass(frozen=True)
-class _Marks:
+class Marks:
     effect: Effect | None
     timeout_s: float
     max_result_bytes: int
@@ -83,7 +84,7 @@ def tool(
         hints = None
         with suppress(NameError):
             hints = get_type_hints(function, include_extras=True)
-        marks = _Marks(effect, timeout_s, max_result_bytes, lookup, hints)
+        marks = Marks(effect, timeout_s, max_result_bytes, lookup, hints)
         function.__dict__["_hubbub_tool"] = marks
         return function
 
@@ -91,22 +92,28 @@ def tool(
 
 
 class Tool:
-    """A marked function, as the runtime uses it."""
+    """A marked function, as the runtime uses it.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    Format 1 put `_` for each letter outside ASCII, and with `old_names` its episodes still do.
+    """
+
+    def __init__(self, function: Callable[..., Any], old_names: bool = False) -> None:
         marks = getattr(function, "_hubbub_tool", None)
-        if not isinstance(marks, _Marks):
+        if not isinstance(marks, Marks):
             name = getattr(function, "__name__", function)
             raise BadInput(f"{name!r} is not a tool.", "Pass a function that is marked with @tool.")
         self.function, self.marks = function, marks
-        self.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.__name__)[:64]
+        name = function.__name__
+        self.name = _ascii_name(name) if old_names or name.isascii() else name
         self.takes_key = KEY in signature_of(function).parameters
         self._model = model_of(function, skip=KEY, hints=marks.hints)
 
     @cached_property
     def spec(self) -> ToolSpec:
         description = inspect.getdoc(self.function) or self.name
-        return ToolSpec(self.name, description, self._model.model_json_schema())
+        if (name := sendable_name(self.name)) != self.name != description:
+            description = f"{self.name}: {description}"
+        return ToolSpec(name, description, self._model.model_json_schema())
 
     @cached_property
     def result_classes(self) -> list[type]:
@@ -156,6 +163,10 @@ class Tool:
             return False
         return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
+    async def why_unreachable(self) -> str | None:
+        """Gets ready for a call. If that fails, the call has certainly not been made."""
+        return None
+
     async def run(self, arguments: BaseModel, key: str) -> Any:
         return await _invoke(self.function, arguments, key, watched=self.marks.effect != "read")
 
@@ -171,20 +182,34 @@ class Tool:
         return None if found is False else found
 
 
-tool_of: Callable[[Callable[..., Any]], Tool] = lru_cache(maxsize=4096)(Tool)
+tool_of: Callable[..., Tool] = lru_cache(maxsize=4096)(Tool)
 
 
-def tools_of(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
-    """An agent's tools, by the names that its model sees."""
-    if not isinstance(functions, Iterable):
+def tools_of(
+    given: Iterable[Callable[..., Any] | McpServer], old_names: bool = False
+) -> dict[str, Tool]:
+    """An agent's own tools, by the names that its model sees. MCP servers are passed over."""
+    if not isinstance(given, Iterable):
         raise BadInput("An agent's `tools` is not a list.", "Write tools = [the_tool].")
-    if isinstance(functions, set | frozenset):  # Its order differs from process to process.
-        functions = sorted(functions, key=lambda function: tool_of(function).name)
+    own = [tool_of(it, old_names) for it in given if not isinstance(it, McpServer)]
+    if isinstance(given, set | frozenset):  # Its order differs from process to process.
+        own.sort(key=lambda found: found.name)
     tools: dict[str, Tool] = {}
-    for found in map(tool_of, functions):
-        if tools.setdefault(found.name, found).function is not found.function:
+    for found in own:
+        if tools.setdefault(sendable_name(found.name), found).function is not found.function:
             raise BadInput(f"An agent has two tools named {found.name}.", "Rename one of them.")
     return tools
+
+
+def sendable_name(name: str) -> str:
+    """Servers take only ASCII letters, digits, `_` and `-`. A hash keeps other names apart."""
+    if (plain := _ascii_name(name)) == name:
+        return name
+    return f"{plain.strip('_')[:50] or 'tool'}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _ascii_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 async def _invoke(

@@ -21,9 +21,11 @@ from hubbub.actors.asking.schemas import Complaint
 from hubbub.actors.asking.tool_calls import Keys, serve_tool
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.state import HostState, seed_of
+from hubbub.actors.mcp.server import McpServer
+from hubbub.actors.mcp.tools import add_mcp_tools
 from hubbub.actors.protocol import RULES, Answer, Exchange, Key, ModelAttempt
 from hubbub.actors.signatures import values_of
-from hubbub.actors.tool import tools_of
+from hubbub.actors.tool import sendable_name, tools_of
 from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
 from hubbub.models.bounds import within
 from hubbub.models.protocol import BackendError, Entry, Reply, Request, ToolCall, ToolResult
@@ -62,6 +64,9 @@ class Conversation:
         self._top = ladder[-1] if self._above else None
         self._recall, self._ask_helper, self._rules = recall, ask_helper, state.segment.asking
         self._system, self._tools = clean(str(agent.system or "")), tools_of(agent.tools)
+        self._servers = [it for it in agent.tools if isinstance(it, McpServer)]
+        if isinstance(agent.tools, set | frozenset):
+            self._servers.sort(key=lambda server: (server.words, server.prefix))
         self._sdk_options = agent.sdk_options
         self._summarizes = agent.summarize and self._model != "human"
         self._entries = [Entry("user", question.prompt, images=question.images)]
@@ -75,6 +80,8 @@ class Conversation:
     async def hold(self, keys: Keys) -> Any:
         self._keys, counts = keys, self._state.counts
         try:
+            while self._servers:
+                await add_mcp_tools(self._tools, self._servers.pop(0), self._state, keys)
             return await self._until_valid()
         except ModelError as error:
             counts["unanswered"] += error.code != "abandoned"
@@ -173,7 +180,9 @@ class Conversation:
     async def _serve(self, call: ToolCall, cause: int, is_current: bool) -> ToolResult:
         """Whatever goes wrong goes back to the model as an error result."""
         try:
-            if (tool := self._tools.get(call.name)) is None:
+            # A model may use the name that a tool's description gives.
+            tool = self._tools.get(call.name) or self._tools.get(sendable_name(call.name))
+            if tool is None:
                 names = ", ".join(self._tools) or "none"
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {names}.")
             given = unquoted(call.arguments, tool.spec.parameters) if is_current else call.arguments

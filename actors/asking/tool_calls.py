@@ -97,6 +97,8 @@ async def _use(
     async def perform_once(attempt: ToolAttempt) -> ToolOutcome:
         idempotency_key, lookup = attempt
         _state.set(state)
+        if trouble := await tool.why_unreachable():
+            return ToolOutcome(fault="unreachable", message=trouble)
         try:
             with move_on_after(marks.timeout_s):
                 result = await (tool.look_up if lookup else tool.run)(arguments, idempotency_key)

@@ -1,8 +1,7 @@
-"""The model backends of one process."""
+"""The model backends of one process, and its connections to MCP servers."""
 
 import asyncio
 import resource
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import get_args
@@ -10,13 +9,12 @@ from typing import get_args
 import msgspec
 
 from hubbub.actors.failure import describe, is_failure
+from hubbub.actors.mcp.connections import Connections, ReadVariables
 from hubbub.clock import move_on_after
 from hubbub.errors import HubbubError
 from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request, Tokens
 from hubbub.models.registry import Access, open_backend
 from hubbub.models.spec import model_of
-
-ReadVariables = Callable[[list[str]], Awaitable[dict[str, str]]]
 
 _FAULTS = get_args(Fault)
 # Each call in flight holds a socket, and macOS allows a process 256 files unless it asks for more.
@@ -28,6 +26,7 @@ class Backends:
         self.access = access
         self._open: dict[str, Backend] = {}
         self._opening = asyncio.Lock()
+        self.mcp = Connections()
         _allow_open_files()
 
     def warm(self, specs: list[str]) -> None:
@@ -70,6 +69,7 @@ class Backends:
             return _broken(spec, f"raised {failure}\n{failure.traceback}".rstrip())
 
     async def close(self) -> None:
+        await self.mcp.aclose()
         backends, self._open = self._open, {}
         for backend in backends.values():
             if close := getattr(backend, "aclose", None):

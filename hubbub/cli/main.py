@@ -22,7 +22,11 @@ COMMANDS = {
     "After a document batch": {
         name: f"review:{name}" for name in ("correct", "evaluate", "report")
     },
-    "Check before you pay": {"estimate": "checking:estimate", "verify": "checking:verify"},
+    "Check before you pay": {
+        "estimate": "checking:estimate",
+        "verify": "checking:verify",
+        "doctor": "doctor:command",
+    },
     "Go on from a run": {
         "resume": "running:resume",
         "approve": "approve:command",

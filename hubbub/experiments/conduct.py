@@ -12,7 +12,7 @@ from hubbub.experiments.rows import last_attempts, rows_of
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.commands.folders import copy_sources, with_sources
+from hubbub.runtime.commands.folders import copy_sources, essence, with_sources
 from hubbub.runtime.commands.pool import Ending, open_batch, run_jobs
 from hubbub.runtime.commands.reviving import remember
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
@@ -20,7 +20,13 @@ from hubbub.runtime.settings import Config
 
 
 async def conduct(
-    design: Design, path: Path, *, plots: bool, rerun_changed: bool, only_rework: bool = False
+    design: Design,
+    path: Path,
+    *,
+    plots: bool,
+    rerun_changed: bool,
+    rerun_unanswered: bool = False,
+    only_rework: bool = False,
 ) -> SweepResult:
     """With `only_rework`, it plays just the finished episodes that are worked out again."""
     found = Review()
@@ -42,6 +48,9 @@ async def conduct(
         journal.revise(job=job | {"plan": with_sources(plan, journal).model_dump(mode="json")})
         found.settle(journal)
         jobs, total = design.jobs(), len(design.conditions) * len(design.seeds)
+        if rerun_unanswered:
+            gaps = {episode for episode, (_, failed) in journal.call_rows.asks().items() if failed}
+            jobs = (replace(job, redo=lambda episode: episode.number in gaps) for job in jobs)
         if only_rework:
             free = [job for episode, job, _ in found.reworked if episode.status == "finished"]
             jobs, total = iter(free), len(free)
@@ -53,7 +62,7 @@ async def conduct(
 
 def check_same_cells(path: Path, design: Design, before: Config) -> None:
     """On a resume, another model or a longer answer would quietly buy every episode again."""
-    now, then = (config.segment(0, 0) for config in (design.config, before))
+    now, then = (essence(config.segment(0, 0)) for config in (design.config, before))
     with RunFolder(path) as folder:
         if now != then and folder.episode_rows.any_finished():
             raise BadInput(
@@ -66,9 +75,11 @@ def check_same_cells(path: Path, design: Design, before: Config) -> None:
 def _with_every_model(design: Design) -> Config:
     """So that each varied model is checked for a price before any is paid."""
     settings = design.config.settings
-    varied = (condition.plan.segments[-1].model for condition in design.conditions)
-    models = settings.models | {spec: spec for spec in varied if spec and spec not in DRY}
-    return replace(design.config, settings=settings.model_copy(update={"models": models}))
+    segments = [condition.plan.segments[-1] for condition in design.conditions]
+    varied = [spec for it in segments for spec in (it.model, *it.models.values()) if spec]
+    models = settings.models | {spec: spec for spec in varied if spec not in DRY}
+    config = design.config.naming(varied)
+    return replace(config, settings=settings.model_copy(update={"models": models}))
 
 
 def _result(journal: Journal, design: Design, ending: Ending, found: Review) -> SweepResult:

@@ -11,10 +11,11 @@ from typing import Any, get_args, get_origin
 from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.errors import BadInput
 from hubbub.experiments.analysis import Analysis
-from hubbub.journal.manifest import Asking, Plan
+from hubbub.journal.manifest import TIERS, Asking, Plan
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.reports.naming import name_of
 from hubbub.models.protocol import Backend
+from hubbub.models.spec import model_of
 from hubbub.runtime.commands.folders import cell_of
 from hubbub.runtime.commands.many import list_seeds
 from hubbub.runtime.commands.pool import EpisodeRequest
@@ -120,20 +121,28 @@ def conditions_of(
     for key in axes.keys() - own.keys():
         if key in ("seed", "seeds"):
             raise BadInput("Seeds are not varied as a parameter is.", "Pass --seeds N.")
-        if key in VARIABLE:
+        if key == "models" or _tier(key, config):
+            axes[key] = [_tiers(key, value, config) for value in axes[key]]
+        elif key in VARIABLE:
             axes[key] = [_setting(key, v, place, config) for place, v in enumerate(axes[key])]
     found: dict[str, dict[str, Any]] = {}
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         settings = {k: v for k, v in chosen.items() if k in VARIABLE and k not in own}
-        given = {k: v for k, v in chosen.items() if k not in settings}
+        tiers = [k for k in chosen if k not in own and (k == "models" or _tier(k, config))]
+        given = {k: v for k, v in chosen.items() if k not in settings and k not in tiers}
         try:
             checked = scenario.check({**(params or {}), **given})
         except BadInput as error:
             if not any(_takes_list(own.get(k)) and type(v) is not list for k, v in given.items()):
                 raise
             raise BadInput(error.message, f"{error.fix} {_LISTS}", error.code) from None
-        varied = {key: (checked | settings)[key] for key in axes}
+        shown = {key: _labels(key, chosen[key]) for key in tiers}
+        if settings.get("model"):
+            shown["model"] = model_of(settings["model"]).label
+        varied = {key: (checked | settings | shown)[key] for key in axes}
+        if tiers:
+            settings["models"] = {tier: it for key in tiers for tier, it in chosen[key].items()}
         name = name_of(varied)
         if name in found:
             fix = "Give each value once." + f" {_LISTS}" * ("[" in name)
@@ -147,6 +156,7 @@ def condition_of(
 ) -> Condition:
     """A dry run's model overrides the varied ones, as it does all others."""
     changes = dict(data["settings"])
+    changes["models"] = config.settings.models | changes.get("models", {})
     if config.settings.model in DRY:
         changes.pop("model", None)
     own = replace(config, settings=config.settings.model_copy(update=changes))
@@ -199,7 +209,33 @@ def _setting(key: str, value: Any, place: int, config: Config) -> Any:
             config.identities[name] += f"#{place}"  # They differ in some way that cannot be seen.
         return name
     kept = config.kept() | {key: None} if value is None else config.kept()
+    if key == "model" and value is not None:
+        return _line(value, config)
     return getattr(configure({key: value}, kept).settings, key)
+
+
+def _line(given: Any, config: Config) -> str:
+    model, secrets = model_of(given).without_secrets()
+    config.environment.update(secrets)
+    return str(model)
+
+
+def _tier(key: str, config: Config) -> str | None:
+    """`models.NAME` varies the model that agents call NAME. A known name needs no prefix."""
+    name = key.removeprefix("models.")
+    return name if name != key or name in (*TIERS, *config.settings.models) else None
+
+
+def _tiers(key: str, value: Any, config: Config) -> dict[str, str]:
+    if key == "models" and not isinstance(value, Mapping):
+        raise BadInput("A value of `models` does not map names to models.", "Vary models.NAME.")
+    named = value if key == "models" else {_tier(key, config): value}
+    return {str(name): _line(model, config) for name, model in named.items()}
+
+
+def _labels(key: str, lines: dict[str, str]) -> Any:
+    labels = {name: model_of(line).label for name, line in lines.items()}
+    return labels if key == "models" else next(iter(labels.values()))
 
 
 def _plain(value: Any) -> Any:

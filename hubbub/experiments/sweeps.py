@@ -36,17 +36,19 @@ def sweep(
     measures: str | Iterable[str] | None = None,
     max_failed_share: float | None = None,
     rerun_changed: bool = False,
+    rerun_unanswered: bool = False,
     **options: Unpack[Options],
 ) -> SweepResult:
     """Run an episode for every combination in `vary` and every seed, under one budget.
 
-    `vary` maps parameters, `model` or a setting such as `temperature` to their values. `seeds=N`
+    `vary` maps parameters, `model`, a tier or a setting such as `temperature` to values. `seeds=N`
     is 0 to N-1, and the default is one seed. `scenario` may be an experiment file, whose values
     give way to those passed here.
 
     A used `out` is extended: only episodes that it lacks, or that failed, are run. After an edit to
     code or data, episodes that make the same calls are worked out again at no cost. Any other
-    difference is `BadInput`, unless `rerun_changed` is set.
+    difference is `BadInput`, unless `rerun_changed` is set. With `rerun_unanswered`, episodes in
+    which an ask got no answer are run, and paid for, again.
 
     Differences are from the `baseline` condition, by default the first. `measures` chooses what
     the tables and plots show. An episode is excluded from them if more than `max_failed_share` of
@@ -73,7 +75,15 @@ def sweep(
     design = _design(found, recipe, count, config)
     design.analysis = Analysis().revised(design.outline, **choices)
     path = place_for(out, found.name)
-    return complete(conduct(design, path, plots=plots, rerun_changed=rerun_changed))
+    return complete(
+        conduct(
+            design,
+            path,
+            plots=plots,
+            rerun_changed=rerun_changed,
+            rerun_unanswered=rerun_unanswered,
+        )
+    )
 
 
 def resume(

@@ -171,6 +171,18 @@ def model_of(given: object) -> Model:
     return Model(**arguments)
 
 
+def essence_of(line: str) -> str:
+    """The line without what changes no answer, so that a new key or price buys nothing again."""
+    if ";" not in line:
+        return line
+    model = _parse(line)
+    return str(Model(model.spec, base_url=model.base_url, context_window=model.context_window))
+
+
+def label_of(line: str) -> str:
+    return _parse(line).label if ";" in line else line
+
+
 def window_of(line: str) -> int | None:
     """A model's `context_window`. What is no model has none, and is refused when it is called."""
     try:

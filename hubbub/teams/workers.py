@@ -13,7 +13,8 @@ from hubbub.actors.agent import Agent
 from hubbub.actors.asking.ask import NO_ANSWER
 from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.asking.schemas import form_of, to_text
-from hubbub.actors.tool import KEY, tool, tool_of
+from hubbub.actors.mcp.server import McpServer
+from hubbub.actors.tool import KEY, tool, tools_of
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import Kind, Message
 from hubbub.errors import BadInput, ToolError
@@ -104,7 +105,7 @@ class Worker(_Solo):
         accepts: Any = None,
         description: str | None = None,
         model: Wanted | None = None,
-        tools: Sequence[Callable[..., Any]] = (),
+        tools: Sequence[Callable[..., Any] | McpServer] = (),
         check: Callable[[Any], Any] | None = None,
         good_enough: Callable[[Any], Any] | None = None,
         offline: Any = NO_ANSWER,
@@ -115,8 +116,7 @@ class Worker(_Solo):
             raise BadInput(f"A worker's prompt is {prompt!r:.60}.", "Say in words what it does.")
         form_of(schema, None)
         adapter_of(accepts)
-        for function in tools:
-            tool_of(function)
+        tools_of(tools)
         self.system, self.model, self.tools, self.accepts = prompt, model, tuple(tools), accepts
         self.description = _first_paragraph(prompt) if description is None else description
         self._schema = schema

@@ -11,6 +11,7 @@
     Call(name, arguments), or a list of them
     Status(429, retry_after_s=2), TOO_LONG, NO_CREDIT, BAD_KEY, NO_SUCH_MODEL
     DROP, STALL, OVERLOAD, GARBAGE, REFUSAL, CUT_OFF
+    Raw(body)                    sent as it is, with status 200
     None                         the default: schema-valid noise, a pure function of the request
 
 A list in place of the function is played in order, and then the default takes over.
@@ -22,6 +23,7 @@ import json
 import socket
 import threading
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from aiohttp import web
 from support.model_wire import (
@@ -64,11 +66,16 @@ __all__ = [
     "TOO_LONG",
     "Call",
     "ModelServer",
+    "Raw",
     "Seen",
     "Status",
     "access_to",
     "default_answer",
 ]
+
+
+class Raw(NamedTuple):
+    body: dict
 
 
 def access_to(url, keys=None):
@@ -181,6 +188,8 @@ class ModelServer:
             wait = answer.retry_after_s
             headers = {} if wait is None else {"retry-after": str(wait)}
             return web.json_response(body, status=status, headers=headers)
+        if isinstance(answer, Raw):
+            return web.json_response(answer.body)
         if answer is GARBAGE:
             return web.Response(text="<html>Welcome</html>", content_type="text/html")
         broken = answer in (DROP, STALL, OVERLOAD)

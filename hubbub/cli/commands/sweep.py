@@ -57,7 +57,7 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="KEY=A,B",
-            help="The values of a parameter, or of model. Lists vary as a JSON array of arrays.",
+            help="Values of a parameter, model or tier. Lists vary as a JSON array of arrays.",
         ),
     ] = None,
     seeds: Annotated[
@@ -73,6 +73,10 @@ def command(
     rerun_changed: Annotated[
         bool,
         typer.Option("--rerun-changed", help="Pay again for episodes whose calls have changed."),
+    ] = False,
+    rerun_unanswered: Annotated[
+        bool,
+        typer.Option("--rerun-unanswered", help="Pay again for episodes with an unanswered ask."),
     ] = False,
     at: Annotated[
         int | None,
@@ -105,6 +109,7 @@ def command(
     keywords: dict[str, Any] = options | {"ticks": ticks, "out": out, "plots": plots}
     keywords |= {"rerun_changed": rerun_changed} | ({} if seeds is None else {"seeds": seeds})
     keywords |= {"measures": measures or None, "max_failed_share": max_failed_share}
+    keywords |= {"rerun_unanswered": True} if rerun_unanswered else {}
     forking = (at, intervention, episode) != (None, None, None)
     if (forking or Path(scenario, "manifest.json").is_file()) and (
         at is None or intervention is None or params or varied or baseline

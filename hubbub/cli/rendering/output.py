@@ -150,7 +150,10 @@ def _no_run() -> dict[str, Any]:
         "failures": 0,
         "path": None,
         "usage": counts | {"cost_usd": 0.0, "unconfirmed_usd": 0.0},
-        "validity": dict.fromkeys(("offline", "repaired", "trimmed", "degraded", "dropped"), 0),
+        "validity": dict.fromkeys(
+            ("offline", "repaired", "trimmed", "degraded", "dropped", "unanswered", "interpreted"),
+            0,
+        ),
         "timing": {"setup_s": 0.0, "run_s": 0.0},
     }
 

@@ -21,6 +21,7 @@ _LISTED, _OUTCOME_LINES, _LENGTH = 5, 12, 200
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _DOUBTS = {
     "repaired": "{} valid only when asked again",
+    "interpreted": "{} not quite in the form asked for, but with one reading",
     "trimmed": "{} made with a trimmed context or tool result",
     "degraded": "{} from a fallback model or a denied tool",
 }
@@ -187,6 +188,8 @@ def _validity(result: "Result", plan: "Plan") -> Iterator[str]:
             yield f"Agents played by rules or at random: {answers} did not come from a model."
         else:
             yield f"Agents played by rules: {answers} came from offline code, not from a model."
+    if validity["unanswered"]:
+        yield f"{counted(validity['unanswered'], 'ask')} ended without an answer"
     for name, words in _DOUBTS.items():
         if validity[name]:
             yield words.format(counted(validity[name], "answer"))

@@ -13,6 +13,7 @@ from hubbub.journal.reader import RunFolder
 from hubbub.journal.ticks import FreeAsk, Notes
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
+from hubbub.models.spec import label_of, model_of
 from hubbub.runtime.checks.dry_run import rehearse
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_scenario
@@ -146,7 +147,7 @@ class _Totals:
         low = Tokens(input=int(sent * _TERSE), output=int(answered * _TERSE), cache_read=cached)
         full = min(sent + slack, max(sent, self._settings.context_tokens))
         spec, sums = model or "", self._sums[model]
-        batch = self._settings.batch_api and spec.startswith(("anthropic:", "claude-"))
+        batch = self._settings.batch_api and bool(spec) and model_of(spec).takes_batches
         sums["calls"] += 1
         sums["input_tokens"] += sent
         sums["output_tokens"] += answered
@@ -160,5 +161,5 @@ class _Totals:
         for model, sums in self._sums.items():
             known = model is not None and self._prices.known(model)
             usd = {end: round(sums[end], 10) if known else None for end in ("low_usd", "high_usd")}
-            rows.append(Figures({"model": model} | sums | usd))
+            rows.append(Figures({"model": model and label_of(model)} | sums | usd))
         return sorted(rows, key=lambda row: (-(row["high_usd"] or 0), row["model"] or ""))

@@ -16,10 +16,18 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import Manifest, Plan, Segment, write_whole
 from hubbub.journal.sql.data_files import COPIES
 from hubbub.journal.writer import Journal, cannot_write
+from hubbub.models.spec import essence_of
 from hubbub.runtime.loading.code import keep_copy, not_while_loading, source_hash
 from hubbub.runtime.settings import Config, PathName
 
 _PACKAGES = ("hubbub", "ray", "pydantic", "claude-agent-sdk", "anthropic", "openai")
+
+
+def essence(segment: Segment) -> Segment:
+    """Without its models' keys, prices and names."""
+    models = {name: essence_of(line) for name, line in segment.models.items()}
+    model = segment.model and essence_of(segment.model)
+    return segment.model_copy(update={"model": model, "models": models})
 
 
 def cell_of(plan: Plan) -> str:
@@ -28,7 +36,7 @@ def cell_of(plan: Plan) -> str:
         segment.model_dump(exclude={"intervention", "backends"})
         | _by_identity(segment)
         | {"intervention": segment.intervention and segment.intervention.function}
-        for segment in plan.segments
+        for segment in map(essence, plan.segments)
     ]
     parent = plan.parent and plan.parent["digest"]
     identity = [plan.scenario, plan.params, plan.ticks, segments, plan.input_hash, parent]

@@ -7,6 +7,7 @@ from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.journal.manifest import Code, Plan, Segment
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
+from hubbub.models.spec import window_of
 from hubbub.runtime.loading.code import Function, find_again, is_findable
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_function, find_scenario
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
@@ -71,8 +72,14 @@ def resegmented(journal: Journal, episode: Episode, config: Config) -> list[Segm
         return segments
     first, free = max(episode.ticks, last.first_tick), (None, "offline", "random")
     same_calls = last.model not in free and wanted.model not in free and last.play == wanted.play
-    if not same_calls or last.asking != wanted.asking:
+    if not same_calls or last.asking != wanted.asking or _windows(last) != _windows(wanted):
         first = max(first, journal.call_rows.last_tick(episode.number) + 1)
     if first == last.first_tick:
         return [*segments[:-1], wanted]
     return [*segments, config.segment(first, last.seed)]
+
+
+def _windows(segment: Segment) -> dict[str, int]:
+    """A model's context window decides where its requests are trimmed."""
+    lines = {"": segment.model or "offline", **segment.models}
+    return {name: window for name, line in lines.items() if (window := window_of(line))}

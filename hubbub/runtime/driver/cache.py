@@ -1,6 +1,6 @@
 """An earlier run's record as a cache."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from time import time
 
@@ -10,9 +10,16 @@ from hubbub.actors.protocol import Exchange, Key
 from hubbub.journal.manifest import segment_at
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.ticks import expand
+from hubbub.models.spec import model_of
 
 # A request's hash, its model, the seed and the agent.
 _Question = tuple[bytes, str, int, str]
+
+
+def identities_of(lines: Iterable[str | None]) -> dict[str, str]:
+    """By name, since another run may have given the same name to another model."""
+    models = [model_of(line) for line in lines if line and ";name=" in line]
+    return {model.label: model.identity for model in models}
 
 
 class EarlierRun:
@@ -31,7 +38,8 @@ class EarlierRun:
         for row in self._folder.call_rows.good_answers(since):
             place = row["tick"], row["number"]
             segment = segment_at(segments_of(row["episode"]), row["tick"])
-            model = segment.backends.get(row["name"], row["name"])
+            known = segment.backends | identities_of([segment.model, *segment.models.values()])
+            model = known.get(row["name"], row["name"])
             self._rows.setdefault((row["hash"], model, row["seed"], row["agent"]), []).append(
                 (place, row["rowid"])
             )

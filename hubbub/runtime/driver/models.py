@@ -21,12 +21,12 @@ from hubbub.journal.ticks import expand, squeeze
 from hubbub.masking import mask
 from hubbub.models.protocol import Reply
 from hubbub.models.spec import model_of
-from hubbub.runtime.driver.cache import EarlierRun
+from hubbub.runtime.driver.cache import EarlierRun, identities_of
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.retry import Attempts, Call
 from hubbub.runtime.driver.salvage import Salvage
 from hubbub.runtime.driver.shutdown import Shutdown
-from hubbub.runtime.settings import Config
+from hubbub.runtime.settings import Config, specs_of
 
 if TYPE_CHECKING:
     from hubbub.models.builtin.human import Human
@@ -53,7 +53,10 @@ class ModelCalls:
             self.ledger, self.slots = self._attempts.ledger, self._attempts.slots
             if settings.reuse:
                 self.earlier = EarlierRun(
-                    settings.reuse, settings.reuse_max_age_s, recorder.journal, config.identities
+                    settings.reuse,
+                    settings.reuse_max_age_s,
+                    recorder.journal,
+                    config.identities | identities_of(specs_of(settings)),
                 )
 
     async def close(self) -> None:

@@ -125,6 +125,12 @@ class ToolCalls:
                 outcome: ToolOutcome = await perform(
                     ToolAttempt(call.idempotency_key, lookup=False)
                 )
+                if outcome.fault == "unreachable":
+                    call.attempts -= 1  # It was not made, so a resume need not ask a person.
+                    if use.effect != "read":
+                        await call.keep(None)
+                    fix = f"Mend that, then: hubbub resume {self._recorder.journal.path}"
+                    raise Pause(outcome.message, fix, "mcp_unreachable")
                 if outcome.fault in ("timeout", "unknown") and use.effect != "read":
                     call.last_trouble = outcome.message
                     self._events.emit(
