@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
+from hubbub.bus.batches import Use
 from hubbub.bus.message import Letter
 from hubbub.bus.packets import Packet
-from hubbub.bus.roster import Group
+from hubbub.bus.roster import Group, Placement
 from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
 from hubbub.journal.sql.data_files import DataFile
@@ -100,6 +101,16 @@ class Setup(Struct):
     estimating: bool = False
     strict: bool = True
     """False for an episode of format 1, which must go on under the rules that it began with."""
+    arrays: dict[str, int] = {}  # The rows in a block, for each array crowd.
+
+    def placement(self) -> Placement:
+        first, rows = 0, []
+        for group in self.groups:
+            size = group[1] if isinstance(group, tuple) else len(group)
+            if isinstance(group, tuple) and group[0] in self.arrays:
+                rows.append(range(first, first + size))
+            first += size
+        return Placement(first, self.hosts, tuple(rows))
 
 
 class Announced(Struct):
@@ -131,6 +142,24 @@ class StepRequest(Struct):
     classes: list[Announced]
 
 
+class Batched(NamedTuple):
+    """An encoded batch of `size` entries for the journal. `order` is its place among the tick's."""
+
+    use: Use
+    order: int
+    size: int
+    data: bytes
+
+
+class GroupAnswer(Struct):
+    """A group's answer as JSON data, or its failure. A slip is the scenario's, not the model's."""
+
+    value: Any
+    failure: str | None = None
+    is_slip: bool = False
+    fingerprint: str = ""  # Of what was asked, beyond what the group's name covers.
+
+
 class StepResult(Struct):
     """What a host did. `buckets` holds the mail for each host, and last for the arbiter."""
 
@@ -143,6 +172,7 @@ class StepResult(Struct):
     steps: int = 0
     busy: bool = False  # Whether an agent has mail, or runs without it.
     records: list[tuple[int, str, dict[str, Any]]] = []  # An agent's place, name and values.
+    batches: list[Batched] = []
 
 
 class Invitation(Struct):
@@ -195,6 +225,7 @@ class ArbiterResult(Struct):
     metrics: dict[str, Any] = {}
     stop: str | None = None
     meetings: list[Invitation] = []
+    pictures: dict[str, bytes] = {}  # Encoded, by name.
 
 
 class EpisodeStatus(Struct):
@@ -236,6 +267,7 @@ class ToolAttempt(NamedTuple):
 # The driver decides whether and when a call is made, and the host makes it.
 PerformModel = Callable[[ModelAttempt], Awaitable[Reply | BackendError]]
 PerformTool = Callable[[ToolAttempt], Awaitable[ToolOutcome]]
+PerformGroupAsk = Callable[[None], Awaitable[GroupAnswer]]
 
 
 class Driver(Protocol):
@@ -250,6 +282,9 @@ class Driver(Protocol):
 
     async def use_tool(self, use: ToolUse, *, perform: PerformTool) -> ToolOutcome:
         """Answer from the record, or have `perform` run as the tool's effect allows."""
+
+    async def ask_once(self, key: Key, *, perform: PerformGroupAsk) -> GroupAnswer:
+        """Have the first host that comes with a key ask, and give every host its answer."""
 
     async def refuse_without_model(self, key: Key) -> None:
         """Pause the run: an ask has neither a model nor an offline answer."""

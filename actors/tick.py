@@ -14,12 +14,14 @@ from hubbub.actors.protocol import Invitation
 from hubbub.actors.turn import Decision, View
 from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import ARBITER, Kind
+from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
 from hubbub.errors import BadInput
 from hubbub.journal.ticks import WORLD_TIME
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent
+    from hubbub.actors.arrays.arbiter import CrowdTick
     from hubbub.actors.hosting.arbiter_host import ArbiterHost
 
 
@@ -150,6 +152,28 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
         """Keep numbers, or other JSON data, with this tick. NaN is kept as None."""
         self._open()
         self._arbiter_host.done.metrics.update(as_row(metrics, self._state.codec.home))
+
+    def picture(
+        self, world: object, *, name: str = "world", colour: Any = None, cells: Any = None
+    ) -> None:
+        """Keep a picture of a space, or of a table of cells, with this tick. It is no metric.
+
+        `colour` has a number or a label for each of a space's members, and `cells` one for each of
+        a grid's cells. A later picture replaces an earlier one of the same name.
+        """
+        from hubbub.actors.arrays.pictures import picture_of
+
+        self._open()
+        picture = picture_of(world, name, colour, cells, self._state.roster)
+        self._arbiter_host.done.pictures[picture.name] = encode(picture)
+
+    def crowd(self, prefix: str) -> "CrowdTick":
+        """An array crowd: its decisions as columns, and ways to show, wake, spawn and remove."""
+        self._open()
+        if self._arbiter_host.rows is None:
+            fix = "Read tick.decisions, or add a hubbub.ArrayCrowd to the world."
+            raise BadInput(f"There is no array crowd named {prefix!r:.80}.", fix)
+        return self._arbiter_host.rows.crowd(prefix, self)
 
     def spawn(self, name: str, agent: "Agent") -> None:
         """Add a copy of an agent at the roster's end when this hook ends. It can get mail now."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from hubbub.actors.annotations import signature_of
 
+_OURS = ("hubbub.actors.agent", "hubbub.actors.arrays.population")
 _HANDLERS = ("on_task", "on_result", "on_error", "on_revise")
 _HOOKS = ("step", "open", "resolve", "outcome", "on_meeting", "after_meeting", *_HANDLERS)
 _SETTINGS = ("system", "topics", "tools", "accepts", "keep_last")
@@ -35,7 +36,7 @@ def slips(speaker: object) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _slips(cls: type, attributes: tuple[str, ...]) -> tuple[str, ...]:
-    ours = [base for base in cls.__mro__ if base.__module__ == "hubbub.actors.agent"]
+    ours = [base for base in cls.__mro__ if base.__module__ in _OURS]
     theirs = [base for base in reversed(cls.__mro__) if base not in ours]
     own = {name: value for base in theirs for name, value in vars(base).items()}
     own |= dict.fromkeys(attributes)

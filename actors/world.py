@@ -7,11 +7,13 @@ from numbers import Integral
 from typing import TypeVar
 
 from hubbub.actors.agent import Agent, Arbiter
+from hubbub.actors.arrays.population import Population
 from hubbub.bus.roster import Group, check_name
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput
 
 MAX_AGENTS = 100_000_000
+MAX_BLOCK_ROWS = 1_048_576
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., "World"])
@@ -53,6 +55,28 @@ class Crowd:
             )
 
 
+@dataclass(frozen=True)
+class ArrayCrowd(Crowd):
+    """Agents `prefix-0` and on that are rows of NumPy columns, stepped a block at a time.
+
+    `factory(index)` builds the `Population` of a block, given its rows' indices as an array. If it
+    declares `rng`, it gets a generator that depends on the seed and the row. `block_rows` is part
+    of the scenario, like its code: changing it changes the digest.
+    """
+
+    factory: Callable[..., Population]  # type: ignore[assignment]
+    block_rows: int = 16_384
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "block_rows", plain_int(self.block_rows))
+        if type(self.block_rows) is not int or not 0 < self.block_rows <= MAX_BLOCK_ROWS:
+            raise BadInput(
+                f"A block of the crowd {self.prefix!r} cannot have {self.block_rows!r} rows.",
+                f"Give a whole number from 1 to {MAX_BLOCK_ROWS:,}.",
+            )
+
+
 Part = Mapping[str, Agent] | Crowd
 
 
@@ -88,6 +112,9 @@ class World:
                     f"A world's agents cannot be given as {type(part).__name__} values.",
                     "Pass a mapping of names to agents, a Crowd, or a list of those.",
                 )
+        for prefix in arrays_of(self):
+            if any(isinstance(part, Mapping) and prefix in part for part in parts_of(self)):
+                raise BadInput(f"An agent and an array crowd are named {prefix!r}.", "Rename one.")
 
 
 def scenario(function: F) -> F:
@@ -115,6 +142,10 @@ def groups_of(world: World) -> list[Group]:
     ]
 
 
+def arrays_of(world: World) -> dict[str, int]:
+    return {it.prefix: it.block_rows for it in parts_of(world) if isinstance(it, ArrayCrowd)}
+
+
 def _plain(name: str) -> str:
     """A name may be a string enum's member, or NumPy's string."""
     return str.__str__(name) if isinstance(name, str) else name
@@ -123,6 +154,9 @@ def _plain(name: str) -> str:
 def check_instance(value: object, cls: type, what: str) -> None:
     if isinstance(value, cls):
         return
+    if isinstance(value, Population):
+        fix = "Add rows with hubbub.ArrayCrowd, or with tick.crowd(...).spawn."
+        raise BadInput(f"{what} is a Population.", fix)
     if isinstance(value, type) and issubclass(value, cls):
         raise BadInput(f"{what} is a class.", f"Pass an instance: {value.__name__}().")
     raise BadInput(

@@ -63,21 +63,24 @@ class Mailboxes:
 
     def deliver(self, packets: list[Packet]) -> None:
         """Packets come in roster order, so appending keeps every mailbox in order."""
-        boxes, gone, smallest = self.boxes, self._roster.gone, self._smallest
         for first, _, data in packets:
-            for letter in decode_letters(data) if data else self._held.pop(first):
-                to = letter.to
-                if to in boxes:
-                    box = boxes[to]
-                    box.append(letter)
-                    if len(box) > smallest:
-                        self._bound(to, box)
-                elif to == TO_TOPIC:
-                    self._publish(letter)
-                elif to in gone:
-                    self.dropped += 1
-                else:
-                    boxes[to] = [letter]
+            self.file(decode_letters(data) if data else self._held.pop(first))
+
+    def file(self, letters: list[Letter]) -> None:
+        boxes, gone, smallest = self.boxes, self._roster.gone, self._smallest
+        for letter in letters:
+            to = letter.to
+            if to in boxes:
+                box = boxes[to]
+                box.append(letter)
+                if len(box) > smallest:
+                    self._bound(to, box)
+            elif to == TO_TOPIC:
+                self._publish(letter)
+            elif to in gone:
+                self.dropped += 1
+            else:
+                boxes[to] = [letter]
 
     def _publish(self, letter: Letter) -> None:
         topic, roster, boxes = letter.topic or "", self._roster, self.boxes

@@ -146,13 +146,31 @@ def _taken(name: str) -> BadInput:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Hosts own contiguous ranges of the first roster, and take later agents in turn."""
+    """Hosts own contiguous ranges of the first roster, and take later agents in turn.
+
+    The `rows` of array crowds are dealt out apart, and do not count towards a host's share.
+    """
 
     base: int
     hosts: int
+    rows: tuple[range, ...] = ()
 
     def host_of(self, index: int) -> int:
-        return index * self.hosts // self.base if index < self.base else index % self.hosts
+        if index >= self.base:
+            return index % self.hosts
+        if not self.rows:
+            return index * self.hosts // self.base
+        before = index - sum(len(range(it.start, min(it.stop, index))) for it in self.rows)
+        return min(before * self.hosts // max(1, self._ordinary()), self.hosts - 1)
 
     def range_of(self, host: int) -> range:
-        return range(-(-host * self.base // self.hosts), -(-(host + 1) * self.base // self.hosts))
+        return range(self._start(host), self._start(host + 1))
+
+    def _ordinary(self) -> int:
+        return self.base - sum(map(len, self.rows))
+
+    def _start(self, host: int) -> int:
+        place = -(-host * self._ordinary() // self.hosts)
+        for rows in self.rows:
+            place += len(rows) * (rows.start <= place)
+        return place

@@ -10,11 +10,13 @@ import hubbub.auditing  # noqa: F401
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent, Arbiter
+    from hubbub.actors.arrays.population import Population
+    from hubbub.actors.arrays.turn import ArrayTurn
     from hubbub.actors.failure import Failure
     from hubbub.actors.tick import Tick
     from hubbub.actors.tool import tool
     from hubbub.actors.turn import Turn
-    from hubbub.actors.world import Crowd, World, scenario
+    from hubbub.actors.world import ArrayCrowd, Crowd, World, scenario
     from hubbub.bus.message import Kind, Message
     from hubbub.errors import (
         BadInput,
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [  # In the order of docs/api.md.
     "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Failure",
+    "ArrayCrowd", "Population", "ArrayTurn",
     "World", "Crowd", "scenario", "tool", "Model", "Image",
     "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
     "sweep", "counterfactual", "SweepResult", "verify", "estimate",
@@ -62,7 +65,9 @@ _HOMES = {
     "actors.tick": "Tick",
     "actors.tool": "tool",
     "actors.turn": "Turn",
-    "actors.world": "Crowd World scenario",
+    "actors.arrays.population": "Population",
+    "actors.arrays.turn": "ArrayTurn",
+    "actors.world": "ArrayCrowd Crowd World scenario",
     "bus.message": "Kind Message",
     "errors": "BadInput HubbubError InvalidAnswer ModelError ModelTimeout PrivateTopic "
     "ToolDenied ToolError UnknownAgent Unsendable",

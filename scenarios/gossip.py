@@ -2,11 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from hubbub import Agent, Arbiter, Crowd, Tick, Turn, World, scenario
+from hubbub import (
+    Agent,
+    Arbiter,
+    ArrayCrowd,
+    ArrayTurn,
+    Crowd,
+    Population,
+    Tick,
+    Turn,
+    World,
+    scenario,
+)
 
 MOD = 1_000_003
 
@@ -42,11 +53,48 @@ class Tally(Arbiter):
         self.counts.update(tick.decisions.values())
 
     def outcome(self, agents: dict[str, int]) -> dict[str, str]:
-        figures = [sum(agents.values()) % MOD, *(self.counts[choice] for choice in range(3))]
-        return {"checksum": ":".join(map(str, figures))}
+        return checksum(sum(agents.values()), self.counts)
+
+
+class Gossipers(Population):
+    """`Gossiper`, for many at once: `value` and `receiver` are columns."""
+
+    def __init__(self, index: Any, agents: int) -> None:
+        self.agents, self.value = agents, index
+
+    def step(self, turn: ArrayTurn) -> Any:
+        self.value = (self.value + turn.inbox.sum("value")) % MOD
+        receiver = (7 * turn.index + 13 * turn.tick + 1 + self.value) % self.agents
+        turn.send(receiver, Gossip(turn.tick, self.value))
+        return self.value % 3
+
+    def outcome(self) -> Any:
+        return self.value
+
+
+class ArrayTally(Arbiter):
+    accepts = int
+    counts: Counter[int] = Counter()
+
+    def resolve(self, tick: Tick) -> None:
+        decisions = tick.crowd("agent").decisions.values
+        self.counts.update({choice: int((decisions == choice).sum()) for choice in range(3)})
+
+    def outcome(self, agents: dict[str, Any]) -> dict[str, str]:
+        return checksum(int(agents["agent"].values.sum()), self.counts)
+
+
+def checksum(total: int, counts: Counter[int]) -> dict[str, str]:
+    return {"checksum": ":".join(map(str, [total % MOD, counts[0], counts[1], counts[2]]))}
 
 
 @scenario
-def gossip(agents: Annotated[int, Field(ge=1, description="How many gossip.")] = 1000) -> World:
+def gossip(
+    agents: Annotated[int, Field(ge=1, description="How many gossip.")] = 1000,
+    arrays: Annotated[bool, Field(description="Step them as NumPy columns.")] = False,
+) -> World:
     """Agents pass numbers around. It measures the runtime, and needs no model."""
+    if arrays:
+        crowd = ArrayCrowd("agent", agents, lambda index: Gossipers(index, agents))
+        return World(ArrayTally(), crowd, ticks=10)
     return World(Tally(), Crowd("agent", agents, lambda i: Gossiper(i, agents)), ticks=10)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from inspect import isawaitable
 from itertools import islice
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import ValidationError, msgpack
 
@@ -17,10 +17,14 @@ from hubbub.actors.meeting import Meeting
 from hubbub.actors.protocol import Announced, ArbiterResult, StepResult
 from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.world import check_instance
+from hubbub.bus.batches import ROWS_FIRST
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.bus.packets import Packet, join, pack
 from hubbub.errors import BadInput
 from hubbub.journal.ticks import FailureRow, Minutes
+
+if TYPE_CHECKING:
+    from hubbub.actors.arrays.arbiter import RowArbiter
 
 Intervention = Callable[[Any, Tick[Any, Any]], Any]
 
@@ -41,6 +45,11 @@ class ArbiterHost:
         self._phase: str | None = None
         self._accepts: Any = None
         self._names: Names | None = None
+        self.rows: RowArbiter | None = None
+        if state.setup.arrays:  # Other worlds are spared importing NumPy.
+            from hubbub.actors.arrays import arbiter
+
+            self.rows = arbiter.RowArbiter(state)
 
     async def start(self, arbiter: Arbiter) -> StepResult:
         arbiter = self.state.copier.private(arbiter, ARBITER)
@@ -50,6 +59,8 @@ class ArbiterHost:
     async def open(self, number: int) -> ArbiterResult:
         arbiter = self._slot.agent
         self.state.begin(number)
+        if self.rows is not None:
+            self.rows.begin(number)
         tick = self._tick = Tick(self.state, self._slot, number, self._phase, [], [])
         tick._arbiter_host = self
         self.done = ArbiterResult(None, None)  # type: ignore[arg-type]
@@ -101,7 +112,10 @@ class ArbiterHost:
 
     async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
         self.state.learn(classes)
-        agents = self._read(outcomes)
+        agents = self._read([packet for packet in outcomes if packet[0] < ROWS_FIRST])
+        if self.rows is not None:
+            by_name = type(self._slot.agent).outcome is Arbiter.outcome
+            agents |= self.rows.outcomes(outcomes, by_name=by_name)
 
         async def as_json() -> Any:
             outcome = await self.state.outcome_of(ARBITER, self._slot.agent.outcome, agents)
@@ -140,6 +154,9 @@ class ArbiterHost:
 
     def spawn(self, name: str, agent: Agent) -> None:
         check_instance(agent, Agent, f"The agent {name!r}")
+        if isinstance(name, str) and name.rpartition("-")[0] in self.state.setup.arrays:
+            fix = "Give it another name, or add rows with tick.crowd(...).spawn."
+            raise BadInput(f"The name {name!r} belongs to an array crowd.", fix)
         pickled = self.state.for_host(self.state.copier.private(agent, name, closures=True))
         self.done.spawns.append((self.state.roster.add(name), str.__str__(name), pickled))
 
@@ -174,6 +191,8 @@ class ArbiterHost:
             report.buckets = [[] for _ in range(state.setup.hosts + 1)]
             state.mail.sort(report.letters[0], letters, state.setup.hosts, report.buckets)
             state.mail.deliver(report.buckets.pop())
+        if self.rows is not None:
+            self.rows.end_hook(done)
         return done
 
     def _read(self, packets: list[Packet]) -> dict[str, Any]:

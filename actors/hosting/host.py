@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.annotations import signature_of
@@ -14,6 +14,7 @@ from hubbub.actors.hosting.state import AgentSlot, HostState, generator
 from hubbub.actors.hosting.stepping import Block, Stepper
 from hubbub.actors.protocol import (
     Announced,
+    Batched,
     Cue,
     Delivery,
     PickledBlock,
@@ -21,9 +22,12 @@ from hubbub.actors.protocol import (
     StepRequest,
     StepResult,
 )
-from hubbub.actors.world import Crowd, World, check_instance, parts_of
+from hubbub.actors.world import ArrayCrowd, Crowd, World, check_instance, parts_of
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
+
+if TYPE_CHECKING:
+    from hubbub.actors.arrays.host import RowHost
 
 # Agents step, and their mail is encoded, a block at a time, while it is still in the CPU's cache.
 BLOCK = 512
@@ -39,7 +43,9 @@ def cast_for(world: World, places: range) -> Cast:
     for part in parts_of(world):
         size = part.count if isinstance(part, Crowd) else len(part)
         within = range(max(places.start - start, 0), min(places.stop - start, size))
-        if within and isinstance(part, Crowd):
+        if isinstance(part, ArrayCrowd):  # Every host builds its own blocks of it.
+            cast.append((start, (part, range(size))))
+        elif within and isinstance(part, Crowd):
             cast.append((start + within.start, (part, within)))
         elif within and not isinstance(part, Crowd):
             cast.append(
@@ -60,12 +66,19 @@ class Host:
         self._restless: dict[int, AgentSlot] = {}
         """The agents that run even without mail."""
         self._changes: list[tuple[int, str, bool]] = []
+        self._rows: RowHost | None = None
+        if state.setup.arrays:  # Other worlds are spared importing NumPy.
+            from hubbub.actors.arrays import host
+
+            self._rows = host.RowHost(state, number, self.stepper)
 
     async def start(self, cast: Cast) -> StepResult:
         for first, part in cast:
             if isinstance(part, dict):
                 for index, (name, agent) in enumerate(part.items(), first):
                     self._admit(index, str.__str__(name), self.state.copier.private(agent, name))
+            elif self._rows is not None and isinstance(part[0], ArrayCrowd):
+                self._rows.build(part[0])
             else:
                 self._build(first, *part)
         return self.state.report()
@@ -93,8 +106,14 @@ class Host:
             if block.decisions:
                 decisions.append(pack(block.first, block.decisions))
 
-        steps = await self.stepper.run(self._blocks(self._awake(request.woken)), request, seal)
+        work = self.stepper.run(self._blocks(self._awake(request.woken)), request, seal)
+        batches: list[Batched] = []
+        if self._rows is None:
+            steps = await work
+        else:
+            steps, batches = await self._rows.step(request, work, letters, buckets)
         report = self._report()
+        report.batches = batches
         self._changes = report.notes.subscriptions
         report.letters, report.decisions, report.buckets = letters, decisions, buckets
         report.steps = steps
@@ -133,6 +152,8 @@ class Host:
                         raise
                     raise hook_failed(f"The outcome of {slot.name}", error, "outcome") from None
             packets.append(pack(slots[0].index, found))
+        if self._rows is not None:
+            packets += await self._rows.outcomes()
         self.state.guard.check(thoroughly=True)
         report = self.state.report()
         report.decisions = packets
@@ -144,6 +165,8 @@ class Host:
         while block := list(islice(slots, _PICKLED_TOGETHER)):
             kept = [(slot, boxes.get(slot.index)) for slot in block]
             blocks.append((block[0].index, block[-1].index, checkpointer.pickle(kept)))
+        if self._rows is not None:
+            blocks += self._rows.snapshot(checkpointer.pickle)
         return blocks
 
     async def restore(
@@ -154,6 +177,8 @@ class Host:
             state.roster.add(name)
         state.roster.gone.update(gone)
         host_of, checkpointer = state.placement.host_of, Checkpointer(state.guard)
+        if self._rows is not None:
+            blocks = self._rows.restore(blocks, checkpointer.load)
         own = [
             it
             for *_, data in blocks
@@ -204,6 +229,8 @@ class Host:
                 slot.topics = (*others, pattern) if on else tuple(others)
                 self.state.mail.subscriptions.change(index, pattern, on)
         self._changes = []
+        if self._rows is not None:
+            self._rows.end_tick()
 
     def _deliver(self, delivery: Delivery) -> None:
         state = self.state
@@ -218,6 +245,8 @@ class Host:
                 state.mail.close(index)
                 for pattern in slot.topics:
                     state.mail.subscriptions.change(index, pattern, False)
+        if self._rows is not None and delivery.removals:
+            self._rows.remove(delivery.removals)
         state.mail.deliver(delivery.mail)
 
     def _awake(self, woken: list[int] | None) -> Iterable[AgentSlot]:
@@ -243,7 +272,7 @@ class Host:
 
     def _report(self) -> StepResult:
         report = self.state.report()
-        report.busy = bool(self._restless or self.state.mail.boxes)
+        report.busy = bool(self._restless or self.state.mail.boxes or self._rows)
         return report
 
 

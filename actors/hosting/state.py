@@ -21,7 +21,7 @@ from hubbub.actors.typo_warnings import slips
 from hubbub.actors.variables.guard import Guard, Watched
 from hubbub.bus.codec import Codec
 from hubbub.bus.mailboxes import Mailboxes
-from hubbub.bus.roster import Placement, Roster
+from hubbub.bus.roster import Roster
 from hubbub.bus.topics import Privacy, patterns
 from hubbub.errors import BadInput, Unsendable
 from hubbub.journal.manifest import segment_at
@@ -60,7 +60,7 @@ class HostState:
         self.guard, self.copier = Guard(Watched()), Copier(strict=setup.strict)
         self.roster = Roster(setup.groups)
         self.place_of = self.roster.quick_look_up()
-        self.placement = Placement(self.roster.base, setup.hosts)
+        self.placement = setup.placement()
         self.privacy = Privacy(setup.private)
         self.mail = Mailboxes(self.roster, self.privacy, setup.max_mailbox)
         self.encode, self.decode = codec.encode, codec.decode
@@ -99,6 +99,7 @@ class HostState:
         if (
             last is not None
             and last.first + last.count == index
+            and not last.is_rows
             and (last.role, last.reactive, last.topics, last.keep_last) == kind
         ):
             last.count += 1

@@ -120,7 +120,7 @@ class Stepper:
                     decisions[slot.name] = None  # Keeps its place in the order.
                     continue
                 else:
-                    decisions[slot.name] = self._decided(decision)
+                    decisions[slot.name] = self.decided(decision)
             except BaseException as error:
                 if not is_failure(error):
                     raise
@@ -148,7 +148,7 @@ class Stepper:
                     work if self.trail is None else marked(work, slot.name, self.trail)
                 )
                 if decision is not None:
-                    packed = self._decided(decision)
+                    packed = self.decided(decision)
             except BaseException as error:
                 if not is_failure(error):
                     raise
@@ -168,7 +168,7 @@ class Stepper:
                 _splice(block)
                 seal(block)
 
-    def _decided(self, decision: object) -> object:
+    def decided(self, decision: object) -> object:
         packed, accepts = self.packed(decision), self.accepts
         if accepts is not None and type(decision) is not accepts:
             arrives = self.state.decode(self.state.encode(decision))

@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any, get_args
 
 from hubbub.actors.agent import Agent, Speaker
+from hubbub.actors.arrays.population import Population
 from hubbub.actors.variables.contents import COLLECTIONS, Contents, is_users
 from hubbub.actors.variables.uses import Use, uses_in
 from hubbub.actors.variables.variable import (
@@ -93,7 +94,7 @@ class Reach:
             self._follow(Contents([*held, vars(code).get("__wrapped__")], self._home))
 
     def _visit_class(self, cls: type, named: bool) -> None:
-        is_elsewhere = issubclass(cls, Agent) and not self._into_agents
+        is_elsewhere = issubclass(cls, Agent | Population) and not self._into_agents
         if is_elsewhere:
             self.agents.append(cls)
         for base in cls.__mro__:

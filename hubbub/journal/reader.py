@@ -30,7 +30,16 @@ from hubbub.journal.sql.ledger import LedgerRows
 from hubbub.journal.sql.ticks import TickRows
 from hubbub.journal.ticks import Cast, expand
 
-VALIDITY = ("offline", "repaired", "trimmed", "degraded", "dropped", "unanswered", "interpreted")
+VALIDITY = (
+    "offline",
+    "repaired",
+    "trimmed",
+    "degraded",
+    "dropped",
+    "grouped",
+    "unanswered",
+    "interpreted",
+)
 
 _EPISODE = (
     "SELECT number, id, cell, attempt, plan, label, status, reason, error, ticks, agents, digest,"

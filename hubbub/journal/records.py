@@ -4,19 +4,26 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from heapq import merge
+from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw, msgpack
 
+from hubbub.bus.batches import MAIL, Use
 from hubbub.bus.codec import show, show_tree
 from hubbub.bus.message import ARBITER, KINDS, Letter
 from hubbub.bus.packets import decode_letters
 from hubbub.bus.roster import Roster
+from hubbub.journal.pictures import pictures_in
+from hubbub.journal.rows import ByName, Rows
 from hubbub.journal.ticks import Covered, Notes, expand
 
 Fields = Mapping[bytes, list[str] | None]
 
+# Where array crowds differ, this many batches of each side are gone through row by row.
+_BATCHES_COMPARED = 8
 _END: Any = ((9,), "", "", None, None)
 
 
@@ -29,15 +36,38 @@ class TickRecord:
         self.tick, self.roster, self.fields = tick, roster, fields
         self.covered = msgpack.decode(expand(covered), type=Covered)
         self.notes = msgpack.decode(expand(notes), type=Notes)
+        self.rows = Rows(self.covered.more.batches, self.notes.groups, roster)
 
     def letters(self) -> Iterator[Letter]:
-        """In the order of sending: open, the roster, meetings' lines, resolve."""
-        covered = self.covered
-        yield from decode_letters(covered.opening.letters)
-        yield from decode_letters(covered.letters)
-        for minutes in covered.more.meetings:
+        """In the order of sending: open, the roster, array crowds, meetings' lines, resolve."""
+        yield from self.letters_of(Use.OPENING_MAIL)
+        yield from self.letters_of(Use.MAIL)
+        for minutes in self.covered.more.meetings:
             yield from minutes.lines
-        yield from decode_letters(covered.closing.letters)
+        yield from self.letters_of(Use.CLOSING_MAIL)
+
+    def letters_of(self, part: Use, *, to: str | None = None) -> Iterator[Letter]:
+        """The mail of `open`, the steps or `resolve`. With `to`, other rows' may be left out."""
+        covered = self.covered
+        ordinary = decode_letters(
+            (covered.opening, covered, covered.closing)[MAIL.index(part)].letters
+        )
+        rows = self.rows.letters(part) if to is None else self.rows.letters_to(part, to)
+        if part is Use.MAIL or not self.rows:
+            return chain(ordinary, rows)
+        return merge(ordinary, rows, key=attrgetter("number"))
+
+    def letters_from(self, name: str) -> list[Letter]:
+        covered, lines = self.covered, [it.lines for it in self.covered.more.meetings]
+        opening, steps, closing = (
+            decode_letters(it.letters) for it in (covered.opening, covered, covered.closing)
+        )
+        sent = [it for it in chain(opening, steps, *lines, closing) if it.sender == name]
+        batched = self.rows.letters_from(name)
+        return sorted(sent + batched, key=attrgetter("number")) if batched else sent
+
+    def pictures(self) -> list[dict[str, Any]]:
+        return pictures_in(self.covered, self.roster)
 
     def meetings(self) -> list[dict[str, Any]]:
         return [
@@ -46,10 +76,15 @@ class TickRecord:
         ]
 
     @cached_property
-    def recorded(self) -> dict[str, dict[str, Any]]:
+    def recorded(self) -> Mapping[str, dict[str, Any]]:
         """Each agent's own row, by name and in roster order."""
         data = self.covered.more.records
-        return dict(msgpack.decode(data)) if data else {}
+        ordinary = dict(msgpack.decode(data)) if data else {}
+
+        def added_up(bodies: list[bytes]) -> dict[str, Any]:
+            return {key: it for body in bodies for key, it in show(body, self.fields).items()}
+
+        return ByName(ordinary, self.rows, Use.RECORD, added_up) if self.rows else ordinary
 
     def message(self, letter: Letter) -> dict[str, Any]:
         return {
@@ -69,10 +104,25 @@ class TickRecord:
         return map(self.message, self.letters())
 
     @cached_property
-    def decided(self) -> dict[str, Any]:
+    def decided(self) -> Mapping[str, Any]:
         """The decisions, rejected ones too, as MessagePack trees."""
         trees: dict[str, Any] = msgpack.decode(self.covered.decisions)
-        return trees
+        if not self.rows:
+            return trees
+        return ByName(trees, self.rows, Use.DECISION, lambda bodies: msgpack.decode(bodies[0]))
+
+    @cached_property
+    def shown(self) -> Mapping[str, bytes]:
+        """The encoded views of those who had their own."""
+        views = {self.roster.name(i): self.covered.views[at] for i, at in self.covered.shown}
+        return ByName(views, self.rows, Use.VIEW, lambda bodies: bodies[-1])
+
+    @cached_property
+    def woken(self) -> Mapping[str, Any]:
+        """Those who were woken by name or index."""
+        return ByName(
+            dict.fromkeys(map(self.roster.name, self.notes.woken or ())), self.rows, Use.WAKE, len
+        )
 
     def decision(self, name: str) -> Any:
         return show_tree(self.decided.get(name), self.fields)
@@ -80,6 +130,8 @@ class TickRecord:
     def view(self, index: int) -> Any:
         covered = self.covered
         body = next((covered.views[at] for i, at in covered.shown if i == index), covered.view)
+        if self.rows and index >= 0:
+            body = self.rows.body(Use.VIEW, self.roster.name(index)) or body
         return None if body is None else show(body, self.fields)
 
 
@@ -110,7 +162,7 @@ class Difference:
 
 def first_difference(left: TickRecord, right: TickRecord) -> Difference | None:
     """The first thing that differs, in the order in which a tick happens."""
-    for a, b in zip_longest(_facts(left), _facts(right), fillvalue=_END):
+    for a, b in zip_longest(_facts(left, right), _facts(right, left), fillvalue=_END):
         if a[0] != b[0]:
             _, agent, what, _, shown = min(a, b, key=lambda fact: fact[0])
             sides = (shown(), None) if a[0] < b[0] else (None, shown())
@@ -121,7 +173,9 @@ def first_difference(left: TickRecord, right: TickRecord) -> Difference | None:
     return None
 
 
-def _facts(record: TickRecord) -> Iterator[tuple[tuple[int, ...], str, str, Any, Any]]:
+def _facts(
+    record: TickRecord, other: TickRecord
+) -> Iterator[tuple[tuple[int, ...], str, str, Any, Any]]:
     """Sort key, who, what, exact value, and a function that shows it."""
     covered, roster, facts = record.covered, record.roster, []
 
@@ -155,6 +209,23 @@ def _facts(record: TickRecord) -> Iterator[tuple[tuple[int, ...], str, str, Any,
         for it in minutes.lines:
             add((*key, 1, it.number), it.sender, "line", it, lambda it=it: record.message(it))
         add((*key, 2), ARBITER, "end of a meeting", minutes.ended)
+    same = set(map(bytes, other.rows.encoded))
+    differing = (it for it in record.rows.encoded if bytes(it) not in same)
+    rows = Rows(list(islice(differing, _BATCHES_COMPARED)), [], roster)
+    for stage, use in enumerate(MAIL, 1):
+        for it in rows.letters(use):
+            key = (2, place(it.sender), 1, it.number) if stage == 2 else (stage, 2, it.number)
+            add(key, it.sender, "message", it, lambda it=it: record.message(it))
+    for name in rows.names(Use.WAKE):
+        add((0, 3, place(name)), ARBITER, "list of woken agents", name)
+    for use, step in ((Use.VIEW, 0), (Use.DECISION, 2), (Use.RECORD, 3)):
+        for name in rows.names(use):
+            bodies = rows.bodies(use, name)
+            key = (2, place(name), step) if step else (0, 2, place(name))
+            who, what = (name, use.name.lower()) if step else (ARBITER, f"view for {name}")
+            add(key, who, what, bodies, lambda it=bodies: show(it[-1], record.fields))
+    if covered.more.pictures:
+        add((4, 2), ARBITER, "picture", covered.more.pictures, record.pictures)
     add((4, 0), ARBITER, "metrics", msgpack.encode(covered.metrics), lambda: covered.metrics)
     add((4, 1), ARBITER, "stop", covered.stop)
     return iter(sorted(facts, key=lambda fact: fact[0]))

@@ -45,6 +45,10 @@ class More(Struct, omit_defaults=True):
     records: bytes = b""
     """What `turn.record` was given: a MessagePack map of names to rows, in roster order."""
     meetings: list[Minutes] = []
+    batches: list[Raw] = []
+    """What rows of array crowds were shown and sent, and what they did: each is a `Batch`."""
+    pictures: list[Raw] = []
+    """Each is a `Picture`."""
 
 
 class Covered(Struct, array_like=True, gc=False):
@@ -80,6 +84,7 @@ class Profile(Struct, array_like=True):
     reactive: bool
     topics: tuple[str, ...]
     keep_last: int | None
+    is_rows: bool = False
 
 
 class FreeAsk(Struct, array_like=True, omit_defaults=True):
@@ -113,6 +118,8 @@ class Notes(Struct, omit_defaults=True):
     profiles: list[Profile] = []
     asks: list[FreeAsk] = []
     recalls: list[Recalled] = []
+    groups: list[bytes] = []
+    """Batches that name the group whose answer each row took."""
 
     def add(self, other: "Notes") -> None:
         self.failures += other.failures
@@ -121,6 +128,7 @@ class Notes(Struct, omit_defaults=True):
         self.profiles += other.profiles
         self.asks += other.asks
         self.recalls += other.recalls
+        self.groups += other.groups
 
 
 class Cast(Struct):

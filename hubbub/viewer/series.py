@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import json
 
+from hubbub.journal.pictures import is_table_of_cells
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.sql.ticks import COUNTS
 from hubbub.viewer.paging import Row
@@ -65,7 +66,7 @@ class Series:
             for name, value in recorded.items():
                 if _is_number(value):
                     values[name, None].append(value)
-                else:
+                elif not is_table_of_cells(value):
                     for part, number in _parts(value):
                         values[name, part].append(number)
         return point, {

@@ -5,9 +5,9 @@ from functools import partial
 from heapq import merge
 from itertools import islice
 
+from hubbub.bus.batches import Use
 from hubbub.bus.codec import show
 from hubbub.bus.message import ARBITER, KIND_CODES, Letter
-from hubbub.bus.packets import decode_letters
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.records import TickRecord
 from hubbub.journal.ticks import Hook
@@ -64,7 +64,7 @@ def _entries(record: TickRecord, only_rulings: bool) -> Iterator[_Entry]:
     if (view := covered.view) is not None:
         yield "view", ARBITER, lambda: {"value": show(view, record.fields)}
     rejections = list(reversed(record.notes.rejections))
-    yield from _of_arbiter(record, covered.opening, rejections)
+    yield from _of_arbiter(record, covered.opening, Use.OPENING_MAIL, rejections)
     failures: Iterator[_Entry] = (
         ("failure", name, partial(dict, value=f"{kind}: {message}"))
         for _, name, kind, message, _ in sorted(record.notes.failures)
@@ -75,23 +75,23 @@ def _entries(record: TickRecord, only_rulings: bool) -> Iterator[_Entry]:
         rejected = {name for name, _ in record.notes.rejections}
         messages: Iterator[_Entry] = (
             ("message", letter.sender, partial(_message, record, letter))
-            for letter in decode_letters(covered.letters)
+            for letter in record.letters_of(Use.MAIL)
         )
         decisions: Iterator[_Entry] = (
             ("decision", name, partial(_decision, record, name, name in rejected))
             for name in record.decided
         )
         yield from merge(messages, decisions, failures, key=lambda entry: place(entry[1]) or 0)
-    yield from _of_arbiter(record, covered.closing, rejections)
+    yield from _of_arbiter(record, covered.closing, Use.CLOSING_MAIL, rejections)
     if covered.stop is not None:
         yield "stop", ARBITER, partial(dict, value=covered.stop)
 
 
 def _of_arbiter(
-    record: TickRecord, hook: Hook, rejections: list[tuple[str, str]]
+    record: TickRecord, hook: Hook, mail: Use, rejections: list[tuple[str, str]]
 ) -> Iterator[_Entry]:
     """A rejection travels as a message, and is listed once. `rejections` has the next one last."""
-    for letter in decode_letters(hook.letters):
+    for letter in record.letters_of(mail):
         if rejections and letter.kind == KIND_CODES["revise"] and letter.topic is None:
             name, reason = record.roster.name(letter.to), show(letter.body, record.fields)
             if (name, reason) == rejections[-1]:

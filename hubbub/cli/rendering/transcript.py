@@ -106,7 +106,7 @@ class Transcript:
     def _lines(self, record: "TickRecord") -> Iterator[tuple[str, str]]:
         for _, name, kind, why, _ in record.notes.failures:
             yield f"{name} failed: {kind}: {why}", "red"
-        story = [it for it in record.letters() if it.topic == STORY and it.sender == "arbiter"]
+        story = [it for it in record.letters_from("arbiter") if it.topic == STORY]
         self._has_story |= bool(story)
         if self._has_story:
             yield from ((_plain(record.message(it)["payload"]), "") for it in story)

@@ -7,8 +7,8 @@ from bisect import bisect_right, insort
 from collections.abc import Iterator
 from operator import attrgetter
 
+from hubbub.bus.batches import MAIL
 from hubbub.bus.message import TO_ARBITER, TO_TOPIC, Letter
-from hubbub.bus.packets import decode_letters
 from hubbub.bus.roster import Roster
 from hubbub.bus.topics import Privacy, matches
 from hubbub.journal.reader import RunFolder
@@ -65,8 +65,12 @@ class History:
         """Whether its mailbox was emptied in a tick."""
         if index == TO_ARBITER:
             return True
-        woken = self.folder.woken(self.episode, tick)
-        return self.is_present(index, (tick, STEPS)) and (woken is None or index in woken)
+        if not self.is_present(index, (tick, STEPS)):
+            return False
+        woken, profile = self.folder.woken(self.episode, tick), self.profile(index)
+        if woken is not None and profile is not None and profile.is_rows:
+            return self.folder.tick(self.episode, tick).rows.is_woken(self.roster.name(index))
+        return woken is None or index in woken
 
     def topics(self, index: int, tick: int) -> list[str]:
         """The patterns by which it heard what was published in a tick."""
@@ -112,8 +116,8 @@ class History:
     def _delivered(self, index: int, record: TickRecord, part: int) -> list[Letter]:
         if not self.is_present(index, (record.tick, part)):
             return []
-        covered, name = record.covered, self.roster.name(index)
-        letters = decode_letters((covered.opening, covered, covered.closing)[part].letters)
+        name = self.roster.name(index)
+        letters = list(record.letters_of(MAIL[part], to=name))
         patterns = self.topics(index, record.tick)
         if not patterns:
             return [letter for letter in letters if letter.to == index]

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hubbub.journal.pictures import is_table_of_cells
+
 
 def name_of(varied: Mapping[str, Any]) -> str:
     """A condition's name, such as `doctor=true, wolves=2`."""
@@ -11,7 +13,12 @@ def name_of(varied: Mapping[str, Any]) -> str:
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value under its path, such as `scores.Bully` or `sizes.0`."""
+    """Each plain value under its path, such as `scores.Bully` or `sizes.0`.
+
+    A large table of cells is a picture, and has none.
+    """
+    if is_table_of_cells(value):
+        return
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             step = str(key)

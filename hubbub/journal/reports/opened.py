@@ -75,6 +75,10 @@ class Run(Showing):
         tick = self._turns.last_tick(agent) if tick is None else index(tick)
         return self._turns.turn(agent, tick, offset=offset, limit=limit)
 
+    def pictures(self, tick: int) -> list[Data]:
+        """The pictures that the arbiter kept in a tick, with where each agent was."""
+        return self._folder.tick(self._episode().number, index(tick)).pictures()
+
     def diff(self, other: "Run | PathName") -> Data:
         """Where this run (`left`) and another (`right`) part, and how their metrics differ."""
         if not isinstance(other, Run):

@@ -53,6 +53,7 @@ class Turns:
             **page("inbox", []),
             "calls": calls,
             "asks": [],
+            "groups": [],
             "recalled": [],
             "record": None,
             "meeting": None,
@@ -76,18 +77,22 @@ class Turns:
         inbox = history.mailbox(index, record) if is_called else []
         if profile and profile.reactive and not inbox and not meeting:
             return turn | {"why_asleep": "no mail"}
-        sent = [letter for letter in record.letters() if letter.sender == name]
+        sent = record.letters_from(name)
         if index == TO_ARBITER:
             whole = self.tick(tick, offset=offset, limit=limit).items()
             turn["whole_tick"] = {k: v for k, v in whole if not k.startswith(("calls", "messages"))}
+        groups = record.rows.groups(name)
+        for group in groups:
+            calls += calls_in(self.folder, self.episode, tick, group)
         return turn | {
             "awake": True,
+            "groups": groups,
             "view": None if index == TO_ARBITER else record.view(index),
             **page("inbox", inbox, record.message),
             "asks": [
                 {"source": ask.source, "prompt": ask.prompt, "answer": ask.answer}
                 for ask in notes.asks
-                if ask.agent == name
+                if ask.agent == name or ask.agent in groups
             ],
             "recalled": [_recalled(it) for it in notes.recalls if it.agent == name],
             "record": record.recorded.get(name),
@@ -120,9 +125,9 @@ class Turns:
             "started": row["started"],
             "seconds": row["seconds"],
             "view": record.view(TO_ARBITER),
-            **page("views", covered.shown, lambda shown: _shown(record, *shown)),
+            **page("views", record.shown, lambda who: _shown(record, who)),
             "everyone_woken": notes.woken is None,
-            **page("woken", notes.woken or [], name),
+            **page("woken", record.woken),
             **page("decisions", record.decided, lambda who: _decision(record, who)),
             **page("failures", notes.failures, lambda row: {"agent": row[1]} | _failure(row)),
             **page("rejections", notes.rejections, lambda it: {"agent": it[0], "reason": it[1]}),
@@ -242,6 +247,5 @@ def _decision(record: TickRecord, name: str) -> dict[str, Any]:
     return {"agent": name, "decision": record.decision(name)}
 
 
-def _shown(record: TickRecord, index: int, at: int) -> dict[str, Any]:
-    view = show(record.covered.views[at], record.fields)
-    return {"agent": record.roster.name(index), "view": view}
+def _shown(record: TickRecord, name: str) -> dict[str, Any]:
+    return {"agent": name, "view": show(record.shown[name], record.fields)}

@@ -1,5 +1,6 @@
 """The driver's end of every host's line."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from functools import cached_property, wraps
 from time import time
@@ -9,7 +10,9 @@ from hubbub.actors.protocol import (
     Answer,
     EpisodeStatus,
     Exchange,
+    GroupAnswer,
     Key,
+    PerformGroupAsk,
     PerformModel,
     PerformTool,
     ToolOutcome,
@@ -76,6 +79,8 @@ class DriverService:
         self._effects = ToolCalls(config.settings, self.recorder, events, shutdown)
         self.inputs: dict[int, Callable[[], bytes]] = {}
         self._warned: set[str] = set()
+        self._group_answers: dict[int, dict[Key, asyncio.Future[GroupAnswer]]] = {}
+        """Those of each episode's present tick."""
 
     @_answers
     async def exchange(self, exchange: Exchange, *, perform: PerformModel) -> Answer:
@@ -84,6 +89,16 @@ class DriverService:
     @_answers
     async def use_tool(self, use: ToolUse, *, perform: PerformTool) -> ToolOutcome:
         return await self._effects.use(use, perform)
+
+    @_answers
+    async def ask_once(self, key: Key, *, perform: PerformGroupAsk) -> GroupAnswer:
+        answers = self._group_answers.setdefault(key.episode, {})
+        if answers and next(iter(answers)).tick != key.tick:
+            answers.clear()
+        if (answer := answers.get(key)) is None:
+            answer = answers[key] = asyncio.get_running_loop().create_future()
+            answer.set_result(await perform(None))
+        return await asyncio.shield(answer)
 
     @_answers
     async def refuse_without_model(self, key: Key) -> None:
@@ -104,6 +119,7 @@ class DriverService:
 
     @_answers
     async def begin(self, episode: int, cast: Cast | None) -> int:
+        self._group_answers.pop(episode, None)  # A host that was asking may have been lost.
         return self.recorder.begin(episode, cast)
 
     @_answers

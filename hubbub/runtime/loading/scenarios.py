@@ -28,7 +28,7 @@ from hubbub.runtime.loading.code import (
 )
 from hubbub.runtime.loading.parameters import parameters_of
 
-BUNDLED = ("town", "gossip", "commons", "dilemma", "werewolf", "opinions", "research")
+BUNDLED = ("town", "gossip", "commons", "dilemma", "werewolf", "opinions", "schelling", "research")
 
 ScenarioLike = Callable[..., World] | str | PathLike[str]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.actors.protocol import Setup
 from hubbub.actors.variables.scope import Scope
-from hubbub.actors.world import World, groups_of
+from hubbub.actors.world import World, arrays_of, groups_of
 from hubbub.bus.roster import Roster
 from hubbub.journal.manifest import Code, Plan
 from hubbub.runtime.loading.code import Function, locate
@@ -67,7 +67,9 @@ class EpisodeSpec:
         shape = self.function.__module__, groups_of(world), world.private, self.plan.segments
         limits = settings.max_mailbox, settings.max_message_bytes
         strict = self.plan.format > 1
-        return Setup(self.episode, *shape, hosts, *limits, remote, self.estimating, strict)
+        return Setup(
+            self.episode, *shape, hosts, *limits, remote, self.estimating, strict, arrays_of(world)
+        )
 
     def _build(self) -> World:
         with self.reads.watching():

@@ -14,6 +14,7 @@ from hubbub.actors.protocol import (
     Announced,
     ArbiterCalls,
     ArbiterResult,
+    Batched,
     Delivery,
     Driver,
     EpisodeStatus,
@@ -22,8 +23,9 @@ from hubbub.actors.protocol import (
     StepRequest,
     StepResult,
 )
+from hubbub.bus.batches import MAIL, Use
 from hubbub.bus.packets import Packet, count, encode, in_order, join
-from hubbub.bus.roster import Placement, Roster
+from hubbub.bus.roster import Roster
 from hubbub.bus.shapes import Described
 from hubbub.errors import HubbubError
 from hubbub.journal.checkpoints import Checkpoint
@@ -87,7 +89,7 @@ class TickLoop:
         self._arbiter, self._hosts = group.arbiter, group.hosts
         self._group, self._driver, self._setup, self._limit = group, driver, setup, limit
         self._founders = Roster(setup.groups).base
-        self._placement = Placement(self._founders, setup.hosts)
+        self._placement = setup.placement()
         self.ticks = self._failures = 0
         self._digest = first_digest(setup.groups)
         self._validity: Counter[str] = Counter()
@@ -98,6 +100,7 @@ class TickLoop:
         self._notes = Notes()
         self._records: list[tuple[int, str, dict[str, Any]]] = []
         self._minutes: list[Minutes] = []
+        self._batches: list[Batched] = []
         self._for_hosts: list[Announced] = []
         self._for_arbiter: list[Announced] = []
         self._described: list[Described] = []
@@ -227,7 +230,7 @@ class TickLoop:
         letters = in_order([report.letters for report in reports])
         decisions = in_order([report.decisions for report in reports])
         notes, mail = self._notes, []
-        if letters:
+        if letters or self._batches:
             for host, late in enumerate(self._late):
                 if bucket := in_order([report.buckets[host] for report in reports]):
                     late.append(Delivery(bucket))
@@ -308,6 +311,7 @@ class TickLoop:
     def _absorb(self, report: StepResult) -> None:
         self._notes.add(report.notes)
         self._records += report.records
+        self._batches += report.batches
         if report.counts:
             self._validity.update(report.counts)
         if report.classes:
@@ -334,7 +338,13 @@ class TickLoop:
         metrics = opening.metrics | closing.metrics
         self._stop = opening.stop if closing.stop is None else closing.stop
         hooks = _hook(opening), _hook(closing)
+        sent, decided = count(letters), count(decisions)
+        for batch in self._batches:
+            sent += batch.size * (batch.use in MAIL)
+            decided += batch.size * (batch.use is Use.DECISION)
         more = self._take_more()
+        if opening.pictures or closing.pictures:
+            more.pictures = list(map(Raw, (opening.pictures | closing.pictures).values()))
         covered = (
             Covered(
                 opening.phase,
@@ -353,7 +363,7 @@ class TickLoop:
         ).encoded()
         covered = mask(covered)
         self._digest = chain(self._digest, covered)
-        sent = count(letters) + count(opening.report.letters + closing.report.letters)
+        sent += count(opening.report.letters + closing.report.letters)
         sent += sum(len(minutes.lines) for minutes in more.meetings)
         roster_changed = opening.spawns or opening.removals or closing.spawns or closing.removals
         self._rows.append(
@@ -363,7 +373,7 @@ class TickLoop:
                 opening.phase,
                 steps,
                 sent,
-                count(decisions),
+                decided,
                 len(notes.failures),
                 bool(roster_changed or notes.profiles or notes.subscriptions),
                 json.dumps(metrics, ensure_ascii=False) if metrics else None,
@@ -383,6 +393,9 @@ class TickLoop:
             for _, name, values in sorted(self._records, key=itemgetter(0)):
                 rows.setdefault(name, {}).update(values)
             more.records, self._records = encode(rows), []
+        if self._batches:
+            batches, self._batches = sorted(self._batches, key=itemgetter(0, 1)), []
+            more.batches = [Raw(batch.data) for batch in batches]
         return more
 
     def _take_rows(self) -> tuple[list[TickRow], list[Described]]:

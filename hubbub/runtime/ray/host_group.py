@@ -12,7 +12,6 @@ from hubbub.actors.protocol import ArbiterCalls, HostCalls, StepResult
 from hubbub.actors.variables.contents import attributes_of
 from hubbub.actors.variables.sending import fingerprint
 from hubbub.actors.world import World, parts_of
-from hubbub.bus.roster import Placement
 from hubbub.errors import BadInput
 from hubbub.runtime.loop.episode_spec import UNSENDABLE_WORLD, EpisodeSpec
 from hubbub.runtime.loop.tasks import together
@@ -72,7 +71,7 @@ class RayHostGroup:
     async def prepare(self) -> None:
         """Give every actor its part of the world, and the variables that the world's code reads."""
         spec, hosts = self._spec, self.setup.hosts
-        placement, variables = Placement(spec.size, hosts), spec.scope.for_hosts()
+        placement, variables = self.setup.placement(), spec.scope.for_hosts()
         try:
             casts = [cast_for(spec.world, placement.range_of(n)) for n in range(hosts)]
             parts = [pickle_for_host((*variables, cast, {})) for cast in casts]
@@ -114,7 +113,7 @@ class RayHostGroup:
     def residents(self, lost: Lost) -> range:
         """The places in the first roster of the agents that a host held."""
         number = self._remotes.index(lost.remote)
-        placement = Placement(self._spec.size, self.setup.hosts)
+        placement = self.setup.placement()
         return placement.range_of(number) if number < self.setup.hosts else range(0)
 
     def _on_lost(self, lost: Lost) -> None:

@@ -1,0 +1,192 @@
+"""NumPy arrays to the columns of `hubbub.bus.batches`, and back."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.bus.batches import Column
+from hubbub.bus.codec import Codec
+from hubbub.errors import BadInput, Unsendable
+
+Array = NDArray[Any]
+
+_WHOLE = [(code, np.iinfo(code).min, np.iinfo(code).max) for code in "BbHhIiq"]
+_UNCHANGING = (str, int, float, type(None), Enum, np.generic)
+
+
+class Neighbours:
+    """A list of agents for each row, as a space shows it. `turn.send` takes it as `to`."""
+
+    def __init__(self, count: Array, places: Array) -> None:
+        self.count = count
+        """How many each row has."""
+        self._places = places
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def __repr__(self) -> str:
+        return f"<Neighbours of {len(self):,} rows>"
+
+    def __getitem__(self, chosen: Any) -> "Neighbours":
+        count = self.count[chosen]
+        starts = (np.cumsum(self.count) - self.count)[chosen]
+        return Neighbours(count, self._places[np.repeat(starts, count) + ranks(count)])
+
+
+AnyColumn = Array | Neighbours
+
+
+def ranks(count: Array) -> Array:
+    """0, 1, 2... within each run, for runs of these lengths."""
+    return np.asarray(np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count))
+
+
+def repeated(value: Any, count: int) -> Array:
+    """A read-only column of one number, which takes no memory."""
+    one = np.array([value])
+    column = np.ndarray((count,), one.dtype, one, 0, (0,))
+    column.flags.writeable = False
+    return column
+
+
+def is_repeated(column: Any) -> bool:
+    return type(column) is np.ndarray and column.strides == (0,) and len(column) > 0
+
+
+def take(column: Any, chosen: Array) -> Any:
+    """The entries at some positions."""
+    if type(column) is not np.ndarray:
+        return column[chosen]
+    if is_repeated(column) and column.dtype.kind != "O":
+        return repeated(column[0], len(chosen))
+    return column.take(chosen, axis=0)
+
+
+def joined(columns: Sequence[Any]) -> Any:
+    if len(columns) == 1:
+        return columns[0]
+    if all(isinstance(it, Neighbours) for it in columns):
+        counts, places = [it.count for it in columns], [it._places for it in columns]
+        return Neighbours(np.concatenate(counts), np.concatenate(places))
+    if all(map(is_repeated, columns)) and len({(it.dtype, it[0]) for it in columns}) == 1:
+        return repeated(columns[0][0], sum(map(len, columns)))
+    return np.concatenate(columns)
+
+
+def widened(column: Any) -> Any:
+    """A reader's own copy, in which sums do not overflow."""
+    if isinstance(column, Neighbours):
+        return Neighbours(column.count.copy(), column._places)
+    wide = {"i": np.int64, "u": np.int64, "f": np.float64}.get(column.dtype.kind, column.dtype)
+    return column.astype(wide)
+
+
+def column_of(values: list[Any]) -> Array:
+    """Python values as a column: of numbers if they all are, and otherwise of objects."""
+    types = set(map(type, values))
+    if types <= {int, float, bool}:
+        return np.array(values) if values else np.zeros(0, np.int64)
+    if types <= {list, tuple} and len(set(map(len, values))) == 1:
+        flat = column_of([item for value in values for item in value])
+        if flat.dtype.kind != "O" and len(flat):
+            return flat.reshape(len(values), -1)
+    return np.fromiter(values, object, len(values))
+
+
+def mask_of(where: Any, count: int) -> Array:
+    mask = np.asarray(where)
+    if mask.dtype != bool or mask.shape not in ((), (count,)):
+        raise BadInput(
+            f"`where` has the type {mask.dtype} and the shape {mask.shape}.",
+            f"Give True or False for each of the {count:,} rows.",
+        )
+    return np.broadcast_to(mask, count)
+
+
+def packed(column: AnyColumn, codec: Codec, *, gaps: bool = False) -> Column:
+    """Whole numbers take as few bytes as they need. With `gaps`, NaN and infinity are let in."""
+    if isinstance(column, Neighbours):
+        lists = packed_whole(column._places)
+        lists.ends = packed_whole(np.cumsum(column.count))
+        return lists
+    kind, flat = column.dtype.kind, column if column.ndim == 1 else column.reshape(-1)
+    if kind in "UTO" and column.ndim == 1:
+        return _labelled(column, codec)
+    if kind not in "iufb" or column.ndim > 2 or column.shape[1:] == (0,):
+        raise Unsendable(
+            f"A column of type {column.dtype} and shape {column.shape} cannot be sent.",
+            "Send numbers, booleans or text, or a row of numbers for each agent.",
+        )
+    if kind in "iu":
+        made = packed_whole(flat)
+    elif kind == "b":
+        made = _plain(flat != 0, "?")
+    elif not (gaps or np.isfinite(flat).all()):
+        fix = "Leave those rows out with `where`, or replace it with numpy.nan_to_num."
+        raise Unsendable(f"The number {flat[~np.isfinite(flat)][0]} cannot be sent.", fix)
+    else:
+        # NaN has many forms, and which one an operation gives depends on the processor.
+        flat = np.where(np.isfinite(flat), flat, np.nan) if gaps else flat
+        made = _plain(flat, "f" if flat.itemsize <= 4 else "d")
+    made.width = column.shape[1] if column.ndim == 2 else 0
+    return made
+
+
+def packed_whole(numbers: Array) -> Column:
+    count = len(numbers)
+    if not count or is_repeated(numbers):
+        low = high = int(numbers[0]) if count else 0
+    else:
+        low, high = int(numbers.min()), int(numbers.max())
+    code = next((code for code, least, most in _WHOLE if least <= low and high <= most), None)
+    if code is None:
+        raise Unsendable(f"The number {high} in a column needs more than 63 bits.", "Send floats.")
+    if low == high:
+        return Column(count, "", start=low)
+    if high - low == count - 1 and (numbers[1:] > numbers[:-1]).all():
+        return Column(count, "", start=low, step=1)
+    return _plain(numbers, code)
+
+
+def unpacked(column: Column, codec: Codec) -> Any:
+    """It may be narrow and read-only."""
+    if column.data is not None:
+        numbers = np.frombuffer(column.data, column.code)
+    elif column.step:
+        numbers = np.arange(column.start, column.start + column.count)
+    else:
+        numbers = repeated(column.start, column.count)
+    if column.labels is not None:
+        labels = np.fromiter(map(codec.decode, column.labels), object, len(column.labels))
+        return labels[numbers]
+    if column.ends is not None:
+        ends = widened(unpacked(column.ends, codec))
+        return Neighbours(np.diff(ends, prepend=0), widened(numbers))
+    return numbers.reshape(-1, column.width) if column.width else numbers
+
+
+def _plain(numbers: Array, code: str) -> Column:
+    data = np.ascontiguousarray(numbers, code)
+    return Column(len(data), code, data.view(np.uint8).data)
+
+
+def _labelled(column: Array, codec: Codec) -> Column:
+    """Each value is encoded once. The labels come in the order of first use."""
+    values = column.tolist()
+    types = set(map(type, values))
+    for cls in types:
+        if not issubclass(cls, _UNCHANGING):
+            raise Unsendable(
+                f"A column holds a value of type {cls.__name__}.",
+                "A column can hold numbers, booleans, text, enums and None.",
+            )
+    # 1, 1.0 and True are equal, and must stay apart.
+    keys = values if len(types) == 1 else list(zip(map(type, values), values, strict=True))
+    codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+    made = packed_whole(np.fromiter(map(codes.__getitem__, keys), np.int64, len(keys)))
+    made.labels = [codec.encode(key if len(types) == 1 else key[1]) for key in codes]
+    return made

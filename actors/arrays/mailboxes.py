@@ -1,0 +1,68 @@
+"""The mailboxes of a world that has array crowds."""
+
+from typing import Protocol
+
+from hubbub.actors.arrays.directory import Directory, Extent
+from hubbub.actors.arrays.outbox import BATCH, NEWCOMERS
+from hubbub.actors.hosting.state import HostState
+from hubbub.bus.batches import Batch, decode_batch
+from hubbub.bus.mailboxes import Mailboxes
+from hubbub.bus.message import TO_ARBITER, TO_TOPIC, Letter
+from hubbub.bus.packets import Packet, decode_letters, pack
+
+# A letter with the crowd and index of the row that it is for. A published one has neither.
+RowLetter = tuple[Letter, tuple[Extent, int] | None]
+
+
+class Rows(Protocol):
+    def receive(
+        self, newcomers: list[object], letters: list[RowLetter], batches: list[Batch]
+    ) -> None:
+        """Take the part of one delivery that is for rows, or from them as columns."""
+
+
+class MixedMailboxes(Mailboxes):
+    """Ordinary agents' mail stays here, and the rest is passed on to `rows`."""
+
+    def __init__(self, state: HostState, directory: Directory, rows: Rows) -> None:
+        super().__init__(state.roster, state.privacy, state.setup.max_mailbox)
+        self.directory, self._placement, self._rows = directory, state.placement, rows
+
+    def sort(
+        self, whole: Packet, letters: list[Letter], home: int, into: list[list[Packet]]
+    ) -> None:
+        buckets: list[list[Letter]] = [[] for _ in into]
+        for letter in letters:
+            if letter.to == TO_TOPIC:
+                for bucket in buckets:
+                    bucket.append(letter)
+            elif letter.to == TO_ARBITER:
+                buckets[-1].append(letter)
+            elif (row := self.directory.row_at(letter.to)) is not None:
+                buckets[self.directory.host_of(*row)].append(letter)
+            else:
+                buckets[self._placement.host_of(letter.to)].append(letter)
+        for packets, bucket in zip(into, buckets, strict=True):
+            if bucket:
+                packets.append(whole if len(bucket) == len(letters) else pack(whole[0], bucket))
+
+    def deliver(self, packets: list[Packet]) -> None:
+        newcomers: list[object] = []
+        for_rows: list[RowLetter] = []
+        batches = []
+        for _, count, data in packets:
+            if count == BATCH:
+                batches.append(decode_batch(data))
+            elif count == NEWCOMERS:
+                newcomers.append(data)
+            else:
+                ordinary = []
+                for letter in decode_letters(data):
+                    row = self.directory.row_at(letter.to)
+                    if row is None:
+                        ordinary.append(letter)
+                    if row is not None or letter.to == TO_TOPIC:
+                        for_rows.append((letter, row))
+                self.file(ordinary)
+        if newcomers or for_rows or batches:
+            self._rows.receive(newcomers, for_rows, batches)
