@@ -6,9 +6,13 @@ context, are part of the run folder's format.
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from hubbub.journal.requests import note_name
+from hubbub.models.bounds import entry_bound
 from hubbub.models.images import Image
 from hubbub.models.protocol import Entry
 
@@ -46,6 +50,10 @@ class ContextEntry(Struct, eq=False, gc=False):
     images: tuple[Image, ...] = ()
     room: int = 0
     """The `max_tokens` that the model turned out to need for its thinking, if more than asked."""
+    _built: tuple[Entry, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ContextEntry, astuple(self)[:-1]
 
     @classmethod
     def of(cls, *entries: Entry) -> "ContextEntry":
@@ -58,6 +66,14 @@ class ContextEntry(Struct, eq=False, gc=False):
         yield from self.tool_exchanges
         if self.answer is not None:
             yield Entry("assistant", self.answer)
+
+    def build(self) -> tuple[Entry, ...]:
+        """Make and measure its entries once, for all the requests that will repeat them."""
+        self._built = tuple(self.entries())
+        for entry in self._built:
+            note_name(entry)
+            entry_bound(entry)
+        return self._built
 
 
 def in_words(memories: Iterable[ContextEntry]) -> str:
@@ -103,7 +119,7 @@ class ContextView:
         self.tokens += self._summary.tokens
 
     def entries(self) -> list[Entry]:
-        return [entry for memory in self.kept for entry in memory.entries()]
+        return [entry for memory in self.kept for entry in memory._built or memory.build()]
 
     def spare(self) -> None:
         """Leave the context untrimmed after all."""

@@ -1,7 +1,7 @@
 """A request as the journal keeps it: a short outline that names its pieces by hash."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from msgspec import json
@@ -14,20 +14,24 @@ _encode = json.Encoder().encode
 _NESTING = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
 
-def outline(request: Request) -> tuple[bytes, dict[str, bytes]]:
-    """The outline is backend-neutral, and its hash is the request's."""
+def outline(request: Request, stored: Container[str] = ()) -> tuple[bytes, dict[str, bytes]]:
+    """The outline is backend-neutral, and its hash is the request's.
+
+    Beside it come the pieces by name, without the entries that are `stored` already.
+    """
     parts: dict[str, bytes] = {}
 
     def part(value: object) -> str:
         body = _encode(value)
-        name = hashlib.sha256(body).hexdigest()[:24]
-        parts[name] = body
+        parts[name := _name(body)] = body
         return name
 
-    parts |= {image.id: image.data for entry in request.entries for image in entry.images}
+    for entry in [entry for entry in request.entries if entry._part not in stored]:
+        object.__setattr__(entry, "_part", part(_entry(entry)))
+        parts |= {image.id: image.data for image in entry.images}
     fields = {
         "system": request.system and part(request.system),
-        "entries": [part(_entry(entry)) for entry in request.entries],
+        "entries": [entry._part for entry in request.entries],
         "schema": request.schema and part(request.schema),
         "tools": [part([tool.name, tool.description, tool.parameters]) for tool in request.tools],
         "max_tokens": request.max_tokens,
@@ -36,6 +40,15 @@ def outline(request: Request) -> tuple[bytes, dict[str, bytes]]:
         "sdk_options": request.sdk_options,
     }
     return mask(_encode({name: value for name, value in fields.items() if value})), parts
+
+
+def note_name(entry: Entry) -> None:
+    """Work out an entry's name ahead of the many requests that will repeat it."""
+    object.__setattr__(entry, "_part", entry._part or _name(_encode(_entry(entry))))
+
+
+def _name(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:24]
 
 
 def fill(outlined: bytes, parts: Any) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from hubbub.runtime.commands.folders import (
     with_sources,
 )
 from hubbub.runtime.driver.recorder import EpisodeDiverged
-from hubbub.runtime.driver.salvage import Salvage
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode import play_episode
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
@@ -146,7 +145,7 @@ async def run_jobs(
             None if said is None else Figures(said),
             usage_of(journal, None, exchanges.replayed),
             timing,
-            Figures(exchanges.earlier.figures()) if exchanges.earlier else None,
+            Figures(reuse) if (reuse := exchanges.cache.figures()) else None,
             pool.ran,
             pool.skipped,
         )
@@ -235,13 +234,13 @@ class _Pool:
         if job.input is not None:
             self._session.driver.inputs[number] = job.input
         if job.earlier:
-            self._session.driver.exchanges.salvage[number] = Salvage(journal, job.earlier)
+            self._session.driver.exchanges.cache.offer(job.earlier, to=number)
         settings = self._session.settings
         await episode_pool.play(
             EpisodeSpec(number, plan, job.function, job.interventions, settings)
         )
         self._session.driver.inputs.pop(number, None)
-        self._session.driver.exchanges.salvage.pop(number, None)
+        self._session.driver.exchanges.cache.withdraw(number)
         self._playing.pop(cell).set()
         self.ran += 1
         return journal.episode(number)

@@ -331,8 +331,8 @@ async def _perform(journal: Journal, config: Config, spec: EpisodeSpec) -> Resul
             with suppress(Pause):  # The disk may be full.
                 journal.close_episode(spec.episode, **changes)
                 journal.commit()
-        if (earlier := session.driver.exchanges.earlier) is not None:
-            changes["reuse"] = Figures(earlier.figures())
+        if reuse := session.driver.exchanges.cache.figures():
+            changes["reuse"] = Figures(reuse)
         episode, replayed = journal.episode(spec.episode), session.driver.exchanges.replayed
         result = result_of(journal, episode, replayed, **changes)
         result.timing.update(session.causes.figures())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from time import time
@@ -19,14 +20,13 @@ from hubbub.journal.activity import tell_activity
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.ticks import expand, squeeze
 from hubbub.masking import mask
-from hubbub.models.protocol import Reply
+from hubbub.models.protocol import Reply, Request
 from hubbub.models.spec import model_of
-from hubbub.runtime.driver.cache import EarlierRun, identities_of
+from hubbub.runtime.driver.cache import AnswerCache
 from hubbub.runtime.driver.recorder import Recorder
 from hubbub.runtime.driver.retry import Attempts, Call
-from hubbub.runtime.driver.salvage import Salvage
 from hubbub.runtime.driver.shutdown import Shutdown
-from hubbub.runtime.settings import Config, specs_of
+from hubbub.runtime.settings import Config
 
 if TYPE_CHECKING:
     from hubbub.models.builtin.human import Human
@@ -46,31 +46,24 @@ class ModelCalls:
         self._batch_api = settings.batch_api
         self._dry_model = settings.model if settings.model in ("offline", "random") else None
         self.replayed = 0
-        self.earlier: EarlierRun | None = None
-        self.salvage: dict[int, Salvage] = {}
         if not recorder.replaying:
             self._attempts = Attempts(config, recorder.journal, events, shutdown)
             self.ledger, self.slots = self._attempts.ledger, self._attempts.slots
-            if settings.reuse:
-                self.earlier = EarlierRun(
-                    settings.reuse,
-                    settings.reuse_max_age_s,
-                    recorder.journal,
-                    config.identities | identities_of(specs_of(settings)),
-                )
+            self.cache = AnswerCache(recorder.journal, config)
 
     async def close(self) -> None:
         if not self._recorder.replaying:
             await self._attempts.close()
-        if self.earlier is not None:
-            self.earlier.close()
+            self.cache.close()
 
     async def answer(self, exchange: Exchange, perform: PerformModel) -> Answer:
         key, started, source = exchange.key, time(), "live"
-        outline, parts = requests.outline(exchange.request)
+        outline, parts = requests.outline(exchange.request, self._stored)
         digest = hashlib.sha256(outline).digest()
-        row = self._recorder.find(key, digest, lambda: requests.fill(outline, parts.get))
+        row = self._recorder.find(key, digest, lambda: _filled(exchange.request))
         if row is not None:
+            if row["hash"] == digest:
+                self._remember(parts)
             answer = _decode_answer(expand(row["result"]))
             self.replayed += answer.reply is not None
             if answer.reply is not None:
@@ -120,10 +113,7 @@ class ModelCalls:
                 call.model = self._dry_model
                 message = f"The run went on with --model {call.model}, so this was not bought."
                 return await keep(Answer(fault=call.model, message=message), 0.0)
-            salvage = self.salvage.get(key.episode)
-            if reused := (salvage and salvage.find(exchange, outline)) or (
-                self.earlier and self.earlier.find(exchange, digest)
-            ):
+            if reused := self.cache.find(exchange, outline, digest):
                 source = "reused"
                 return await keep(_decode_answer(reused), 0.0)
             return await self._attempts.answer(call)
@@ -158,11 +148,14 @@ class ModelCalls:
         await self._shutdown.park(Pause(f"A person is to answer for {key.agent}.", fix, "person"))
 
     def _store(self, parts: dict[str, bytes]) -> None:
-        if len(self._stored) > _MAX_PARTS_REMEMBERED:
-            self._stored.clear()
         fresh = [(name, squeeze(body)) for name, body in parts.items() if name not in self._stored]
         self._recorder.journal.call_rows.add_parts(fresh)
-        self._stored.update(parts)
+        self._remember(parts)
+
+    def _remember(self, stored: Iterable[str]) -> None:
+        if len(self._stored) > _MAX_PARTS_REMEMBERED:
+            self._stored.clear()
+        self._stored.update(stored)
 
     def _tell_of(self, call: Call, answer: Answer, **figures: Any) -> None:
         key, reply = call.exchange.key, answer.reply or Reply()
@@ -196,6 +189,11 @@ def no_model(key: Key) -> BadInput:
         "an offline=... answer.",
         "no_model",
     )
+
+
+def _filled(request: Request) -> dict[str, Any]:
+    outline, parts = requests.outline(request)
+    return requests.fill(outline, parts.get)
 
 
 def _encoded(answer: Answer) -> bytes:
