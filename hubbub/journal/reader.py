@@ -326,6 +326,10 @@ class RunFolder:
             raise damaged(self.path, "a piece of a request is missing")
         return expand(rows[0][0])
 
+    def image(self, id: str) -> bytes:
+        """The bytes of an image that a request names, as the model was sent them."""
+        return self.part(id)
+
     def _record(self, row: sqlite3.Row, roster: Roster) -> TickRecord:
         fields = {tag: described.fields for tag, described in self.classes().items()}
         with self._decoding(f"tick {row['tick']}"):

@@ -107,6 +107,8 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
     for name in given.keys() & values.keys():
         if isinstance(given[name], Mapping) and isinstance(values[name], Mapping):
             given[name] = {**values[name], **given[name]}
+    if "base_url" in given:
+        given["base_url"] = checked_url(given["base_url"])
     _write_models(values, environment)
     _write_models(given, environment)
     # An address that was given for one vendor's model must not get another vendor's key.

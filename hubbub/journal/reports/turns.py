@@ -204,6 +204,7 @@ def calls_in(
         tokens = reply.get("tokens", {})
         call |= {
             "prompt": request["entries"][-1]["text"],
+            "images": request["entries"][-1].get("images", []),
             "reply": reply.get("text"),
             "input_tokens": tokens.get("input", 0),
             "output_tokens": tokens.get("output", 0),

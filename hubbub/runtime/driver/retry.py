@@ -144,7 +144,7 @@ class Attempts:
             asked = Call(exchange, call.perform, b"", forget, call.model, is_probe=True)
             return (await self._until_answered(asked)).reply is not None
 
-        self._shutdown.wait_on(call.exchange.key, f"{call.model} {TO_RECOVER}")
+        self._shutdown.wait_on(call.exchange.key, call.model)
         call.is_suspect = await self._rejections.serves_others(call.model, call.exchange, probe)
         call.rejection = None
         if not call.is_suspect:
