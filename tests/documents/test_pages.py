@@ -63,6 +63,20 @@ def test_a_cell_that_wraps_stays_in_its_row():
     )
 
 
+def test_a_long_description_keeps_its_figures_and_what_stands_above_is_no_part_of_the_table():
+    drawn = [(72, 760, "Acme Ltd"), (72, 746, "High Street"), (330, 760, "No: 42")]
+    drawn += [(330, 746, "Date: 5 March"), *cells([["Item", "Qty", "Amount"]], (72, 350, 450))]
+    drawn += [(72, 680 - 14 * n, line) for n, line in enumerate(PROSE[:3])]
+    drawn += cells([["2", "9.00"]], (400, 500), 666) + cells(
+        [["Nails", "", "1.00"]], (72, 0, 500), 630
+    )
+    assert text_of(drawn).splitlines()[4:] == [
+        "Item | Qty | Amount",
+        f"{' '.join(PROSE[:3])} | 2 | 9.00",
+        "Nails |  | 1.00",
+    ]
+
+
 @pytest.mark.parametrize("line_by_line", [False, True])
 def test_two_columns_of_prose_are_read_one_after_the_other(line_by_line):
     drawn = [(x, 700 - 14 * n, line) for x in (40, 320) for n, line in enumerate(PROSE)]
@@ -77,7 +91,7 @@ def test_two_addresses_side_by_side_are_no_table():
 
 
 def test_a_table_on_a_turned_page_keeps_its_rows():
-    writer, data = pypdf.PdfWriter(io.BytesIO(make.pdf(Drawn(cells(STATEMENT))))), io.BytesIO()
+    writer = pypdf.PdfWriter(io.BytesIO(make.pdf(Drawn(cells(STATEMENT)))))
     for angle in (90, 180, 270):
         writer.pages[0].rotate(90).transfer_rotation_to_content()
         writer.write(data := io.BytesIO())

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 from pydantic import BaseModel
 
@@ -101,7 +101,9 @@ class _Count:
             self._totals["skipped"] += 1
             self._statuses[cell] = episode.outcome["status"]
             return
-        how = {name: plan.params.get(name) for name in ("ocr", "vision", "encoding")}
+        how: dict[str, Any] = {
+            name: plan.params.get(name) for name in ("ocr", "vision", "encoding")
+        }
         try:
             document = await reader.read(f"file{entry.suffix}", entry.load(), **how)
         except OSError:

@@ -272,7 +272,7 @@ def _part(parent: Schema, own: object) -> Schema:
 
 def _fitting(spec: Schema, value: Any) -> Schema:
     """Of a union, the first option that has the value's type."""
-    kind = {dict: "object", list: "array", str: "string"}.get(type(value))
+    kind = {"dict": "object", "list": "array", "str": "string"}.get(type(value).__name__)
     for option in (*spec.get("anyOf", ()), *spec.get("oneOf", ())):
         own = option.get("type")
         if own in (kind, None) or (kind is None and own in ("number", "integer")):

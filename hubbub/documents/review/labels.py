@@ -95,7 +95,7 @@ def _read_cells(cells: list[_Cell], schema: Schema, labels: Labels, *, changed_o
     everything = [text for column in texts.values() for text in column]
     for name in sorted(by_field, key=lambda name: name != CLASS):
         given = {file: (row["fields"] or {}).get(name) for file, row in labels.rows.items()}
-        sizes = [abs(it) for it in given.values() if type(it) in (int, float)]
+        sizes = [abs(it) for it in given.values() if isinstance(it, int | float)]
         conventions = Conventions.of(texts[name], everything, shares=max(sizes, default=2) <= 1)
         for file, _, content, where in by_field[name]:
             values = labels.values.setdefault(file, {})

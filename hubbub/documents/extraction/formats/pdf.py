@@ -4,6 +4,7 @@ import ctypes
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
@@ -125,7 +126,7 @@ def _corrected(text: str, page: Any, number: int, second_reader: Callable[[], An
         return text  # pdfium's reading stands
     if letters(other) > 1.2 * letters(text):
         return other
-    words = _ARABIC_WORD.findall(other)
+    words = _ARABIC_WORD.findall(unicodedata.normalize("NFKC", other))
     known, spellings = set(words), {"".join(sorted(w)): w for w in words if w not in arabic}
 
     def respell(found: re.Match[str]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hubbub.documents.extraction.layout.tables import (
+    MOST_LINES_IN_A_ROW,
     Columns,
     Line,
     cells_of,
@@ -18,6 +19,7 @@ from hubbub.documents.extraction.layout.words import Box, Run, Word, around, is_
 
 # Past this many, blocks stay in the file's order, since sorting them takes their number squared.
 _MOST_BLOCKS = 300
+_LINES_BACK = 60  # A header that is wider than so many lines above it begins a new table.
 _ROW_GAP = 3.5  # the most space between a table's rows, in heights of a line
 
 
@@ -78,9 +80,18 @@ def _stacks(lines: list[Line], *, alone: bool) -> Iterator[list[Line]]:
 def _regions(lines: list[Line]) -> Iterator[list[Line]]:
     """Stretches of the page where runs stand side by side, as rows from the top down."""
     paragraphs, loose = list[Box](), list[Run]()
-    for stack in _stacks(lines, alone=True):
+    stacks = list(_stacks(lines, alone=True))
+    for index, stack in enumerate(stacks):
         runs = [run for line in stack for run in line if not run.words[0].turned]
-        if len(stack[0]) == 1 and is_prose([run.text for run in runs]):
+        next_to = [
+            *(it[-1] for it in stacks[max(0, index - 1) : index]),
+            *(it[0] for it in stacks[index + 1 : index + 2]),
+        ]
+        if (
+            not stack[0][1:]
+            and is_prose([run.text for run in runs])
+            and not _is_cell(stack, next_to)
+        ):
             paragraphs.append(Box(*around(runs)))
         else:
             loose += runs
@@ -90,8 +101,24 @@ def _regions(lines: list[Line]) -> Iterator[list[Line]]:
         if region and _is_parted(Box(*around(region[-1])), box, paragraphs):
             yield from _trimmed(region)
             region = []
+        elif len(line) > max(2, *map(len, region[-_LINES_BACK:]), 0) and _is_header(line):
+            start = len(region)
+            while start and _is_header(region[start - 1]) and _touch(region[start - 1], box):
+                start, box = start - 1, Box(*around(region[start - 1]))
+            yield from _trimmed(region[:start])
+            region = region[start:]
         region.append(line)
     yield from _trimmed(region)
+
+
+def _is_cell(stack: list[Line], next_in_file: list[Line]) -> bool:
+    """Whether some lines of prose are a cell that wraps, with the rest of its row beside it."""
+    box = Box(*around([line[0] for line in stack]))
+    for line in next_in_file if len(stack) <= MOST_LINES_IN_A_ROW else ():
+        beside = all(run.is_beside(box) and run.overlap(box) < 0 for run in line)
+        if beside and (len(line) > 1 or line[0].is_figure or line[0].text.endswith(":")):
+            return True
+    return False
 
 
 def _rows(runs: list[Run]) -> list[Line]:
@@ -106,6 +133,14 @@ def _rows(runs: list[Run]) -> list[Line]:
         else:
             rows.append([run])
     return [sorted(row, key=lambda run: run.left) for row in rows]
+
+
+def _is_header(line: Line) -> bool:
+    return not any(run.is_figure or ":" in run.text for run in line)
+
+
+def _touch(above: Line, below: Box) -> bool:
+    return below.top - above[0].bottom < above[0].height
 
 
 def _is_parted(above: Box, below: Box, paragraphs: list[Box]) -> bool:

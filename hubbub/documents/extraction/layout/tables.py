@@ -9,7 +9,7 @@ from hubbub.documents.extraction.layout.words import BULLETS, Box, Run, joined
 Line = list[Run]
 Columns = list[Box]
 
-_MOST_LINES_IN_A_ROW = 12
+MOST_LINES_IN_A_ROW = 12
 _HEADER_LINES = 3
 
 
@@ -119,12 +119,26 @@ def _unwrapped(lines: list[list[list[Run]]]) -> list[list[list[Run]]]:
             groups.append([])
         groups[-1].append(cells)
         reached = max(reached, *orders)
-    rows = []
+    rows: list[list[list[Run]]] = []
     for group in groups:
         whole = [[run for cell in column for run in cell] for column in zip(*group, strict=True)]
-        is_one = len(group) <= _MOST_LINES_IN_A_ROW and len(groups) > 1
-        rows += [whole] if is_one and all(map(_is_one_cell, whole)) else group
+        is_one = len(group) <= MOST_LINES_IN_A_ROW and len(groups) > 1
+        if not (is_one and all(map(_is_one_cell, whole))):
+            rows += group
+            continue
+        while rows and _begins(rows[-1], whole):
+            whole = [above + cell for above, cell in zip(rows.pop(), whole, strict=True)]
+        rows.append(whole)
     return rows
+
+
+def _begins(above: list[list[Run]], row: list[list[Run]]) -> bool:
+    """Whether a line is only the start of a cell that wraps, above the row's other cells."""
+    filled = [(first, rest) for first, rest in zip(above, row, strict=True) if first]
+    if len(filled) != 1 or len(filled[0][1]) < 2:
+        return False
+    a, b, c = filled[0][0][-1], *filled[0][1][:2]
+    return b.order == a.order + 1 and abs((b.top - a.top) - (c.top - b.top)) < 0.1 * b.height
 
 
 def _is_one_cell(runs: list[Run]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from statistics import median
 
 from hubbub.documents.quotes import UNSPACED
@@ -86,11 +87,22 @@ def lines_of(words: Iterable[Word]) -> list[list[Run]]:
             lines[-1].append(word)
         else:
             lines.append([word])
-    found, order = [], 0
-    for line in lines:
-        found.append([Run.of(part, order + n) for n, part in enumerate(_cut(line))])
-        order += len(found[-1])
-    return found
+    cut = list(map(_cut, lines))
+    neighbours = list(zip(range(len(lines)), range(1, len(lines)), strict=False))
+    for own, other in (*((b, a) for a, b in neighbours), *reversed(neighbours)):
+        if cut[own][1:] and not cut[other][1:] and _is_justified(lines[own], lines[other]):
+            cut[own] = [lines[own]]
+    orders = count()
+    return [[Run.of(part, next(orders)) for part in parts] for parts in cut]
+
+
+def _is_justified(line: list[Word], neighbour: list[Word]) -> bool:
+    """Whether a line's wide spaces only stretch it to the width of the text next to it."""
+    own, other, height = Box(*around(line)), Box(*around(neighbour)), line[0].height
+    gaps = [b.left - a.right for a, b in zip(line, line[1:], strict=False)]
+    flush = abs(own.left - other.left) < 0.3 * height > abs(own.right - other.right)
+    near = abs(own.top - other.top) < 2 * height and not neighbour[0].turned
+    return flush and near and len(neighbour) > 1 and max(gaps) < 1.4 * min(gaps)
 
 
 def _goes_on(last: Word, word: Word) -> bool:
