@@ -3,7 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -89,6 +90,22 @@ def weigh(finding: Finding, field: Schema, passage: Passage | None, context: Con
         checked=verdict.checked,
         problem=verdict.problem,
     )
+
+
+def with_repeats_flagged(findings: CheckedFindings, source: Source) -> CheckedFindings:
+    """Flag each record that is listed more often than its quote is in the text."""
+    seen = Counter[object]()
+    occurrences = cache(source.count)
+
+    def counted(name: str, finding: Evidence) -> Evidence:
+        if finding.verified and isinstance(finding.value, dict):
+            seen[key := (name, key_of(finding.value), key_of(finding.quote))] += 1
+            if seen[key] > 1 and seen[key] > occurrences(finding.quote):
+                problem = "It is listed more often than the document has it."
+                return replace(finding, verified=False, problem=problem)
+        return finding
+
+    return {name: [counted(name, it) for it in found] for name, found in findings.items()}
 
 
 def unverified(findings: Mapping[str, Sequence[F]]) -> dict[str, list[F]]:

@@ -66,8 +66,7 @@ class Source:
         emphasis and punctuation at either end may differ. Words may not, nor be left out, and
         part of a word or number is no match: `5%` is not in `-5%` or `2.5%`.
         """
-        quote = unicodedata.normalize("NFC", quote)
-        wanted = "".join(key for key, _ in _tokens(quote, self.token)).strip("'.,;:。、")
+        wanted = self._wanted(quote)
         if not any(map(str.isalnum, wanted)):
             return None
         numbers = sorted(
@@ -79,6 +78,21 @@ class Source:
                     return passage
         return None
 
+    def count(self, quote: str) -> int:
+        """How often the quote is in the text, apart from where it runs over a page break."""
+        wanted = self._wanted(quote)
+        indexes = (self._index(number, False, page) for number, page in enumerate(self._pages, 1))
+        return sum(1 for index in indexes for _ in index.spans(wanted)) if wanted else 0
+
+    def _wanted(self, quote: str) -> str:
+        tokens = _tokens(unicodedata.normalize("NFC", quote), self.token)
+        return "".join(key for key, _ in tokens).strip("'.,;:。、")
+
+    def _index(self, number: int, seam: bool, text: str) -> "_Index":
+        if (number, seam) not in self._indexes:
+            self._indexes[number, seam] = _Index(text, self.token)
+        return self._indexes[number, seam]
+
     def _search(self, wanted: str, number: int, seam: bool) -> Passage | None:
         text, skipped = self._pages[number - 1], 0
         if seam:
@@ -88,9 +102,7 @@ class Source:
             following = self._pages[number]
             end = following.find(" ", _SEAM)
             text = f"{text[skipped:]}\n{following if end < 0 else following[:end]}"
-        if (number, seam) not in self._indexes:
-            self._indexes[number, seam] = _Index(text, self.token)
-        if not (span := self._indexes[number, seam].find(wanted)):
+        if not (span := next(self._index(number, seam, text).spans(wanted), None)):
             return None
         start, end = span
         before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
@@ -119,10 +131,9 @@ class _Index:
             self.ends.append(end)
         self.joined = "".join(keys)
 
-    def find(self, wanted: str) -> tuple[int, int] | None:
+    def spans(self, wanted: str) -> Iterator[tuple[int, int]]:
         at = -1
         while (at := self.joined.find(wanted, at + 1)) >= 0:
             first, last = bisect_left(self.edges, at), bisect_left(self.edges, at + len(wanted))
             if (self.edges[first], self.edges[last]) == (at, at + len(wanted)):
-                return self.starts[first], self.ends[last - 1]
-        return None
+                yield self.starts[first], self.ends[last - 1]

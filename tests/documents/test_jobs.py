@@ -57,7 +57,7 @@ def test_a_wrong_value_goes_back_and_is_then_flagged():
     [row] = batch.rows()
     assert (row["flagged"], row["evidence"]["total"][0]["verified"]) == (["total"], False)
     assert "1200 does not follow" in model.prompts[1]
-    assert table()[0]["total quote"].startswith("[does not state the value]")
+    assert table()[0]["total quote"].startswith("[1200 does not follow from the quote.]")
 
     answers = [{"total": cite(value, "total is 120")} for value in (1200, 120)]
     [row] = process("a", answers, out="mended")[0].rows()

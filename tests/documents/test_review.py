@@ -154,6 +154,21 @@ def test_edited_outputs_are_kept_and_only_their_edits_become_corrections(batch):
     assert process().warnings == []
 
 
+def test_what_a_spreadsheet_does_to_a_cell_is_no_edit():
+    Path("a").write_text("4111111111111111 007 2024-03-05 acme")
+    values = dict(zip(["card", "code", "due", "name"], Path("a").read_text().split(), strict=True))
+    model = ScriptedModel([{name: cite(it, it) for name, it in values.items()}])
+    schema = dict.fromkeys(values, "str") | {"due": "date"}
+    process_documents("a", schema=schema, summary=False, model=model, engine="inline", out="out")
+    saved = Path("out/results.csv").read_text()
+    Path("out/results.csv").write_text(
+        saved.replace(",".join(values.values()), "4.11E+15,7,3/5/24,ACME")
+    )
+
+    assert correct_documents("out", "out/results.csv") == 1
+    assert row_of("a")["fields"] == values | {"name": "ACME"}
+
+
 def cited_as(request, words):
     return re.findall(rf"\[(\w+)] [^\n]*{words}", request.prompt)
 

@@ -56,7 +56,7 @@ class Entries:
 
     def __init__(self, encoding: str | None) -> None:
         self._encoding, self._spool = encoding, tempfile.TemporaryFile()  # noqa: SIM115
-        self._chosen: Collection[str] | None = None
+        self._chosen: set[str] | None = None
         self._total = 0
         self.counts: dict[bytes, int] = {}
 
@@ -88,7 +88,7 @@ class Entries:
                     pickle.dump(replace(entry, place=count - 1), self._spool)
                     self._total += 1
                     if self._chosen is not None:
-                        self._chosen = {*self._chosen, entry.name}
+                        self._chosen.add(entry.name)
             self.counts[file.location] = count
 
     def sample(self, size: int) -> None:
@@ -121,7 +121,7 @@ class Entries:
         if PurePath(name).suffix.lower() not in tables.SUFFIXES or not os.path.isfile(file.path):
             yield Entry(file, 0, name, refusal=_NO_TABLE)
             return
-        sheets = tables.tables_in(file.path, self._encoding)
+        sheets = tables.tables_in(file.path, self._encoding, file.rows)
         seen: dict[str, None] = {}
         usable = False
         for sheet, records in sheets:
@@ -131,10 +131,6 @@ class Entries:
                 if not usable:
                     seen |= dict.fromkeys(list(record)[:30] if len(seen) < 30 else ())
                     usable = None not in found
-                if sheet and None in found:
-                    why = f"The sheet has no column {file.rows[found.index(None)]!r}."
-                    yield Entry(file, 0, prefix, refusal=Document("unsupported", why))
-                    break
                 texts = [(it, _text(record[it])) for it in found if it is not None]
                 lines = [f"{it}: {text}" if file.rows[1:] else text for it, text in texts if text]
                 data = "\n".join(lines).encode(errors="replace")

@@ -10,6 +10,7 @@ from typing import Any
 from hubbub.documents.batch.rows import STATUSES, Row
 from hubbub.documents.findings import NOT_FOUND
 from hubbub.documents.schemas.loading import Schema
+from hubbub.errors import BadInput
 from hubbub.files import write_csv
 
 FILES = ("results.jsonl", "results.csv", "report.md")
@@ -50,7 +51,12 @@ def write_rows(folder: Path, rows: Iterable[Row]) -> dict[str, int]:
 
 def read_rows(folder: Path, name: str = "results.jsonl") -> Iterator[Row]:
     with (folder / name).open(encoding="utf-8") as lines:
-        yield from map(json.loads, lines)
+        for number, line in enumerate(lines, 1):
+            try:
+                yield from [json.loads(line)] if line.strip() else ()
+            except ValueError:
+                fix = f"To write it again: hubbub resume {folder}"
+                raise BadInput(f"{folder / name}, line {number}: it is not JSON.", fix) from None
 
 
 class Columns:
@@ -151,7 +157,7 @@ def _write_items(folder: Path, path: Path, field: str, columns: Columns) -> None
 
 def _mark(finding: Row) -> str:
     if finding["problem"]:
-        return "[not found]" if finding["problem"] == NOT_FOUND else "[does not state the value]"
+        return "[not found]" if finding["problem"] == NOT_FOUND else f"[{finding['problem']}]"
     marks = {"quote": "[only the quote was checked]", "nothing": "[unchecked]"}
     return (marks | {"person": "[set by a person]"}).get(finding["checked"], "")
 
@@ -205,7 +211,7 @@ def _finding(finding: Row) -> str:
     if finding["problem"] == NOT_FOUND:
         where = "**Flagged: not in the source**"
     elif finding["problem"]:
-        where = f"**Flagged: the quote does not state it**, {where}"
+        where = f"**Flagged:** {escaped(finding['problem'].rstrip('.'))}, {where}"
     elif finding["checked"] == "nothing":
         where = f"**Unchecked: read from a picture**, {where}"
     elif finding["checked"] == "quote":

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -11,6 +12,7 @@ from hubbub.documents.batch.entries import Entries, Entry
 from hubbub.documents.batch.inputs import File, location_of
 from hubbub.documents.batch.rows import Row, checked_again, row_of
 from hubbub.documents.extraction.document import Document
+from hubbub.errors import BadInput
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.sql.documents import DocumentRow, DocumentRows
 from hubbub.journal.writer import Journal
@@ -33,7 +35,8 @@ def take_over(journal: Journal, base: str) -> None:
                 )
 
     if DocumentRows(journal).is_empty() and (journal.path / "results.jsonl").exists():
-        DocumentRows(journal).keep(list(listed()))
+        with suppress(BadInput, KeyError):  # Edited results are kept aside, with a warning.
+            DocumentRows(journal).keep(list(listed()))
 
 
 def with_own_names(files: list[File], folder: RunFolder) -> list[File]:

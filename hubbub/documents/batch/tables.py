@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+import hubbub.log as log
 from hubbub.documents.extraction import reader
 from hubbub.documents.extraction.document import MAX_FILE_BYTES, Document
 from hubbub.errors import BadInput, needs_extra
@@ -23,10 +24,16 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES = (".jsonl", ".ndjson")
 SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_LINES, ".json", ".parquet")
 _PARQUET_ROWS = 1000
+_TOP = 30  # rows of a sheet, among which its header is
 
 
-def tables_in(path: str, encoding: str | None) -> list[tuple[str, Iterator[Record]]]:
-    """A file's tables, each with its sheet's name if any. Workbooks and JSON are held whole."""
+def tables_in(
+    path: str, encoding: str | None, columns: Iterable[str]
+) -> list[tuple[str, Iterator[Record]]]:
+    """A file's tables, each with its sheet's name if any. Workbooks and JSON are held whole.
+
+    Sheets that have none of the `columns` are left out, if any has one.
+    """
     suffix = Path(path).suffix.lower()
     if suffix in _WORKBOOKS:
         try:
@@ -36,7 +43,14 @@ def tables_in(path: str, encoding: str | None) -> list[tuple[str, Iterator[Recor
             raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
         if isinstance(sheets, Document):
             raise BadInput(f"Cannot read {path}. {sheets.reason}", "Or save it as CSV.")
-        return [(name, records(rows, f"{path}, sheet {name}")) for name, rows in sheets if rows]
+        keys = set(map(column_key, columns))
+        own = {n for n, rows in sheets for row in rows[:_TOP] if keys & set(map(column_key, row))}
+        if own and (others := [name for name, _ in sheets if name not in own]):
+            log.warning(
+                f"{path}: these sheets lack the column, and are left out: {', '.join(others)}."
+            )
+        kept = [(name, rows) for name, rows in sheets if name in own or not own]
+        return [(name, records(rows, f"{path}, sheet {name}")) for name, rows in kept]
     if suffix in _LINES:
         return [("", _json_lines(path, encoding))]
     if suffix == ".parquet":

@@ -23,7 +23,10 @@ _JUDGEMENT = re.compile(
     r"|risk|priority|urgen|severity|intent|purpose|label|tags?\b|keyword|gist|outcome|status"
     r"|recommend|conclusion|finding|issue\b|problem|complaint|genre|stance|own words)"
 )
-_COPY = re.compile(r"\b(?:names?|as written|verbatim|exact|number|id|code|company|who|address)\b")
+_COPY = re.compile(
+    r"\b(?:name|names of|as written|verbatim|exact|number|id|code|company|who|address)\b"
+)
+_COPIED_NAME = re.compile(r"(?:title|heading|name|address|author|vendor)s?$")
 _WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?")
 _IN_UNITS = re.compile(r"(?:\bin|\ben|单位|単位|단위)\W{1,3}(?:\w{3} )?(\w+)|(000s?)\)")
@@ -82,7 +85,7 @@ def judge(value: Any, field: Schema, passage: Passage, context: Context) -> Verd
     spec = field["schema"]
     if field["many"]:
         spec = _part(spec, spec.get("items"))
-    about = f"{field['name']} {field['description']}"
+    about = f"{field['name']}\n{field['description']}"
     return _Quote(passage, context).judge(value, spec, about)
 
 
@@ -92,7 +95,7 @@ class _Quote:
 
     def judge(self, value: Any, spec: Schema, about: str) -> Verdict:
         spec = _fitting(spec, value)
-        about = f"{about} {spec.get('description', '')}"
+        about = f"{about}\n{spec.get('description', '')}"
         if value is None:
             return _FOLLOWS
         if isinstance(value, dict):
@@ -283,7 +286,7 @@ def _fitting(spec: Schema, value: Any) -> Schema:
 def _is_judgement(value: str, spec: Schema, about: str) -> bool:
     if "judgement" in spec:
         return bool(spec["judgement"])
-    if "pattern" in spec or "format" in spec:
+    if "pattern" in spec or "format" in spec or _COPIED_NAME.search(about.split("\n")[0].lower()):
         return False
     words = value.split()
     unspaced = len(re.findall(f"[{UNSPACED}]", value)) >= 20

@@ -15,7 +15,8 @@ MAX_CHARACTERS = 10_000_000
 MAX_PAGES = 10_000
 MAX_SHEET_CELLS = 10_000_000  # the rectangle round a sheet's filled cells
 MAX_MEMORY_BYTES = 1_000_000_000
-TIMEOUT_S = 30.0  # for a document, and anew for each page that OCR reads
+TIMEOUT_S = 30.0  # for a document, and anew for each run of OCR and each `STRETCH`
+STRETCH = 200  # pages of a PDF, or members of a file
 
 # What stands for a file's suffix when a table's row is the document.
 ROW_SUFFIX = ".row"
@@ -24,12 +25,12 @@ NEEDS_PASSWORD = "The file needs a password. Save a copy without one."
 
 @dataclass(frozen=True, slots=True)
 class How:
-    """How to read a file. `before_ocr` is called before each run of Tesseract."""
+    """How to read a file. `more_time` starts the limit of time anew."""
 
     ocr: bool = False
     vision: bool = False
     encoding: str | None = None
-    before_ocr: Callable[[], None] = lambda: None
+    more_time: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,9 +52,9 @@ def extract(name: str, data: bytes, **how: Any) -> Document:
     return found if found.status == "unsupported" else replace(found, format=file.kind)
 
 
-def unpack(name: str, data: bytes) -> members.Unpacked | Document:
+def unpack(name: str, data: bytes, **how: Any) -> members.Unpacked | Document:
     """The documents inside a file, or why it cannot be opened."""
-    return _guarded(data, lambda: members.unpack(name, data))
+    return _guarded(data, lambda: members.unpack(name, data, How(**how).more_time))
 
 
 def read_sheets(name: str, data: bytes) -> list[tuple[str, list[list[str]]]] | Document:

@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -49,13 +49,14 @@ def may_hold_others(name: str, data: bytes) -> bool:
     return mail.as_mail(name, data) is not None
 
 
-def unpack(name: str, data: bytes) -> Unpacked:
+def unpack(name: str, data: bytes, more_time: Callable[[], None]) -> Unpacked:
     """All that is inside a file, at any depth. Raises `Unreadable` past the limits."""
-    return _Unpacking().of(name, data, 0)
+    return _Unpacking(more_time).of(name, data, 0)
 
 
 class _Unpacking:
-    def __init__(self) -> None:
+    def __init__(self, more_time: Callable[[], None]) -> None:
+        self._more_time = more_time
         self._bytes, self._members = limits.MAX_EXPANDED_BYTES, limits.MAX_MEMBERS
 
     def of(self, name: str, data: bytes, depth: int) -> Unpacked:
@@ -67,6 +68,8 @@ class _Unpacking:
             self._members -= 1
             if self._members < 0:
                 raise too_large("What the file holds", limits.MAX_MEMBERS, "files")
+            if not self._members % limits.STRETCH:
+                self._more_time()
             path = _own_name(given, names)
             if isinstance(content, Document):
                 found.members.append((path, content))

@@ -1,7 +1,7 @@
 """The process in which parsers run: `python -m hubbub.documents.extraction.process PARENT_PID`.
 
 A request is a line of JSON and then the file's bytes. The answer is a line of JSON; an empty line
-before it asks for time to read one more scanned page. A parser that was taken over could say
+before it asks for more time. A parser that was taken over could say
 nothing worse than wrong text, since no answer is unpickled.
 """
 
@@ -60,9 +60,11 @@ def main(parent: int) -> None:
         job, name, size, how = json.loads(line)
         data = requests.read(size)
         if job == "extract":
-            found: object = extract(name, data, before_ocr=say, **how)
+            found: object = extract(name, data, more_time=say, **how)
         else:
-            found = unpack(name, data) if job == "unpack" else read_sheets(name, data)
+            found = (
+                unpack(name, data, more_time=say) if job == "unpack" else read_sheets(name, data)
+            )
         key = "document" if isinstance(found, Document) else "found"
         say(json.dumps({key: found}, ensure_ascii=False, default=_plain))
 

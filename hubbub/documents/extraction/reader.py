@@ -35,7 +35,7 @@ async def read(name: str, data: bytes, *, timeout_s: float = TIMEOUT_S, **how: A
 
     Any number of tasks, threads and event loops may call at once. They share two to four worker
     processes, which start when first needed and end with this process. `timeout_s` counts from
-    when a worker takes the file, and anew for each scanned page. Cancelling stops the work.
+    when a worker takes the file, and anew as `TIMEOUT_S` says. Cancelling stops the work.
     The other keywords are those of `How`.
     """
     if name.endswith(ROW_SUFFIX):

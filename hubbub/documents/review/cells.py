@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from hubbub.documents.batch.outputs import cell_text
 from hubbub.documents.batch.tables import column_key
 from hubbub.documents.checking import dates
 from hubbub.documents.schemas.loading import Schema
@@ -22,6 +23,7 @@ _TRUTHS |= dict.fromkeys("false no n 0 nein falsch non faux falso não".split(),
 _UNIT = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|[A-Z]{3}|(?i:euros?|dollars?|pounds?|kr\.?|zł))"
 _AMOUNT = re.compile(rf"([-+(]?) ?{_UNIT}? ?([-+(]?) ?(.*?\d) ?(%|{_UNIT})? ?([-)]?) ?{_UNIT}?")
 _QUOTE_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
+_SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _EXCEL_EPOCH = date(1899, 12, 30)
 
 
@@ -92,23 +94,43 @@ def read_cell(cell: Any, spec: Schema, conventions: Conventions, given: Any = No
         if text.casefold() not in _TRUTHS:
             raise BadInput(f"{text!r} is neither true nor false.", "Write yes or no.")
         return _TRUTHS[text.casefold()]
+    if _SHORTENED.fullmatch(text):
+        fix = "Type it again, in a column that is formatted as text."
+        raise BadInput(f"{text!r} is a long number that a spreadsheet has rounded.", fix)
     return _date(text, conventions) if spec.get("format") == "date" else text
 
 
-def same(expected: Any, got: Any) -> bool:
-    """Case and spacing do not count. Of a record, only the parts that `expected` has do."""
+def is_unedited(cell: Any, value: Any) -> bool:
+    """Whether a cell is a value as the outputs wrote it, or as a spreadsheet then saved it."""
+    if isinstance(cell, str) and isinstance(value, str):
+        if _SHORTENED.fullmatch(cell) and value.isdecimal():
+            return math.isclose(float(cell.replace(",", ".")), float(value), rel_tol=1e-2)
+        days = next(dates.dates_in(cell), ()) if len(cell) <= 10 else ()
+        if value in map(date.isoformat, days):
+            return True
+    return bool(cell == cell_text(value))
+
+
+def same(expected: Any, got: Any, *, by_case: bool = False) -> bool:
+    """Spacing does not count, nor case unless asked. Of a record, only `expected`'s parts do."""
     if expected is None or got is None:
         return expected is None and got in (None, [], "")
     if isinstance(expected, dict):
-        return isinstance(got, dict) and all(same(v, got.get(k)) for k, v in expected.items())
+        return isinstance(got, dict) and all(
+            same(v, got.get(k), by_case=by_case) for k, v in expected.items()
+        )
     if isinstance(expected, list):
-        return isinstance(got, list) and len(expected) == len(got) == matches(expected, got)
+        return isinstance(got, list) and len(expected) == len(got) == matches(
+            expected, got, by_case
+        )
     if isinstance(expected, bool) or isinstance(got, bool):
         return _TRUTHS.get(str(expected).casefold()) is _TRUTHS.get(str(got).casefold())
     if isinstance(expected, str) and isinstance(got, str):
         # A spreadsheet drops leading zeros and writes dates its own way.
-        if _words(expected) in (_words(got), got.lstrip("0") if got.isdecimal() else None):
+        if got.isdecimal() and expected == got.lstrip("0"):
             return True
+        if _words(expected) == _words(got):
+            return not by_case or expected.split() == got.split()
         return _same_moment(expected, got)
     with suppress(BadInput, TypeError, ValueError):
         a, b = (read_number(it) if isinstance(it, str) else it for it in (expected, got))
@@ -116,11 +138,15 @@ def same(expected: Any, got: Any) -> bool:
     return False
 
 
-def matches(expected: Sequence[Any], got: Sequence[Any]) -> int:
+def matches(expected: Sequence[Any], got: Sequence[Any], by_case: bool = False) -> int:
     """How many items pair up, each at most once."""
     left = list(got)
     for item in expected:
-        if (at := next((i for i, other in enumerate(left) if same(item, other)), None)) is not None:
+        if (
+            at := next(
+                (i for i, other in enumerate(left) if same(item, other, by_case=by_case)), None
+            )
+        ) is not None:
             del left[at]
     return len(got) - len(left)
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from hubbub.documents.batch import outputs
 from hubbub.documents.batch.rows import Row
 from hubbub.documents.batch.tables import Record, column_key, tables_in
-from hubbub.documents.review.cells import Conventions, read_cell, same, shape_of
+from hubbub.documents.review.cells import Conventions, is_unedited, read_cell, same, shape_of
 from hubbub.documents.schemas.loading import CLASS, Schema, for_class
 from hubbub.errors import BadInput
 
@@ -55,7 +55,9 @@ class _Cell(NamedTuple):
 def load_sheet(source: SheetSource, encoding: str | None = None) -> Sheet:
     if isinstance(source, str | os.PathLike):
         path = os.path.expanduser(source)
-        return Sheet(path, [list(table) for _, table in tables_in(path, encoding)], Path(path))
+        return Sheet(
+            path, [list(table) for _, table in tables_in(path, encoding, _NAMING)], Path(path)
+        )
     listed = list(source) if isinstance(source, Iterable) else [source]
     if not all(isinstance(item, Mapping) for item in listed):
         fix = 'Give a file, or rows such as {"file": "a.pdf", "total": 120}.'
@@ -83,11 +85,13 @@ def read_labels(sheet: Sheet, schema: Schema, results: Path, *, changes: bool = 
     named = {cell.file for cell in cells}
     listed = outputs.read_rows(results.parent, results.name)
     labels.rows = {row["file"]: row for row in listed if row["file"] in named}
-    _read_cells(cells, schema, labels, changed_only=changes and is_copy)
+    _read_cells(cells, schema, labels, changes=changes, is_copy=changes and is_copy)
     return labels
 
 
-def _read_cells(cells: list[_Cell], schema: Schema, labels: Labels, *, changed_only: bool) -> None:
+def _read_cells(
+    cells: list[_Cell], schema: Schema, labels: Labels, *, changes: bool, is_copy: bool
+) -> None:
     by_field, texts = defaultdict[str, list[_Cell]](list), defaultdict[str, list[str]](list)
     for cell in cells:
         by_field[cell.field].append(cell)
@@ -104,20 +108,23 @@ def _read_cells(cells: list[_Cell], schema: Schema, labels: Labels, *, changed_o
             if own is None and not any(_texts(content)):
                 continue  # a field of another class
             described = own or next(f for f in schema["fields"] if f["name"] == name)
-            if changed_only and content == outputs.cell_text(given[file]):
+            if is_copy and is_unedited(content, given[file]):
                 continue
             try:
                 value = read_cell(content, described["schema"], conventions, given[file])
             except BadInput as error:
                 raise BadInput(f"{where}: {error.message}", error.fix, error.code) from None
+            if changes and all(isinstance(it, dict) for it in (content, value, given[file])):
+                # Columns for some of a record's parts leave its other parts as they are.
+                value = (given[file] or {}) | {k: v for k, v in value.items() if v is not None}
             if described["many"] and isinstance(value, list):
                 value = [*(values.get(name) or ()), *value]
             elif None not in (value, values.get(name)) and not same(value, values[name]):
                 fix = "Keep one of them."
                 raise BadInput(f"{where}: {file} has {values[name]!r} in an earlier row.", fix)
             values[name] = values.get(name) if value is None else value
-        for file, values in labels.values.items() if changed_only else ():
-            if name in values and same(values[name], given[file]):
+        for file, values in labels.values.items() if is_copy else ():
+            if name in values and same(values[name], given[file], by_case=True):
                 del values[name]
 
 

@@ -49,6 +49,8 @@ def read(data: bytes, how: How) -> Document:
             raise Unreadable("unsupported", "The file is a dynamic XFA form. Print it to PDF.")
         pdf.init_forms()
         for number in range(1, len(pdf) + 1):
+            if not number % limits.STRETCH:
+                how.more_time()
             try:
                 with closing(pdf[number - 1]) as page:
                     found = words_on(page)

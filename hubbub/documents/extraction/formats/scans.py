@@ -33,7 +33,7 @@ class Scans:
         """A page's text. `text` is what the file has for it, which may be `doubted` as garbled."""
         how, uses_ocr = self._how, self._how.ocr and tesseract.installed()
         picture = draw() if uses_ocr or (how.vision and self._room > 0) else None
-        seen = (tesseract.read(picture, how.before_ocr) or "") if picture and uses_ocr else ""
+        seen = (tesseract.read(picture, how.more_time) or "") if picture and uses_ocr else ""
         if better := letters(seen) > letters(text) / (2 if doubted else 1):
             self._recognized.append(number)
         if picture and how.vision and self._room > 0:

@@ -30,11 +30,11 @@ def installed() -> bool:
     return shutil.which("tesseract") is not None
 
 
-def read(picture: "Image", before_ocr: Callable[[], None]) -> str | None:
+def read(picture: "Image", more_time: Callable[[], None]) -> str | None:
     """The picture's text, whichever way up it is, or None if what Tesseract saw is noise."""
     best = Reading(0, [])
     for angle in (0, 180, 90, 270):
-        before_ocr()
+        more_time()
         found = _reading(picture.convert("L").rotate(angle, expand=True))
         best = max(best, found, key=lambda reading: reading.confidence)
         if found.confidence >= _GOOD or not (angle or found.words):
