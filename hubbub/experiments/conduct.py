@@ -65,10 +65,14 @@ def check_same_cells(path: Path, design: Design, before: Config) -> None:
     now, then = (essence(config.segment(0, 0)) for config in (design.config, before))
     with RunFolder(path) as folder:
         if now != then and folder.episode_rows.any_finished():
+            fix = "Resume without that flag, or give the sweep command again with it."
+            for name, was in before.identities.items():
+                if design.config.identities[name] != was:
+                    fix += f" If your backend is the same model, give it identity = {was!r}."
             raise BadInput(
                 f"With another model, or other settings for its answers, every episode of {path} "
                 "would be a new one.",
-                "Resume without that flag, or give the sweep command again with it.",
+                fix,
             )
 
 

@@ -134,7 +134,7 @@ class ToolCalls:
                 if outcome.fault in ("timeout", "unknown") and use.effect != "read":
                     call.last_trouble = outcome.message
                     self._events.emit(
-                        "error", **call.where, code="outcome_unknown", message=outcome.message
+                        "error", **call.turn, code="outcome_unknown", message=outcome.message
                     )
                     return None
                 if outcome.fault == "unknown":
@@ -199,8 +199,8 @@ class _Call:
         if self.is_unmarked:  # Format 1 took it for a read, and its episodes go on as they began.
             is_old = recorder.folder.episode(use.key.episode).plan.format == 1
             use.effect = "read" if is_old else "write"
-        self.where: dict[str, Any] = dict(zip(("episode", "tick", "agent"), use.key, strict=False))
-        self.where |= {"tool": use.tool, "effect": use.effect}
+        self.turn: dict[str, Any] = dict(zip(("episode", "tick", "agent"), use.key, strict=False))
+        self.where = self.turn | {"tool": use.tool, "effect": use.effect}
         self.idempotency_key = self.name("idempotency")[:32]
 
     def name(self, *purpose: object) -> str:

@@ -17,12 +17,14 @@ INLINE = {"engine": "inline", "plots": False, "out": "s"}
 
 class Named:
     def __init__(self, name):
-        self.name, self.calls, self.seen = name, 0, []
+        self.name, self.calls, self.seen, self.by_agent = name, 0, [], {}
 
     async def complete(self, request):
         self.calls += 1
         self.seen.append(request.prompt)
-        return Reply(self.name, tokens=Tokens(input=1, output=100))
+        self.by_agent[request.agent] = body = {}
+        body["model"] = self.name
+        return Reply(body["model"], tokens=Tokens(input=1, output=100))
 
 
 class Qwen:
@@ -47,6 +49,13 @@ def answers(sweep):
     return sweep.ran, [row.outcome["a"] for row in sweep.rows]
 
 
+def redefined(name):
+    """As a notebook's cell that is edited and run again."""
+    cell = {"__name__": "__main__", "Reply": Reply, "MODEL": name}
+    exec("class Local:\n    async def complete(self, request): return Reply(MODEL)", cell)
+    return cell["Local"]()
+
+
 def saying(text):
     return ScriptedModel(lambda request: text)
 
@@ -56,6 +65,7 @@ def saying(text):
     [
         (lambda: Named("llama"), Qwen),
         (lambda: Named("llama"), lambda: Named("qwen")),
+        (lambda: redefined("llama"), lambda: redefined("qwen")),
         (lambda: saying("llama"), lambda: saying("qwen")),
         (lambda: ScriptedModel(["llama"]), lambda: ScriptedModel(["qwen"])),
     ],
