@@ -75,10 +75,14 @@ def segregation(rounds):
 
 def mixed(rounds):
     """1,000,000 array agents and 100 on a 1 s model, 5 ticks"""
-    options = {"server": "--median 1 --sigma 0", "model": "anthropic:mock-model"}
+    options = {"server": "--sigma 0", "model": "anthropic:mock-model"}
     runs = {it: ours(f"{HERE}/worlds.py:mixed", engine=it, **options) for it in ("inline", "ray")}
     for name, row in zip(["Hubbub inline", "Hubbub on Ray"], measure(rounds, **runs), strict=True):
-        say(name, f"{row['run_s'] / row['ticks']:.2f} s a tick", f"{row['tick_s']:.2f} s for the median tick")
+        say(
+            name,
+            f"{row['run_s'] / row['ticks']:.2f} s a tick",
+            f"{row['tick_s']:.2f} s for the median tick",
+        )
 
 
 WORK = {it.__name__: it for it in (arrays, ten_million, schelling, segregation, mixed)}

@@ -16,7 +16,9 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import psutil
 from peers.provider import serving
@@ -74,8 +76,10 @@ def main(scenario, options):
         with closing(sqlite3.connect(out / "journal.db")) as db:
             totals = "SELECT sum(steps), sum(messages), sum(length(covered)) FROM ticks"
             steps, messages, kept = db.execute(totals).fetchone()
+            starts = [at for (at,) in db.execute("SELECT started FROM ticks ORDER BY tick")]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     row = {"ticks": result.ticks, "steps": steps, "messages": messages, "journal_bytes": kept}
+    row |= {"tick_s": median([b - a for a, b in pairwise(starts)] or [result.timing.run_s])}
     row |= {"calls": result.usage.calls, "steps_per_s": steps / result.timing.run_s}
     row |= {"peak_rss_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
     row |= {"all_mb": max(samples, default=None), "timeouts": timeouts} | served

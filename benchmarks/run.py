@@ -11,6 +11,7 @@ import argparse
 import sys
 from functools import partial, wraps
 
+import arrays
 import pace
 from measuring import HERE, measure, ours, peer, say
 
@@ -140,6 +141,7 @@ def start(rounds):
 
 
 WORK = {f.__name__: f for f in (crowd, small, million, think, sdk, sparse, broadcast, long, start)}
+WORK |= arrays.WORK
 WORK |= {name: wraps(work)(partial(pace.run, name)) for name, work in pace.WORK.items()}
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from typing import Literal
 from peers.prompts import prompt, system
 from pydantic import BaseModel
 
-from hubbub import Agent, Arbiter, Crowd, World, scenario
+from hubbub import Agent, Arbiter, ArrayCrowd, Crowd, World, scenario
+from hubbub.scenarios.gossip import ArrayTally, Gossipers
 
 
 class Decision(BaseModel):
@@ -41,6 +42,18 @@ class Count(Arbiter):
 @scenario
 def think(agents: int = 500, rules: bool = False) -> World:
     return World(Count(), Crowd("trader", agents, lambda i: Trader(i, rules)), ticks=4)
+
+
+class MixedTally(ArrayTally):
+    accepts = int | Decision
+
+
+@scenario
+def mixed(rows: int = 1_000_000, traders: int = 100) -> World:
+    """`gossip` as an array crowd, and `think` beside it."""
+    gossipers = ArrayCrowd("agent", rows, lambda index: Gossipers(index, rows))
+    thinkers = Crowd("trader", traders, lambda i: Trader(i, False))
+    return World(MixedTally(), [gossipers, thinkers], ticks=5)
 
 
 class Bidder(Agent):

@@ -4,7 +4,6 @@ from time import perf_counter
 
 import ambr
 import numpy as np
-
 from gossip import MOD, parse_args, report
 
 
@@ -30,7 +29,10 @@ def main(n: int, ticks: int) -> None:
     start = perf_counter()
     model = GossipModel({"n": n, "steps": ticks, "show_progress": False})
     model.cpu(mode="vectorized").run()
-    values, times = model.agents.array("value").tolist(), (model.ready - start, model.done - model.ready)
+    values, times = (
+        model.agents.array("value").tolist(),
+        (model.ready - start, model.done - model.ready),
+    )
     report("amber", n, ticks, values, model.counts.tolist(), *times)
 
 

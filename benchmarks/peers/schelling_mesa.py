@@ -63,7 +63,9 @@ def main(rules: argparse.Namespace) -> None:
         run_s += perf_counter() - began
         steps += town.steps * rules.agents
         finals.append(town.segregation())
-    print(json.dumps({"run_s": run_s, "steps_per_s": steps / run_s, "steps": steps, "finals": finals}))
+    print(
+        json.dumps({"run_s": run_s, "steps_per_s": steps / run_s, "steps": steps, "finals": finals})
+    )
 
 
 if __name__ == "__main__":
