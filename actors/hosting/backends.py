@@ -13,7 +13,7 @@ from hubbub.actors.mcp.connections import Connections, ReadVariables
 from hubbub.clock import move_on_after
 from hubbub.errors import HubbubError
 from hubbub.models.protocol import Backend, BackendError, Fault, Reply, Request, Tokens
-from hubbub.models.registry import Access, open_backend
+from hubbub.models.registry import Access, open_backend, open_embedder
 from hubbub.models.spec import model_of
 
 _FAULTS = get_args(Fault)
@@ -48,7 +48,7 @@ class Backends:
         """One exchange. A failure is returned, since it has to cross to the driver."""
         spec = model_of(line).label
         try:
-            ready = await self._get(line, read_variables) if backend is None else backend
+            ready = await self._get(line, request, read_variables) if backend is None else backend
             with move_on_after(timeout_s):
                 reply = await ready.complete(request)
                 return reply if backend is None else _checked(reply)
@@ -75,15 +75,18 @@ class Backends:
             if close := getattr(backend, "aclose", None):
                 await close()
 
-    async def _get(self, spec: str, read_variables: ReadVariables | None) -> Backend:
+    async def _get(
+        self, line: str, request: Request, read_variables: ReadVariables | None
+    ) -> Backend:
+        spec, opener = (f"embed {line}", open_embedder) if request.embeds else (line, open_backend)
         if spec not in self._open:
             async with self._opening:
                 if spec not in self._open:
-                    model, access = model_of(spec), self.access
+                    model, access = model_of(line), self.access
                     if read_variables and (names := model.variables):
                         access = replace(access, env={**access.env, **await read_variables(names)})
                     try:  # An SDK takes seconds to import.
-                        self._open[spec] = await asyncio.to_thread(open_backend, model, access)
+                        self._open[spec] = await asyncio.to_thread(opener, model, access)
                     except HubbubError as error:
                         raise BackendError("unsupported", str(error), tokens=Tokens()) from None
         return self._open[spec]

@@ -1,14 +1,16 @@
 """`remeasure`: new measures for runs that are already paid for."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from hubbub.errors import BadInput, HubbubError
 from hubbub.experiments.results import SweepResult
 from hubbub.experiments.sweeps import take_up
-from hubbub.journal.reader import RunFolder
+from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.audit import audit
 from hubbub.runtime.commands.folders import copy_sources
+from hubbub.runtime.commands.kept_data import same_data
 from hubbub.runtime.commands.rederiving import alone, likeness
 from hubbub.runtime.commands.reviving import revive
 from hubbub.runtime.commands.runs import begin, fork_config
@@ -44,20 +46,32 @@ def remeasure(
         if source.status != "finished":
             fix = f"Finish it first: hubbub resume {parent.path}"
             raise BadInput(f"The run is {source.status}, and so has no outcome to measure.", fix)
-        config = fork_config(parent, source, options)
-        trial = revive(parent, source, alone(config), scenario, None)
-        if isinstance(why := complete(likeness(parent, source, trial, alone(config))), HubbubError):
-            raise BadInput(
-                f"The record of {parent.path} cannot answer today's code. {why.message}\n",
-                "Change only what is measured, or undo the change (source/ has the old code).",
-                "source_changed",
-            )
-        spec = revive(parent, source, config, scenario, None)
-        spec.episode = 1
+        files = parent.data_file_rows.of(source.number)
+        with same_data(parent, files, source.plan.code, scenario, "use_copy"):
+            return _into_a_new_folder(parent, source, out, scenario, options)
 
-        def inherit(journal: Journal) -> None:
-            journal.inherit(parent, source.number, spec.episode, 0)
-            journal.call_rows.inherit(parent.call_rows.of(source.number), spec.episode)
-            copy_sources(parent.path, journal)
 
-        return complete(begin(spec, config, out, inherit))
+def _into_a_new_folder(
+    parent: RunFolder,
+    source: Episode,
+    out: PathName | None,
+    scenario: ScenarioLike | None,
+    options: Options,
+) -> Result:
+    config = fork_config(parent, source, options)
+    trial = revive(parent, source, alone(config), scenario, None)
+    if isinstance(why := complete(likeness(parent, source, trial, alone(config))), HubbubError):
+        raise BadInput(
+            f"The record of {parent.path} cannot answer today's code. {why.message}\n",
+            "Change only what is measured, or undo the change (source/ has the old code).",
+            "source_changed",
+        )
+    spec = revive(parent, source, config, scenario, None)
+    spec = replace(spec, episode=1)
+
+    def inherit(journal: Journal) -> None:
+        journal.inherit(parent, source.number, spec.episode, 0)
+        journal.call_rows.inherit(parent.call_rows.of(source.number), spec.episode)
+        copy_sources(parent.path, journal)
+
+    return complete(begin(spec, config, out, inherit))

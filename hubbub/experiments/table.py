@@ -1,7 +1,7 @@
 """A sweep's summary as tables of text."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hubbub.experiments.analysis import Conditions
@@ -16,9 +16,19 @@ Block = list[list[str]]
 Effects = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
 
-def blocks_of(conditions: Conditions, effects: Effects) -> list[Block]:
-    """The means, the effects of several factors, and what each condition's episodes were like."""
-    blocks = [_means(conditions), _effects(effects), _health(conditions)]
+def blocks_of(
+    conditions: Conditions, effects: Effects, only: Sequence[str] | None = None
+) -> list[Block]:
+    """The means, the effects of several factors, and what each condition's episodes were like.
+
+    With `only`, just the figures of those measures.
+    """
+    measures = [it for it in conditions[0]["means"] if only is None or it in only][:_MEASURES]
+    blocks = [
+        _means(conditions, measures),
+        _effects({k: effects[k] for k in measures if k in effects}),
+    ]
+    blocks += [_health(conditions)] if only is None else []
     return [_without_empty_columns(block) for block in blocks if len(block) > 1]
 
 
@@ -32,24 +42,24 @@ def aligned(lines: Block) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _means(conditions: Conditions) -> Block:
+def _means(conditions: Conditions, measures: list[str]) -> Block:
     heading = ["measure", "condition", "mean [95% interval]", "n", "left out", "difference"]
     lines = [[*heading, "adjusted"]]
-    for measure in list(conditions[0]["means"])[:_MEASURES]:
+    for measure in measures:
         for place, it in enumerate(conditions):
             mean, change = it["means"][measure], it["differences"].get(measure)
             counts = {name: it[name] for name in ("failed", "unfinished", "excluded")}
             counts["missing"] = mean["missing"]
             left_out = ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)
             names = ["" if place else label(measure), label(it["name"])]
-            figures = [_interval(mean), f"{mean['n']:,}", left_out or "0"]
+            figures = [interval_text(mean), f"{mean['n']:,}", left_out or "0"]
             lines.append([*names, *figures, *(_compared(change) if change else ["", ""])])
     return lines
 
 
 def _effects(effects: Effects) -> Block:
     lines = [["measure", "factor", "effect [95% interval]", "adjusted"]]
-    for measure, terms in list(effects.items())[:_MEASURES]:
+    for measure, terms in effects.items():
         for place, (term, effect) in enumerate(terms.items()):
             lines.append(["" if place else label(measure), label(term), *_compared(effect)])
     return lines
@@ -66,16 +76,16 @@ def _health(conditions: Conditions) -> Block:
 
 def _compared(change: Mapping[str, Any]) -> list[str]:
     """A difference with the pairs that it has lost, and its adjusted interval."""
-    plain, lost = _interval(change, "+"), change["lost"]
+    plain, lost = interval_text(change, "+"), change["lost"]
     if lost:
         plain += f" ({lost:,} of {lost + change['n']:,} pairs lost)"
     if change["comparisons"] == 1 or change["adjusted_low"] is None:
         return [plain, ""]
     wide = {"mean": change["mean"], "low": change["adjusted_low"], "high": change["adjusted_high"]}
-    return [plain, _interval(wide).partition(" ")[2]]
+    return [plain, interval_text(wide).partition(" ")[2]]
 
 
-def _interval(estimate: Mapping[str, Any], sign: str = "") -> str:
+def interval_text(estimate: Mapping[str, Any], sign: str = "") -> str:
     mean, low, high = estimate["mean"], estimate["low"], estimate["high"]
     if mean is None:
         return "-"

@@ -76,7 +76,7 @@ class Prices:
         return self._found[spec]
 
     def _look_up(self, spec: str) -> tuple[_Rate, ...]:
-        if spec in FREE_SPECS:
+        if spec in FREE_SPECS or spec.startswith("onnx:"):
             return (_Rate(-1, 0, 0, 0, 0),)
         try:
             model = self._labelled.get(spec) or model_of(spec)

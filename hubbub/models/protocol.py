@@ -129,6 +129,8 @@ class Request:
     context: str = ""
     seed: int = 0
     shared: tuple[tuple[int, int], ...] = ()
+    embeds: bool = False
+    """Each entry is a text to embed, and the reply's text is a JSON list of their vectors."""
 
     @property
     def prompt(self) -> str:

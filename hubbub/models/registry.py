@@ -15,6 +15,7 @@ __all__ = [
     "check_spec",
     "check_temperature",
     "open_backend",
+    "open_embedder",
     "worst_case",
 ]
 
@@ -66,6 +67,18 @@ def open_backend(given: Model | str, access: Access) -> OpenBackend:
     from hubbub.models.providers.library import Library
 
     return Library(model, access)
+
+
+def open_embedder(given: Model | str, access: Access) -> OpenBackend:
+    """As `open_backend`, for requests that embed."""
+    model = model_of(given)
+    if model.family == "onnx":
+        from hubbub.models.embeddings.local import LocalEmbedder
+
+        return LocalEmbedder(model)
+    from hubbub.models.embeddings.provided import ProvidedEmbedder
+
+    return ProvidedEmbedder(model, access)
 
 
 def worst_case(given: Model | str, request: Request) -> Tokens:

@@ -20,6 +20,8 @@ from hubbub.models.providers.known import PROVIDERS, Provider
 
 FREE_SPECS = ("human", "offline", "random")
 CUSTOM = "custom:"
+# The ONNX build of sentence-transformers/all-MiniLM-L6-v2.
+LOCAL_EMBEDDINGS = "onnx:Xenova/all-MiniLM-L6-v2"
 
 _AGENT_SDK = re.compile(r"claude-[\w.@:\[\]-]+")
 _ADDRESS = re.compile(r"@(\w+://.*|[\w.-]+:\d+(/.*)?)$")
@@ -83,7 +85,7 @@ class Model:
 
     @property
     def family(self) -> str:
-        """The provider's name, or one of claude, custom, human, offline and random."""
+        """The provider's name, or one of claude, custom, human, offline, onnx and random."""
         return "claude" if self.spec.startswith("claude-") else self.spec.partition(":")[0]
 
     @property
@@ -252,7 +254,7 @@ def _check_spec(spec: object) -> None:
             )
         if spec in FREE_SPECS or spec.startswith(CUSTOM) or _AGENT_SDK.fullmatch(spec):
             return
-        if family in PROVIDERS and name and name == name.strip():
+        if (family in PROVIDERS or family == "onnx") and name and name == name.strip():
             return
     guess = _guess(str(spec).strip())
     fix = f"Did you mean {guess!r}? A model is {_FORMS}." if guess else f"Use {_FORMS}."

@@ -97,7 +97,8 @@ def resume(
         result = resume(folder, ticks=ticks, scenario=scenario, on_event=progress, **options)
     if kind in ("run", "many"):
         return report(result, output) if kind == "run" else report_many(result, folder, output)
-    return int(import_module(f"hubbub.cli.commands.{kind}").report(result, output))
+    module = "survey" if kind == "score" else kind
+    return int(import_module(f"hubbub.cli.commands.{module}").report(result, output))
 
 
 @common.command

@@ -177,13 +177,20 @@ def report(result: "SweepResult", output: common.Output) -> int:
 
 
 def show_statistics(result: "SweepResult", output: common.Output) -> None:
-    from hubbub.experiments.table import aligned, blocks_of, remarks_on
+    from hubbub.experiments.table import blocks_of, remarks_on
 
-    for block in blocks_of(result.conditions, result.all_effects):
+    blocks = blocks_of(result.conditions, result.all_effects)
+    show_blocks(blocks, [*remarks_on(result.conditions), *result.notes], output)
+
+
+def show_blocks(blocks: list[list[list[str]]], notes: list[str], output: common.Output) -> None:
+    from hubbub.experiments.table import aligned
+
+    for block in blocks:
         heading, *lines = aligned(block).split("\n")
         output.say((heading, "bold"))
         output.say("\n".join(lines), "\n")
-    for note in [*remarks_on(result.conditions), *result.notes]:
+    for note in notes:
         output.say((note, "yellow"))
 
 

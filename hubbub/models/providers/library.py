@@ -14,7 +14,7 @@ from pydantic_ai.settings import ThinkingEffort
 from pydantic_ai.tools import ToolDefinition
 
 from hubbub.models import wire
-from hubbub.models.access import Access
+from hubbub.models.access import Access, Endpoint
 from hubbub.models.bounds import api_bound
 from hubbub.models.protocol import BackendError, Entry, Fault, Reply, Request, Tokens, ToolCall
 from hubbub.models.providers.connecting import Heard, connect, heard, library_name
@@ -85,7 +85,7 @@ class Library:
                 instrument=False,
             )
         except Exception as error:  # Each SDK wraps the transport's errors in its own.
-            raise self._sorted(error, notes) from None
+            raise fault_of(self._model, self._endpoint, error, notes) from None
         finally:
             heard.reset(token)
         counts = _counts(response, notes)
@@ -177,28 +177,30 @@ class Library:
             return native | {"binding": binding(request, len(request.entries))}
         return native | {"lasting": True}
 
-    def _sorted(self, error: Exception, notes: Heard) -> BackendError:
-        endpoint, known = self._endpoint, notes.error
-        if known is None and isinstance(error, failures.ModelHTTPError):  # From boto3.
-            known = wire.status_error(endpoint, error.status_code, error.headers or {}, error.body)
-        if known is not None:
-            if known.fault == "rejected":  # The library knows more of this provider's codes.
-                found = (fault for kind, fault in _FAULTS.items() if isinstance(error, kind))
-                known.fault = next(found, "rejected")
-            if known.retry_after_s is None:
-                known.retry_after_s = getattr(error, "retry_after", None)
-            return known
-        if notes.body is not None:
-            return wire.foreign_reply(endpoint)
-        reason = f"{self._model.spec}: {wire.one_line(endpoint, str(error))}"
-        if isinstance(error, failures.ModelConnectionError):
-            unsent = error.phase in ("pool", "connect")
-            return BackendError("connection", reason, tokens=Tokens() if unsent else None)
-        if isinstance(error, failures.ModelAuthenticationError):
-            return BackendError("auth", reason, tokens=Tokens())
-        if isinstance(error, failures.UserError | failures.ModelRequestRejectedError):
-            return wire.Refused("unsupported", reason, tokens=Tokens())
-        return BackendError("server", reason)
+
+def fault_of(model: Model, endpoint: Endpoint, error: Exception, notes: Heard) -> BackendError:
+    """What an SDK raised, as one of the faults that the runtime knows."""
+    known = notes.error
+    if known is None and isinstance(error, failures.ModelHTTPError):  # From boto3.
+        known = wire.status_error(endpoint, error.status_code, error.headers or {}, error.body)
+    if known is not None:
+        if known.fault == "rejected":  # The library knows more of this provider's codes.
+            found = (fault for kind, fault in _FAULTS.items() if isinstance(error, kind))
+            known.fault = next(found, "rejected")
+        if known.retry_after_s is None:
+            known.retry_after_s = getattr(error, "retry_after", None)
+        return known
+    if notes.body is not None:
+        return wire.foreign_reply(endpoint)
+    reason = f"{model.spec}: {wire.one_line(endpoint, str(error))}"
+    if isinstance(error, failures.ModelConnectionError):
+        unsent = error.phase in ("pool", "connect")
+        return BackendError("connection", reason, tokens=Tokens() if unsent else None)
+    if isinstance(error, failures.ModelAuthenticationError):
+        return BackendError("auth", reason, tokens=Tokens())
+    if isinstance(error, failures.UserError | failures.ModelRequestRejectedError):
+        return wire.Refused("unsupported", reason, tokens=Tokens())
+    return BackendError("server", reason)
 
 
 def _sendable(text: str) -> str:

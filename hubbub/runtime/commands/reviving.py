@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.actors.hosting.arbiter_host import Intervention
+from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, Plan, Segment
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
@@ -45,6 +46,11 @@ def functions_of(
     newest: InterventionLike | None = None,
 ) -> tuple[Function, dict[int, list[Intervention]]]:
     """A plan's scenario, and its interventions by tick, unless the caller gives others."""
+    if (kind := folder.manifest.kind) in ("survey", "score"):
+        raise BadInput(
+            f"{folder.path} holds a {kind}, which has no world of its own to play.",
+            f"Give the {kind} again: it is then answered from this record, with no model.",
+        )
 
     def find(place: int, code: Code) -> Function:
         known = None if is_findable(code) else _inner.get((folder.manifest.id, place))

@@ -296,6 +296,8 @@ class Attempts:
     def _degrade(self, call: Call) -> bool:
         """Turn to the fallback model, if there is one to turn to."""
         line = self._settings.fallback_model
+        if call.exchange.request.embeds:  # Another model's vectors would mean something else.
+            return False
         if line is None or call.is_probe or call.model == (fallback := self._models.label(line)):
             return False
         call.is_degraded, call.is_suspect = True, False

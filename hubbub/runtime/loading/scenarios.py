@@ -28,7 +28,18 @@ from hubbub.runtime.loading.code import (
 )
 from hubbub.runtime.loading.parameters import parameters_of
 
-BUNDLED = ("town", "gossip", "commons", "dilemma", "werewolf", "opinions", "schelling", "research")
+BUNDLED = (
+    "town",
+    "gossip",
+    "commons",
+    "dilemma",
+    "werewolf",
+    "opinions",
+    "schelling",
+    "feed",
+    "village",
+    "research",
+)
 
 ScenarioLike = Callable[..., World] | str | PathLike[str]
 

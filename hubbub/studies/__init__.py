@@ -1,0 +1,1 @@
+"""Surveys, interviews and judges of runs that are over. Users reach them through `hubbub`."""

@@ -1,0 +1,165 @@
+"""Agents as they were at a past moment: found by replaying the run, which costs nothing."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from msgspec import structs
+
+from hubbub.actors.asking.ask import NO_ANSWER
+from hubbub.actors.asking.context import ContextEntry, in_words
+from hubbub.actors.failure import clean, describe
+from hubbub.actors.hosting.host import Host
+from hubbub.actors.hosting.state import AgentSlot
+from hubbub.actors.protocol import EpisodeStatus
+from hubbub.actors.turn import Turn
+from hubbub.errors import BadInput, Divergence, HubbubError
+from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.ticks import TickRow
+from hubbub.memory import Memory, as_lines
+from hubbub.runtime.commands.kept_data import same_data
+from hubbub.runtime.commands.rederiving import alone, is_same_course
+from hubbub.runtime.commands.reviving import revive
+from hubbub.runtime.commands.world_runner import WorldRunner
+from hubbub.runtime.loading.scenarios import ScenarioLike
+from hubbub.runtime.loop.episode_spec import EpisodeSpec
+from hubbub.runtime.loop.tick_loop import TickLoop
+from hubbub.runtime.session.session import Session
+from hubbub.runtime.settings import Config
+from hubbub.studies.asking import Answered, Answerer, Question
+
+# How far inside an agent's attributes a Memory is looked for.
+_DEPTH = 3
+_PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
+
+Look = Callable[[int, list[AgentSlot]], None]
+
+
+class Respondent(Answerer):
+    """All that an agent knew, and none of its hooks or tools: a question can have no effect."""
+
+    def __init__(
+        self, slot: AgentSlot, questions: dict[str, Question], *, context: str, recall: int
+    ) -> None:
+        agent = slot.agent
+        self.system, self.model = str(agent.system or ""), agent.model
+        self.context_tokens, self.summarize = agent.context_tokens, agent.summarize
+        self.entries = list(map(_without_tools, (slot.contexts or {}).get(context, ())))
+        self.memories = copy.deepcopy(list(_memories_in(agent, _DEPTH, set())) if recall else [])
+        self.known = clean(str(_users(slot, "briefing", agent.briefing) or ""))
+        self.questions = {name: _for_agent(it, slot) for name, it in questions.items()}
+        self._recall = recall
+
+    @property
+    def fingerprint(self) -> object:
+        said = [list(entry.entries()) for entry in self.entries]
+        memories = [
+            [{k: v for k, v in vars(it).items() if k[0] != "_"}, list(it)] for it in self.memories
+        ]
+        rules = [it.offline for it in self.questions.values() if it.offline is not NO_ANSWER]
+        asking = self.system, self.model, self.context_tokens, self.summarize, self._recall
+        return asking, said, memories, self.known, rules
+
+    async def step(self, turn: Turn[Any, Any]) -> dict[str, Answered]:
+        turn._context("main").extend(self.entries)
+        return await super().step(turn)
+
+    async def _prompt(self, turn: Turn[Any, Any], question: Question) -> str:
+        # These words enter requests. With others, a survey that is asked again is paid for again.
+        parts = [self.known] if self.known else []
+        for memory in self.memories:
+            if found := await memory.recall(turn, question.text, k=self._recall):
+                parts.append(f"You remember:\n{as_lines(found)}")
+        return "\n\n".join([*parts, question.text])
+
+
+class _Visit(WorldRunner):
+    """Plays inline, stopping at each moment."""
+
+    def __init__(self, session: Session, spec: EpisodeSpec, moments: Sequence[int], look: Look):
+        super().__init__(session, spec)
+        self._moments, self._look = moments, look
+
+    async def _run_loop(self, tick_loop: TickLoop, chore: object = None) -> EpisodeStatus:
+        await tick_loop.start()
+        for at in self._moments:
+            status = await tick_loop.run(at)
+            if status.ticks < at:
+                raise Divergence(f"The world now ends after {status.ticks:,} ticks.")
+            await tick_loop._settle()  # Those who joined or left as the last tick ended.
+            hosts = cast(list[Host], tick_loop._hosts)
+            self._look(at, [slot for host in hosts for slot in host._slots.values()])
+        return status
+
+
+async def visit(
+    folder: RunFolder,
+    episode: Episode,
+    moments: Sequence[int],
+    config: Config,
+    scenario: ScenarioLike | None,
+    look: Look,
+) -> None:
+    """Replay an episode, and call `look` with the agents after each of these numbers of ticks.
+
+    The code may have gained measures and briefings since the run, and nothing else.
+    """
+    config, files = alone(config), folder.data_file_rows.of(episode.number)
+    with same_data(folder, files, episode.plan.code, scenario, "use_copy"):
+        spec = revive(folder, episode, config, scenario, None)
+        async with Session(folder, config) as session:
+            strictly = session.driver.recorder.compare
+
+            def compare(number: int, row: TickRow) -> None:
+                if not is_same_course(folder, number, row):
+                    strictly(number, row)
+
+            session.driver.recorder.compare = compare
+            ended = await session.supervise(_Visit(session, spec, moments, look).play())
+    if isinstance(ended, HubbubError) and ended.code in ("divergence", "arbiter_error"):
+        raise BadInput(
+            f"Today's code does not replay {folder.path}, so its agents cannot be asked. "
+            f"{ended.message}\n",
+            "Undo the change, or pass the old code as the scenario: source/ has it.",
+            "source_changed",
+        )
+    if isinstance(ended, HubbubError):
+        raise ended
+
+
+def _for_agent(question: Question, slot: AgentSlot) -> Question:
+    if not callable(question.offline):
+        return question
+    answer = _users(slot, "offline answer", lambda: question.offline(slot.agent))
+    return replace(question, offline=copy.deepcopy(answer))
+
+
+def _users(slot: AgentSlot, what: str, function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except Exception as error:
+        failure = describe(error)
+        message = f"The {what} of {slot.name} raised {failure}\n{failure.traceback}".rstrip()
+        raise BadInput(message, "Mend it, and ask again.", "scenario_error") from None
+
+
+def _without_tools(entry: ContextEntry) -> ContextEntry:
+    """A server refuses a history of tool calls in a request that has no tools."""
+    if not entry.tool_exchanges:
+        return entry
+    used = in_words([ContextEntry("", None, 0, entry.tool_exchanges)])
+    return structs.replace(entry, prompt=f"{entry.prompt}\n{used}", tool_exchanges=())
+
+
+def _memories_in(thing: object, depth: int, seen: set[int]) -> Iterator[Memory]:
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, Memory):
+        yield thing
+    elif depth and not callable(thing):
+        own = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+        for item in thing if isinstance(thing, list | tuple) else own.values():
+            if type(item) not in _PLAIN:
+                yield from _memories_in(item, depth - 1, seen)
