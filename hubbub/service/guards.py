@@ -40,14 +40,14 @@ def scenario_under(folder: Path | None, name: str) -> str:
     raise BadInput(f"This server has no scenario {name!r:.80}.", fix, "unknown_scenario")
 
 
-def offered_model(name: str, options: Mapping[str, Any]) -> str:
+def offered_model(name: str, options: Mapping[str, Any], *, as_main: bool = True) -> str:
     """The server's own line for a model that a caller names. `options` are the server's."""
     config = configure(options)
     offered = {"offline": "offline", "random": "random"}
     for line in specs_of(config.settings):
         # As the run's model, another vendor's would take over the server's --base-url.
         owner = configure({**options, "model": line}).access.owner
-        if config.settings.base_url is None or owner == config.access.owner:
+        if not as_main or config.settings.base_url is None or owner == config.access.owner:
             tiers = [tier for tier, it in config.settings.models.items() if it == line]
             model = model_of(line)
             offered = dict.fromkeys([model.name or model.spec, *tiers], line) | offered

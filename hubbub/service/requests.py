@@ -65,10 +65,16 @@ class DocsJob(JobSettings):
         None, alias="schema", description="A JSON Schema, or fields with their descriptions."
     )
     instructions: str | None = None
-    rows: str | None = Field(None, description="The column that holds each row's text.")
+    classes: dict[str, dict[str, Any] | None] | None = Field(
+        None, description="A schema for each class of document."
+    )
+    ladder: list[str] | None = Field(None, description="The server's models, the cheapest first.")
+    rows: str | list[str] | None = Field(None, description="The columns with each row's text.")
     extract_only: bool = False
-    summary: bool = True
+    summary: bool | None = None
     ocr: bool = False
+    vision: bool = False
+    encoding: str | None = Field(None, pattern=r"^[\w-]{1,40}$")
     sample: Count | None = None
     chunk_characters: Count | None = None
 

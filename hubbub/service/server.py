@@ -37,6 +37,8 @@ def serve(
     settings = configure(config.options).settings
     _check(config, settings)
     os.environ[MODELS_VARIABLE] = json.dumps(specs_of(settings))
+    # As the command line does for itself, so that a job has the digest that `hubbub run` gives.
+    os.environ["PYTHONHASHSEED"] = "0"
     with ExitStack() as exits:
         listener = exits.enter_context(_listen(host, port))
         exits.callback(os.close, _take_root(config))

@@ -138,10 +138,6 @@ class Jobs:
                 changes |= {"result": result, "ended": datetime.now(UTC)}
             _change(connection, job_id, **changes)
 
-    def set_result(self, job_id: str, result: Row) -> None:
-        with self._database.writing() as connection:
-            _change(connection, job_id, result=result)
-
     def spent(self, job_id: str | None = None) -> Counter[str]:
         """By month, for one job or for all. Calls that broke off count at their worst case."""
         usd = func.sum(spending.c.cost_usd + spending.c.unconfirmed_usd)

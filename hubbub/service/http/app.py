@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 import hubbub.log as log
 from hubbub.errors import BadInput, HubbubError
-from hubbub.service.http import jobs, monitoring, outputs, setups, viewing
+from hubbub.service.http import corrections, jobs, monitoring, outputs, setups, viewing
 from hubbub.service.http.gate import Gate, refusal
 from hubbub.service.parts import Service
 from hubbub.service.requests import invalid
@@ -30,7 +30,7 @@ def app_for(service: Service, token: str) -> FastAPI:
         title="Hubbub", version=version("hubbub"), docs_url=None, redoc_url=None, responses=_ERRORS
     )
     registry = CollectorRegistry()
-    for module in (jobs, outputs, setups):
+    for module in (jobs, corrections, outputs, setups):
         app.include_router(module.routes(service))
     app.include_router(viewing.routes(service, token))
     app.include_router(monitoring.routes(service, registry))

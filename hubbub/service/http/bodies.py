@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import UploadFile
 
 from hubbub.errors import BadInput
-from hubbub.files import decode
+from hubbub.files import decoded
 from hubbub.service.config import MAX_BODY_BYTES, MAX_FILES
 from hubbub.service.guards import check_upload_name
 from hubbub.service.http.gate import is_form
@@ -50,8 +50,9 @@ async def job_sent(request: Request) -> AsyncIterator[tuple[dict[str, Any], dict
                 fix = f"Send each file as `files`, and at most one of job, {', '.join(_PARTS)}."
                 raise BadInput(f"The form cannot have the part {key!r:.80}.", fix, "bad_request")
         sent = read_object(texts.pop("job", "{}"))
-        given = {key: it if key == "instructions" else read_object(it) for key, it in texts.items()}
-        yield sent | given, uploads
+        for key, text in texts.items():
+            sent[key] = text.strip() if key == "instructions" else read_object(text)
+        yield sent, uploads
 
 
 def described(*models: type[BaseModel], form: bool = False) -> dict[str, Any]:
@@ -72,4 +73,4 @@ async def _text_of(key: str, part: str | UploadFile) -> str:
     if len(data := await part.read(MAX_BODY_BYTES + 1)) > MAX_BODY_BYTES:
         message = f"The part `{key}` is larger than the limit of {MAX_BODY_BYTES:,} bytes."
         raise BadInput(message, "Shorten it.", "too_large")
-    return decode(data)
+    return decoded(data).text

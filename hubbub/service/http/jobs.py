@@ -83,8 +83,8 @@ def routes(service: Service) -> APIRouter:
         return JobPage(jobs=list(map(view_of, found[:limit])), next=last)
 
     @router.get("/{job_id}")
-    def read_job(job_id: str) -> JobView:
-        return view_of(jobs.get(job_id))
+    async def read_job(job_id: str) -> JobView:
+        return view_of(await asyncio.to_thread(jobs.get, job_id))
 
     @router.post("/{job_id}/cancel")
     async def cancel(job_id: str) -> JobView:

@@ -1,11 +1,13 @@
 """Reads a job's folder: its spending, its result rows and its tables."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from hubbub.documents.review.evaluation import compare
 from hubbub.errors import BadInput
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.reports.tables import COLUMNS, export
@@ -31,13 +33,12 @@ def spending_in(folder: Path) -> list[Row]:
 
 def rows_in(folder: Path, kind: str, result: Row | None) -> Iterator[Row]:
     """Rows of `results`: one for a run, and one for each episode or document of a batch."""
-    scores: Mapping[str, float] = {}
     if kind == "run" and result is not None:
         yield _episode(result)
     elif (path := folder / "results.jsonl").is_file():
         with path.open("rb") as lines:
             for data in map(json.loads, lines):
-                yield _episode(data) if kind == "sweep" else _document(data, scores)
+                yield _episode(data) if kind == "sweep" else _document(data)
 
 
 def tables_in(folder: Path) -> dict[str, list[str]]:
@@ -75,11 +76,13 @@ def _episode(data: Row) -> Row:
     }
 
 
-def _document(data: Row, scores: Mapping[str, float]) -> Row:
+def _document(data: Row) -> Row:
+    """Flags and accuracy are those of the model's own values, also after corrections."""
+    reviewed = compare(data, {name: data["fields"][name] for name in data.get("corrected") or ()})
     return {
         "status": "paused" if data["pending"] else data["status"],
         "failed": data["status"] == "error" and not data["pending"],
-        "flagged": bool(data["flagged"]),
-        "accuracy": scores.get(data["file"]),
+        "flagged": bool(data["flagged"]) or any(it.flagged for it in reviewed),
+        "accuracy": fmean(it.score for it in reviewed) if reviewed else None,
         "data": data,
     }

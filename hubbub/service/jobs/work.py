@@ -78,7 +78,7 @@ def check(order: Order) -> dict[str, Any]:
     job, options = read_job(order.request), order.options()
     config = configure(options)
     if isinstance(job, DocsJob):
-        guards.check_schema(job.schema_)
+        guards.check_schema([job.schema_, job.classes])
         check_options(_documents(order, job) | options)
     else:
         scenarios = order.config.scenarios
@@ -142,5 +142,8 @@ def _go_on(order: Order) -> Any:
 def _documents(order: Order, job: DocsJob) -> dict[str, Any]:
     others = {"kind", *JobSettings.model_fields}
     given = job.model_dump(by_alias=True, exclude=others, exclude_unset=True)
+    if job.ladder is not None:
+        flags = order.config.options
+        given["ladder"] = [guards.offered_model(it, flags, as_main=False) for it in job.ladder]
     places = {"base": order.config.uploads / order.id, "out": order.folder}
     return {name: value for name, value in given.items() if value is not None} | places
