@@ -22,6 +22,7 @@ COMMANDS = {
     "After a document batch": {
         name: f"review:{name}" for name in ("correct", "evaluate", "report")
     },
+    "Learn from feedback": {"improve": "improve:command"},
     "Check before you pay": {
         "estimate": "checking:estimate",
         "verify": "checking:verify",
@@ -40,7 +41,7 @@ COMMANDS = {
 }
 # These print a run's document, so their errors have its keys too.
 _RUN_LIKE = ("run", "resume", "replay", "fork", "sweep", "docs", "remeasure")
-_WITH_PARAMS = ("run", "sweep", "estimate", "verify", "run_cluster.py")
+_WITH_PARAMS = ("improve", "run", "sweep", "estimate", "verify", "run_cluster.py")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

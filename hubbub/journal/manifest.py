@@ -87,7 +87,7 @@ class Manifest(_Data):
     """A single run's plan is repeated here for people. A batch has `job` instead."""
 
     format: int = FORMAT
-    kind: Literal["run", "many", "sweep", "docs"]
+    kind: Literal["run", "many", "sweep", "docs", "improve"]
     id: str
     created: str
     scenario: str

@@ -1,5 +1,6 @@
 """`hubbub docs`."""
 
+import re
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ _LISTED = 10
 _SCHEMA = "What to extract: a YAML of field: description, a JSON Schema, or file.py:Class."
 _CLASS = "Sort documents into classes, each with its schema. Repeat it for each class."
 _INSTRUCTIONS = "A text of further instructions for filling the fields."
+_LADDER = "Models for the fields, cheapest first. What one gets wrong goes to the next. Repeat it."
 _ROWS = "Make each row of a table a document, whose text is in this column. It can be repeated."
 _CORRECTIONS = "A sheet of a person's values, which win over the model's."
 _SUMMARY = "Write summaries: by default for files, but not for rows."
@@ -33,6 +35,7 @@ def command(
     schema: Annotated[str | None, typer.Option("--schema", metavar="FILE", help=_SCHEMA)] = None,
     classes: Annotated[list[str] | None, _option("--class", "NAME=FILE", _CLASS)] = None,
     instructions: Annotated[str | None, _option("--instructions", "FILE", _INSTRUCTIONS)] = None,
+    ladder: Annotated[list[str] | None, _option("--ladder", "SPEC", _LADDER)] = None,
     rows: Annotated[list[str] | None, _option("--rows", "COLUMN", _ROWS)] = None,
     corrections: Annotated[str | None, _option("--corrections", "FILE", _CORRECTIONS)] = None,
     out: common.Out = None,
@@ -67,6 +70,8 @@ def command(
     chosen: dict[str, Any] = options | {"schema": schema, "out": out, "extract_only": extract_only}
     chosen |= {"summary": summary, "ocr": ocr, "vision": vision, "encoding": encoding}
     chosen |= {"sample": sample, "rows": rows, "corrections": corrections}
+    if ladder:  # A comma before a digit is within a price.
+        chosen["ladder"] = [it for text in ladder for it in re.split(r",\s*(?=[A-Za-z])", text)]
     if classes:
         chosen["classes"] = _classes(classes)
     if instructions is not None:

@@ -18,8 +18,10 @@ from hubbub.documents.extraction.formats import tesseract
 from hubbub.documents.review.labels import SheetSource
 from hubbub.documents.schemas.loading import Schema, SchemaSource, load_classes, load_schema
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import read_manifest
+from hubbub.journal.manifest import TIERS, read_manifest
 from hubbub.journal.reader import RunFolder
+from hubbub.models.protocol import Backend
+from hubbub.models.spec import Model
 from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.settings import Config, PathName, configure
 from hubbub.settings.options import Options
@@ -47,6 +49,7 @@ class BatchOptions(Options, total=False):
     schema: SchemaSource | None
     classes: Mapping[str, SchemaSource | None] | None
     instructions: str | None
+    ladder: Sequence[str | Model | Backend] | None
     out: PathName | None
     base: PathName | None
     rows: str | Sequence[str] | bool | None
@@ -85,6 +88,8 @@ class BatchPlan:
     vision: bool = False
     encoding: str | None = None
     instructions: str | None = None
+    ladder: tuple[str, ...] | None = None
+    """The names under which the run's settings have the models for the fields, cheapest first."""
 
     @classmethod
     def of(cls, folder: PathName) -> "BatchPlan":
@@ -96,6 +101,7 @@ class BatchPlan:
         return cls(**manifest.job)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "ladder", self.ladder and tuple(self.ladder))
         if self.own_schema and self.extract_only:
             raise BadInput("--extract-only fills no schema.", "Drop --schema or --extract-only.")
         sample, size = self.sample, self.chunk_characters
@@ -122,6 +128,10 @@ class BatchPlan:
             changes |= {"model": None, "models": {}, "fallback_model": None}
         if self.vision and config.segment(0, 0).model in (None, "offline"):
             raise BadInput("--vision needs a model that reads pictures.", "Pass --model.")
+        steps = {config.segment(0, 0).model_for("analyzer", it) for it in self.ladder or ()}
+        if None in steps or (len(steps) > 1 and steps & {"offline", "random"}):
+            fix = "Name a model at each step, or set its tier with --tier."
+            raise BadInput("A step of the ladder is no model.", fix)
         if self.ocr and not config.settings.address and not tesseract.installed():
             raise BadInput(
                 "--ocr needs the program Tesseract, which is not on the PATH.",
@@ -174,6 +184,7 @@ def take_order(
     names, items = _sorted_out(inputs, rows)
     columns = ["text"] if rows is True else [rows] if isinstance(rows, str) else list(rows or ())
     order = BatchPlan(
+        ladder=_ladder(rest),
         paths=[quote(os.fsencode(_existing(name, base, bool(rows)))) for name in names],
         base=quote(os.fsencode(base)),
         schema=load_schema(schema) if classes is None else load_classes(classes),
@@ -220,6 +231,23 @@ def gather(
         entries.sample(order.sample)
     entries.add(*left)
     return hidden
+
+
+def _ladder(options: dict[str, Any]) -> tuple[str, ...] | None:
+    """Move the option `ladder` into `models`, so that its steps get keys and prices as tiers do."""
+    if (steps := options.pop("ladder", None)) is None:
+        return None
+    if not isinstance(steps, list | tuple) or len(steps) < 2:
+        fix = "Give the cheapest first, as in --ladder CHEAP --ladder DEAR."
+        raise BadInput("A ladder needs two models or more.", fix)
+    options["models"] = models = dict(options.get("models") or {})
+    names = []
+    for number, step in enumerate(steps, 1):
+        is_name = isinstance(step, str) and (step in TIERS or step in models)
+        names.append(step if is_name else f"ladder{number}")
+        if not is_name:
+            models[names[-1]] = step
+    return tuple(names)
 
 
 def _sorted_out(inputs: Inputs, rows: object) -> tuple[list[str], Iterable[Any] | None]:

@@ -31,7 +31,7 @@ class Planner:
         self.analyzer, self.summarizer = (
             None if model == "offline" or order.extract_only else model
             for model in (
-                segment.model_for("analyzer", None),
+                segment.model_for("analyzer", order.ladder[-1] if order.ladder else None),
                 segment.model_for("summarizer", "fast"),
             )
         )
@@ -52,7 +52,7 @@ class Planner:
         params: Params = {"suffix": entry.suffix, "ocr": order.ocr, "vision": order.vision}
         params |= {"encoding": order.encoding, "fields": self.fields, "summary": self.summary}
         params |= {"instructions": order.instructions or None, "text": order.extract_only}
-        params |= {"chunk_characters": order.chunk_characters}
+        params |= {"chunk_characters": order.chunk_characters, "ladder": order.ladder}
         if corrections and "classes" in order.schema:
             known = corrections.of(entry.name, entry.sha256, is_row="row" in entry.facts).get(CLASS)
             params["known_class"] = known and known.value
@@ -72,7 +72,9 @@ class Planner:
 
     def _others(self, params: Params) -> Iterator[tuple[Function, Params, int]]:
         order = self._order
-        is_plain = not (order.instructions or order.encoding or "classes" in order.schema)
+        is_plain = not (
+            order.instructions or order.encoding or order.ladder or "classes" in order.schema
+        )
         for ocr, max_tokens in product((order.ocr, not order.ocr), order.max_tokens):
             for vision in (order.vision, not order.vision):
                 yield document, params | {"ocr": ocr, "vision": vision}, max_tokens

@@ -5,9 +5,11 @@ from typing import Any
 
 from hubbub import Agent, Kind, Message, ModelError, Turn
 from hubbub.documents import prompts
-from hubbub.documents.findings import CheckedFindings, Findings, findings_in
+from hubbub.documents.checking.values import Context
+from hubbub.documents.findings import CheckedFindings, Findings, check, findings_in, unverified
 from hubbub.documents.schemas.answers import answer_model
 from hubbub.documents.schemas.loading import CLASS, Schema, for_class
+from hubbub.documents.team.checker import source_of
 from hubbub.documents.team.messages import Analysis, Part, schema_in, why_failed
 from hubbub.documents.team.parts import halves
 
@@ -17,8 +19,14 @@ class Analyzer(Agent):
 
     topics = ("text",)
 
-    def __init__(self, fields: str, instructions: str | None, known_class: str | None) -> None:
-        self.fields, self.kind = fields, known_class
+    def __init__(
+        self,
+        fields: str,
+        instructions: str | None,
+        known_class: str | None,
+        ladder: list[str] | None,
+    ) -> None:
+        self.fields, self.kind, self.model = fields, known_class, ladder
         self.system = prompts.analyzer(instructions)
         self.parts: dict[object, Part] = {}
 
@@ -29,8 +37,9 @@ class Analyzer(Agent):
         classed: Findings = {}
         if not self.parts and self.kind is None and "classes" in (schema := schema_in(self.fields)):
             try:
-                prompt = prompts.classify(turn.inbox[0].payload.text)
-                classed = await self._ask(turn, prompt, for_class(schema, None))
+                first = turn.inbox[0].payload
+                prompt = prompts.classify(first.text)
+                classed = await self._ask(turn, prompt, for_class(schema, None), first)
             except ModelError as error:
                 for message in turn.inbox:
                     turn.send("checker", why_failed(error), Kind.ERROR, task_id=message.task_id)
@@ -65,7 +74,7 @@ class Analyzer(Agent):
         """
         try:
             prompt = prompts.analyze(part.text, part.number, part.count)
-            return await self._ask(turn, prompt, self._schema)
+            return await self._ask(turn, prompt, self._schema, part)
         except ModelError as error:
             has_lists = any(field["many"] for field in self._schema["fields"])
             if error.code != "cut_off" or not has_lists or not (smaller := halves(part)):
@@ -73,8 +82,11 @@ class Analyzer(Agent):
         return _together([await self._analyze(turn, half) for half in smaller])
 
     async def _revise(self, turn: Turn[Any, Any], part: Part, flagged: CheckedFindings) -> Findings:
+        # On a ladder, only the last model's answers are left to be revised.
+        last = self.model[-1] if isinstance(self.model, list) else None
+        prompt, form = prompts.revise(part.text, flagged), answer_model(self._schema)
         try:
-            return await self._ask(turn, prompts.revise(part.text, flagged), self._schema)
+            return findings_in(await turn.ask(prompt, form, context=None, model=last))
         except ModelError as error:
             if error.code != "cut_off" or max(map(len, flagged.values())) < 2:
                 raise
@@ -82,8 +94,15 @@ class Analyzer(Agent):
         second = {name: found[len(found) // 2 :] for name, found in flagged.items()}
         return _together([await self._revise(turn, part, half) for half in (first, second)])
 
-    async def _ask(self, turn: Turn[Any, Any], prompt: str, schema: Schema) -> Findings:
-        return findings_in(await turn.ask(prompt, answer_model(schema), context=None))
+    async def _ask(self, turn: Turn[Any, Any], prompt: str, schema: Schema, part: Part) -> Findings:
+        def borne_out(answer: Any) -> str | None:
+            failed = unverified(
+                check(findings_in(answer), schema, source_of(part), Context(part.text))
+            )
+            return f"The quotes do not bear out: {', '.join(failed)}." if failed else None
+
+        form, test = answer_model(schema), borne_out if self.model else None
+        return findings_in(await turn.ask(prompt, form, context=None, good_enough=test))
 
 
 def _together(answers: list[Findings]) -> Findings:

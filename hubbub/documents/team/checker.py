@@ -31,7 +31,7 @@ class Checker(Agent):
         part, schema = self.parts[message.task_id], schema_in(self.fields)
         analysis: Analysis = message.payload
         findings = check(
-            analysis.findings, for_class(schema, analysis.kind), _source(part), Context(part.text)
+            analysis.findings, for_class(schema, analysis.kind), source_of(part), Context(part.text)
         )
         failed = unverified(findings)
         if "classes" in schema:  # The fields have been taken for this class, so it must stay.
@@ -61,7 +61,7 @@ class Checker(Agent):
         turn.send("arbiter", checked, "result")
 
 
-def _source(part: Part) -> Source:
+def source_of(part: Part) -> Source:
     texts = [piece.text for piece in part.chunk.pieces]
     if part.heading:
         texts[0] = f"{part.heading}\n{texts[0]}"

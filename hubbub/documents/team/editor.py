@@ -79,6 +79,7 @@ def document(
     fields: str | None = None,
     instructions: str | None = None,
     known_class: str | None = None,
+    ladder: list[str] | None = None,
     summary: SummaryKind | None = None,
     text: bool = False,
     chunk_characters: int = CHUNK_CHARACTERS,
@@ -89,7 +90,7 @@ def document(
     """
     team: dict[str, Agent] = {"parser": Parser(chunk_characters, for_model=not text)}
     if fields:
-        team["analyzer"] = Analyzer(fields, instructions, known_class)
+        team["analyzer"] = Analyzer(fields, instructions, known_class, ladder)
         team["checker"] = Checker(fields)
     if summary:
         team["summarizer"] = Summarizer(summary, chunk_characters)

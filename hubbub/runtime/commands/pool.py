@@ -1,7 +1,7 @@
 """Many episodes under one journal, budget and rate limit, with no barrier between them."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
@@ -72,6 +72,9 @@ class Ending:
     skipped: int
 
 
+Play = Callable[[Sequence[EpisodeRequest]], Awaitable[None]]
+
+
 class EpisodePool(Protocol):
     async def play(self, spec: EpisodeSpec) -> None:
         """Returns when the episode has ended and is recorded."""
@@ -123,9 +126,29 @@ async def run_jobs(
     done: Callable[[EpisodeRequest, Episode], object] = lambda job, episode: None,
 ) -> Ending:
     """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
+    return await _conduct(journal, config, total, done, lambda pool: pool.run(jobs, total))
+
+
+async def run_rounds(
+    journal: Journal, config: Config, work: Callable[[Play], Awaitable[None]], width: int
+) -> Ending:
+    """For work that chooses its episodes as it goes. `work` is given a function that plays some.
+
+    The same workers play every round, of which the largest has about `width` episodes.
+    """
+    return await _conduct(journal, config, width, lambda *_: None, lambda pool: work(pool.play))
+
+
+async def _conduct(
+    journal: Journal,
+    config: Config,
+    total: int,
+    done: Callable[[EpisodeRequest, Episode], object],
+    work: "Callable[[_Pool], Awaitable[None]]",
+) -> Ending:
     async with Session(journal, _under_its_cap(journal, config)) as session:
         pool = _Pool(session, journal, total, done)
-        ended = await session.supervise(pool.run(jobs))
+        ended = await session.supervise(pool.closed_after(work))
         error = ended if isinstance(ended, HubbubError) else None
         if isinstance(error, EpisodeDiverged):  # So that the next command starts it afresh.
             with suppress(Pause):
@@ -168,8 +191,21 @@ class _Pool:
         self._playing: dict[str, asyncio.Event] = {}
         session.figures |= {"episodes": total, "episodes_done": 0, "episodes_failed": 0}
 
-    async def run(self, jobs: Iterable[EpisodeRequest]) -> None:
-        settings, remaining, calmly = self._session.settings, iter(jobs), False
+    async def closed_after(self, work: "Callable[[_Pool], Awaitable[None]]") -> None:
+        calmly = False
+        try:
+            await work(self)
+            calmly = True
+        finally:
+            if self._episode_pool is not None:
+                await self._episode_pool.close(calmly=calmly)
+
+    async def play(self, jobs: Sequence[EpisodeRequest]) -> None:
+        self._session.figures["episodes"] = self._session.figures["episodes_done"] + len(jobs)
+        await self.run(jobs, len(jobs))
+
+    async def run(self, jobs: Iterable[EpisodeRequest], total: int) -> None:
+        settings, remaining = self._session.settings, iter(jobs)
         # More than can call at once, so that the limit stays filled while others parse or commit.
         most = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.most_in_flight + 8
         width = most if settings.batch_api or settings.concurrency else _AT_FIRST
@@ -182,7 +218,7 @@ class _Pool:
                 self._session.figures["episodes_failed"] += not job.is_done_by(episode)
                 self._done(job, episode)
 
-        lanes = [asyncio.create_task(lane()) for _ in range(max(1, min(width, self._total)))]
+        lanes = [asyncio.create_task(lane()) for _ in range(max(1, min(width, total)))]
         try:
             while True:
                 ended, going = await asyncio.wait(
@@ -193,15 +229,12 @@ class _Pool:
                 if not going:
                     break
                 if not ended and self._has_room_beside(len(lanes)):
-                    more = min(len(lanes) // 4, min(most, self._total) - len(lanes))
+                    more = min(len(lanes) // 4, min(most, total) - len(lanes))
                     lanes += [asyncio.create_task(lane()) for _ in range(more)]
-            calmly = True
         finally:
             for task in lanes:
                 task.cancel()
             await asyncio.gather(*lanes, return_exceptions=True)
-            if self._episode_pool is not None:
-                await self._episode_pool.close(calmly=calmly)
 
     def _has_room_beside(self, episodes: int) -> bool:
         """Whether these episodes mostly wait on models that could take more calls."""

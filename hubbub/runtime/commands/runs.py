@@ -49,6 +49,7 @@ _RESUMERS = {
     "many": "hubbub.runtime.commands.many",
     "sweep": "hubbub.experiments.sweeps",
     "docs": "hubbub.documents.batch.running",
+    "improve": "hubbub.improving.running",
 }
 # What a parent was allowed or limited to says nothing of its fork.
 _NOT_INHERITED = ("allow_destructive", "allow_fork_effects", "reuse")

@@ -1,0 +1,1 @@
+"""`improve`: a search for better instructions, judged on cases that the search never saw."""
