@@ -102,6 +102,8 @@ class Setup(Struct):
     strict: bool = True
     """False for an episode of format 1, which must go on under the rules that it began with."""
     arrays: dict[str, int] = {}  # The rows in a block, for each array crowd.
+    enough_steps: int | None = None
+    """How many steps of one host keep the most calls in flight. None if all must wait together."""
 
     def placement(self) -> Placement:
         first, rows = 0, []

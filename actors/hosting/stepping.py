@@ -1,6 +1,7 @@
 """Runs a tick's steps all at once, and collects what they did in roster order."""
 
 import asyncio
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
@@ -18,6 +19,10 @@ from hubbub.actors.turn import Turn
 from hubbub.bus.message import Letter
 
 _INT64 = range(-(2**63), 2**63)
+# A view this small weighs less than the rest of a waiting step.
+_SMALL_VIEW_BYTES = 1000
+_VIEWS_BYTES = 64 << 20
+_DECODED_OVER_ENCODED = 16
 
 
 class Step(Struct, eq=False):
@@ -54,7 +59,7 @@ class Stepper:
     ) -> int:
         """`seal` gets each block when all its steps have ended, in any order."""
         workers: set[asyncio.Task[None]] = set()
-        steps = 0
+        steps, most = 0, self._most_at_once(order)
         try:
             for slots in blocks:
                 steps += len(slots)
@@ -64,8 +69,8 @@ class Stepper:
                 # A worker goes from step to step until one really waits. So every step runs in a
                 # true task, and only those that wait pay for one of their own.
                 wanted = 1
-                while self._queue:
-                    for _ in range(min(wanted, len(self._queue))):
+                while self._queue and (room := _room(workers, most)):
+                    for _ in range(min(wanted, len(self._queue), room)):
                         workers.add(asyncio.create_task(self._work(seal)))
                     wanted *= 4
                     await asyncio.sleep(0)
@@ -93,6 +98,15 @@ class Stepper:
         if value is None or (type(value) is int and value in _INT64):
             return value
         return Raw(self.state.encode(value))
+
+    def _most_at_once(self, order: StepRequest) -> int | None:
+        """A waiting step holds its own copy of the view, so a large one limits their number."""
+        if (enough := self.state.setup.enough_steps) is None:
+            return None
+        size = max(len(order.view or b""), max(map(len, order.views.values()), default=0))
+        if size < _SMALL_VIEW_BYTES:
+            return None
+        return max(enough, _VIEWS_BYTES // (size * _DECODED_OVER_ENCODED))
 
     def _begin(self, slots: list[AgentSlot], tick: int, phase: str | None) -> Block:
         state, block, trail = self.state, Block(slots[0].index), self.trail
@@ -159,6 +173,7 @@ class Stepper:
                 await turn._calls.finish()
                 turn._end_span(failed)
             underway.discard(step)
+            turn._view = ...  # Its block may hold the turn for a long while yet.
             if packed is None:
                 del block.decisions[slot.name]
             else:
@@ -174,6 +189,10 @@ class Stepper:
             arrives = self.state.decode(self.state.encode(decision))
             self._decision_type.check(arrives, type(decision))
         return packed
+
+
+def _room(workers: set[asyncio.Task[None]], most: int | None) -> int:
+    return sys.maxsize if most is None else most - sum(not worker.done() for worker in workers)
 
 
 def _splice(block: Block) -> None:

@@ -67,8 +67,17 @@ class EpisodeSpec:
         shape = self.function.__module__, groups_of(world), world.private, self.plan.segments
         limits = settings.max_mailbox, settings.max_message_bytes
         strict = self.plan.format > 1
+        enough = settings.most_in_flight * 5 // 4 // hosts + 1
         return Setup(
-            self.episode, *shape, hosts, *limits, remote, self.estimating, strict, arrays_of(world)
+            self.episode,
+            *shape,
+            hosts,
+            *limits,
+            remote,
+            self.estimating,
+            strict,
+            arrays_of(world),
+            enough_steps=None if settings.batch_api else enough,
         )
 
     def _build(self) -> World:
