@@ -227,7 +227,8 @@ class TurnBase(Struct, eq=False):
     async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         """Run a tool, or answer from the record. Any failure is raised as a `ToolError`."""
         self._open()
-        state, span, ready = self._state, self._parent_span(), tool_of(tool)
+        state, span = self._state, self._parent_span()
+        ready = tool_of(tool, not state.setup.strict)
         valid = ready.validate(arguments).model_copy(deep=True)
         key = Key(state.setup.episode, self._tick, self._slot.name, 0, 0)
         return await self._ordered().make(

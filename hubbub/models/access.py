@@ -111,7 +111,7 @@ class Endpoint:
             )
         if self.unset:
             return "auth", f"{self.unset[0]} is not set. Put it in the environment or in .env."
-        for name, text in {self.variable: self.key, **self.headers}.items():
+        for name, text in [(self.variable, self.key), *self.headers.items()]:
             if not (text.isascii() and text.isprintable()):
                 return "auth", f"{name} holds a character that no key has. Copy it again."
         return None

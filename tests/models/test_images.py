@@ -32,7 +32,7 @@ def test_an_image_is_stored_once_stays_in_the_context_and_can_be_read_back():
     assert sorted(len(seen.images) for seen in server.requests) == [1, 1, 2, 2] and story.replays()
     for path in (result.path, forked.path):
         with RunFolder(path) as folder:
-            [shown] = calls_in(folder, 0, 0, "ada")[0]["images"]
+            [shown] = calls_in(folder, folder.episode().number, 0, "ada")[0]["images"]
             assert (shown["media_type"], shown["width"]) == ("image/png", 40)
             assert folder.image(shown["id"]) == data
     Path("page.png").write_bytes(picture("png", colour="blue"))

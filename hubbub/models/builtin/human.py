@@ -6,6 +6,7 @@ import json
 import os
 import select
 import sys
+import tempfile
 import unicodedata
 from typing import Any
 
@@ -70,6 +71,13 @@ class Human:
         for entry in reversed(list(unanswered)):
             for result in entry.tool_results:
                 _say(f"{'The tool failed' if result.is_error else 'Result'}: {result.content}")
+            for image in entry.images:
+                ending = f".{image.media_type.removeprefix('image/')}"
+                with tempfile.NamedTemporaryFile(
+                    prefix="hubbub-", suffix=ending, delete=False
+                ) as file:
+                    file.write(image.data)
+                _say(f"Look at this image: {file.name}")
             if entry.text:
                 _say(entry.text)
         for tool in request.tools:

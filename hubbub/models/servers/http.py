@@ -66,11 +66,12 @@ class Http:
         if "@" in url.split("/")[2]:  # A user and password in the address take this header.
             sent.pop("authorization", None)
         session, method = self._connected(), "GET" if content is None else "POST"
+        failures = (aiohttp.ClientError, OSError, EOFError, *self._never_sent)
         try:
             arrived = await session.request(
                 method, url, data=content, headers=sent, **self._options
             )
-        except (aiohttp.ClientError, OSError, EOFError, *self._never_sent) as error:
+        except failures as error:
             raise self._failure(error) from None
         async with arrived:
             response = Response(arrived.status, arrived.headers, self._chunks(arrived))

@@ -1,6 +1,7 @@
 """`doctor`: spends a few tokens to find out what a model can do, and what to change."""
 
 import tempfile
+import textwrap
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,17 +63,21 @@ def find_shelf(title: str) -> str:
     return _SHELF
 
 
+def _brief(answer: object) -> str:
+    return textwrap.shorten(str(answer), 60, placeholder=" ...")
+
+
 async def _text(turn: Turn[Any, Any]) -> str:
-    return f"It said {await turn.ask('Greet me in three words.')!r:.60}."
+    return f"It said: {_brief(await turn.ask('Greet me in three words.'))}"
 
 
 async def _schema(turn: Turn[Any, Any]) -> str:
-    return f"It gave {await turn.ask('How many legs has a cat?', Count)!r:.60}."
+    return f"It gave: {_brief(await turn.ask('How many legs has a cat?', Count))}"
 
 
 async def _tool(turn: Turn[Any, Any]) -> str:
     prompt = "Call find_shelf to find the shelf of the book Emma, and then tell me the shelf."
-    return f"It said {await turn.ask(prompt)!r:.60}."
+    return f"It said: {_brief(await turn.ask(prompt))}"
 
 
 _TRIALS: dict[str, Callable[[Turn[Any, Any]], Awaitable[str]]] = {
