@@ -88,8 +88,6 @@ class Arbiter(Speaker):
 
     accepts: Any = None
     """The type of a decision. A decision of any other is that agent's failure."""
-    _hubbub_unanswered = 0
-    """The tasks that a team still owes it. Each is a failure if the tick limit comes first."""
 
     def open(self, tick: Tick[Any, Any]) -> Any:
         """Runs before the agents: show them the world, and wake some."""
@@ -100,6 +98,10 @@ class Arbiter(Speaker):
     def outcome(self, agents: dict[str, Any]) -> Any:
         """The run's outcome as JSON data. By default, the agents' outcomes that are not None."""
         return {name: outcome for name, outcome in agents.items() if outcome is not None}
+
+    def tasks_unanswered(self) -> int:
+        """How many answers it still waits for. Each is a failure if the tick limit comes first."""
+        return 0
 
 
 async def _handle_mail(agent: Agent, turn: Turn[Any, Any]) -> Any:

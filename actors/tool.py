@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar, get_args, get_type_hints, overload
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints, overload
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from hubbub.actors.annotations import signature_of
 from hubbub.actors.mcp.server import Effect, McpServer
@@ -89,6 +89,36 @@ def tool(
         return function
 
     return mark if function is None else mark(function)
+
+
+def is_tool(function: object) -> bool:
+    return hasattr(function, "_hubbub_tool")
+
+
+@dataclass(frozen=True)
+class Delegation:
+    agent: Any
+    ask: Callable[[Any], dict[str, Any]]
+
+
+def delegate(
+    agent: Any, ask: Callable[[Any], dict[str, Any]], *, name: str, accepts: Any = str
+) -> Callable[..., Any]:
+    """A tool with which a model hands a task to another agent's `system`, `model` and `tools`.
+
+    `ask(task)` gives that ask's `prompt` and `schema`, and any of `check`, `offline`, `max_tokens`
+    and `timeout_s`. It is made within the caller's ask, so it is recorded and under the budget.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]{1,64}", name):
+        raise BadInput(f"A tool cannot be named {name!r}.", "Use letters, digits, _ and -.")
+
+    def function(task: Any) -> Any:
+        raise ToolError(f"{name} is for a model to call.", "From code, send it a task.")
+
+    function.__annotations__ = {"task": Annotated[accepts, Field(description="What it is to do.")]}
+    function.__name__, function.__doc__ = name, agent.description
+    function.__dict__["delegation"] = Delegation(agent, ask)
+    return tool(function)
 
 
 class Tool:

@@ -7,7 +7,7 @@ from typing_extensions import TypeVar
 from hubbub.actors.failure import Failure
 from hubbub.actors.measures import as_row
 from hubbub.actors.meeting import Meeting
-from hubbub.actors.turn_base import TurnBase
+from hubbub.actors.turn_base import TaskId, TurnBase
 from hubbub.bus.message import Message
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput
@@ -57,6 +57,20 @@ class Turn(TurnBase, Generic[View, Decision], eq=False):
         self._open()
         state, slot = self._state, self._slot
         state.records.append((slot.index, slot.name, as_row(values, state.codec.home)))
+
+    @property
+    def task_id(self) -> TaskId:
+        """The `task_id` that mail gets by default: in a handler, that of the message in hand."""
+        return self._task_id
+
+    @task_id.setter
+    def task_id(self, task_id: TaskId) -> None:
+        self._task_id = task_id
+
+    def fail(self, error: BaseException) -> None:
+        """Count an exception that the agent has caught as its failure in this tick, and go on."""
+        self._open()
+        self._state.fail(self._slot, error)
 
     def subscribe(self, topic: str) -> None:
         """Hear what is published on a topic or pattern from the next tick on."""

@@ -11,12 +11,12 @@ from hubbub.actors.asking.context import ContextEntry, ContextView, tokens_in
 from hubbub.actors.asking.conversation import Conversation, GoneDry
 from hubbub.actors.asking.ladder import Wanted, models_for
 from hubbub.actors.asking.question import Question
-from hubbub.actors.asking.schemas import AnswerSchema, Complaint
+from hubbub.actors.asking.schemas import AnswerSchema, Complaint, form_of
 from hubbub.actors.asking.tool_calls import Keys
 from hubbub.actors.failure import clean
 from hubbub.actors.hosting.state import AgentSlot, HostState, seed_of
 from hubbub.actors.protocol import Key
-from hubbub.actors.tool import tools_of
+from hubbub.actors.tool import Delegation, tools_of
 from hubbub.errors import InvalidAnswer
 from hubbub.journal.ticks import FreeAsk
 from hubbub.models.builtin.random_model import sample
@@ -28,6 +28,16 @@ NO_ANSWER: Final = object()
 _DRAWS = 50
 # No model reads the context of an offline ask, so it is measured only this often.
 _MEASURE_EVERY = 32
+_UNSET = (
+    "check",
+    "context",
+    "memories",
+    "model",
+    "max_tokens",
+    "timeout_s",
+    "temperature",
+    "effort",
+)
 
 
 class Ask:
@@ -157,11 +167,12 @@ class Ask:
             self._model, self._talk, number = dry.model, None, dry.key.number
         return await self.answer_freely(-1 - number)
 
-    async def _ask_helper(self, helper: Any, task: str, keys: Keys) -> str:
+    async def _ask_helper(self, helper: Delegation, task: Any, keys: Keys) -> str:
         """A tool that stands for a helper agent is an ask within this one, under its keys."""
-        slot = AgentSlot(self._slot.index, self._slot.name, helper)
-        unset = dict.fromkeys(("context", "memories", "model", "temperature", "effort"))
-        inner = Ask(self._state, slot, self._tick, **unset | helper._ask_for(task))
+        slot = AgentSlot(self._slot.index, self._slot.name, helper.agent)
+        options: dict[str, Any] = dict.fromkeys(_UNSET) | {"offline": NO_ANSWER} | helper.ask(task)
+        form = form_of(options.pop("schema", None), None)
+        inner = Ask(self._state, slot, self._tick, form=form, **options)
         if inner.is_free:
             value = await inner.answer_freely(-1 - keys.next().step)
         else:

@@ -191,7 +191,7 @@ class Conversation:
         except ToolError as error:
             return ToolResult(call.id, str(error), is_error=True, _gist="invalid call")
         try:
-            if (helper := getattr(tool.function, "_hubbub_helper", None)) is None:
+            if (helper := getattr(tool.function, "delegation", None)) is None:
                 text = await serve_tool(self._state, self._keys, tool, arguments, cause)
             else:
                 [task] = values_of(arguments).values()

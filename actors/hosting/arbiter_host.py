@@ -108,7 +108,7 @@ class ArbiterHost:
         return bool(self.state.mail.boxes)
 
     async def unanswered(self) -> int:
-        return int(self._slot.agent._hubbub_unanswered)
+        return int(await self._run("The arbiter", self._slot.agent.tasks_unanswered))
 
     async def outcome(self, outcomes: list[Packet], classes: list[Announced]) -> Any:
         self.state.learn(classes)

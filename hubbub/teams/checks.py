@@ -7,10 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from hubbub.actors.asking.schemas import to_text
-from hubbub.actors.failure import describe, is_failure
-from hubbub.actors.signatures import complaints
-from hubbub.errors import BadInput, HubbubError
+from hubbub import BadInput, HubbubError
+from hubbub.extending import complaints, describe, is_failure, to_text
 
 T = TypeVar("T")
 

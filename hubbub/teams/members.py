@@ -1,14 +1,13 @@
 """A member of a team, and the terms on which it is given work."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from hubbub.actors.agent import Agent
-from hubbub.actors.world import check_instance
-from hubbub.errors import BadInput
+from hubbub import Agent, BadInput
 from hubbub.teams.checks import adapter_of, count
-from hubbub.teams.workers import Answerer, Function, name_of
+from hubbub.teams.workers import Answerer, Function, Worker, name_of
 
 TIMEOUT_TICKS = 50
 
@@ -27,6 +26,7 @@ class Post:
     timeout_ticks: int | None
     retries: int
     revises: bool
+    sees_original: bool
     converts: bool
     """Whether the member turns a task into `accepts` itself, and so is sent it as it came."""
 
@@ -37,7 +37,8 @@ class Member:
     A task that does not fit `accepts` is not sent. An error, a result that does not fit `returns`,
     or no reply within `timeout_ticks` is tried again `retries` times, and then goes to `fallback`.
     So does all the work of a member that is not `enabled`. Agents of your own classes have 50
-    ticks by default; workers, functions and teams always answer, and have no limit.
+    ticks by default; workers, functions and teams always answer, and have no limit. With
+    `original`, the metadata of its tasks has the task that the whole team was given.
     """
 
     def __init__(
@@ -51,24 +52,29 @@ class Member:
         retries: int = 0,
         fallback: "MemberLike | None" = None,
         enabled: bool = True,
+        original: bool = False,
     ) -> None:
         if isinstance(agent, type) and issubclass(agent, Agent):
-            check_instance(agent, Agent, "A member")
+            raise BadInput("A member is a class.", f"Pass an instance: {agent.__name__}().")
         if not isinstance(agent, Agent) and not callable(agent):
             raise BadInput(
                 f"{agent!r:.60} cannot be a member of a team.",
                 "Pass an agent, a function, a team, or Worker(prompt).",
             )
         self._name = name_of(agent)
+        if original and isinstance(agent, Worker):
+            agent = copy(agent)
+            agent._sees_original = True
         if not isinstance(agent, Agent):
-            agent = getattr(agent, "_hubbub_helper", None) or Function(agent)
+            delegation = getattr(agent, "delegation", None)
+            agent = Function(agent) if delegation is None else delegation.agent
         assert isinstance(agent, Agent)
         if timeout_ticks is not None:
             count(timeout_ticks, "timeout_ticks", 1)
         if isinstance(agent, Answerer):
             accepts = agent.accepts if accepts is None else accepts
             returns = agent._returns if returns is None else returns
-            revises = agent._revises
+            revises, original = agent._revises, original or agent._sees_original
         else:
             timeout_ticks = timeout_ticks or TIMEOUT_TICKS
             revises = type(agent).on_revise is not Agent.on_revise
@@ -76,9 +82,18 @@ class Member:
         for schema in (accepts, returns):
             adapter_of(schema)
         description = agent.description if description is None else description
-        converts = isinstance(agent, Answerer) and accepts is agent.accepts
-        terms = accepts, returns, timeout_ticks, count(retries, "retries", 0), revises, converts
-        self._agent, self._post = agent, Post("", description, *terms)
+        self._agent = agent
+        self._post = Post(
+            address="",
+            description=description,
+            accepts=accepts,
+            returns=returns,
+            timeout_ticks=timeout_ticks,
+            retries=count(retries, "retries", 0),
+            revises=revises,
+            sees_original=original,
+            converts=isinstance(agent, Answerer) and accepts is agent.accepts,
+        )
         self._chain: list[Member] = [self] if enabled else []
         """Those who may get its work, in order. It is empty if all are switched off."""
         if fallback is not None:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from hubbub.actors.asking.schemas import to_text
-from hubbub.actors.turn import Turn
-from hubbub.errors import BadInput
+from hubbub import BadInput, Turn
+from hubbub.extending import to_text
 from hubbub.teams.checks import TaskFailed, as_prompt, called, conform, count
 from hubbub.teams.members import MemberLike, Members, member_of
 from hubbub.teams.payloads import Draft, Gathered, Reviewed, Verdict
-from hubbub.teams.team import Assignment, Done, Job, Team
+from hubbub.teams.team import Assignment, Done, OpenTask, Team
 from hubbub.teams.workers import Worker
 
 
@@ -26,7 +25,7 @@ class Pipeline(Team):
         first = next(member._chain[0] for member in self._members.values() if member._chain)
         self.accepts = first._post.accepts
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         stages = self._enabled()
         value = job.assignments[0].value() if job.step else job.task
         if job.step == len(stages):
@@ -63,19 +62,20 @@ class FanOut(Team):
                 raise BadInput("A member is named 'merge', as the merging one is.", "Rename it.")
             self._members["merge"] = member = member_of(merge)
             self._merges = bool(member._chain)
+            self._sees_original |= any(it._post.sees_original for it in member._chain)
             self._revises |= any(it._post.revises for it in member._chain)
 
     def _enabled(self) -> list[str]:
         return [name for name in super()._enabled() if not (self._merges and name == "merge")]
 
-    def _is_ready(self, job: Job) -> bool:
+    def _is_ready(self, job: OpenTask) -> bool:
         if job.step == 1 and not self._wait_for_all:
             good = sum(it.done and it.error is None for it in job.assignments)
             if good >= max(1, self._quorum):
                 return True
         return super()._is_ready(job)
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         if job.step == 0:
             return await self._deal(job)
         if job.step == 2:
@@ -92,7 +92,7 @@ class FanOut(Team):
             raise TaskFailed(" ".join([f"{counts}, and the quorum is {self._quorum}.", *told]))
         return [Assignment("merge", gathered, job.draft)] if self._merges else Done(gathered)
 
-    async def _deal(self, job: Job) -> list[Assignment]:
+    async def _deal(self, job: OpenTask) -> list[Assignment]:
         names = self._enabled()
         parts = await called(self._split, job.task) if self._split else None
         if self._split is None or isinstance(parts, Mapping):
@@ -134,7 +134,7 @@ class Router(Team):
         self._field, self._rule, self._default = target_field, _function(rule, "rule"), default
         self.model = model
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         if job.step:
             return Done(job.assignments[0].value())
         task, name = job.task, job.message.metadata.get("target")
@@ -192,7 +192,7 @@ class Review(Team):
                     "Give it a field or property `approved`, and `feedback`.",
                 )
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         if job.step == 0:
             return [Assignment("author", job.task, job.draft)]
         last = job.assignments[0]

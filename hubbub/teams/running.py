@@ -11,24 +11,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hubbub.actors.agent import Arbiter
-from hubbub.actors.tick import Tick
-from hubbub.actors.world import World, scenario
-from hubbub.bus.codec import Codec
-from hubbub.bus.message import Kind
-from hubbub.errors import BadInput, Unsendable
+from hubbub import Arbiter, BadInput, Kind, Tick, Unsendable, World, scenario
+from hubbub.extending import holds_classes
 from hubbub.teams.checks import adapter_of
 
 _USE_WORLD = "Or return team.world(...) from a @scenario of your own, which takes any payload."
 
 
 class Client(Arbiter):
-    """Hands the team its tasks, and keeps the answers."""
+    """An arbiter that hands the agent named `team` its tasks, and stops when all are answered.
+
+    Its outcome is `{"result": ..., "error": ...}` for each task, as a list unless `single`.
+    """
 
     def __init__(self, tasks: list[Any], single: bool, team: str = "team") -> None:
         self._tasks, self._single, self._team = tasks, single, team
         self._answers: dict[Any, dict[str, Any] | None] = {}
-        self._hubbub_unanswered = len(tasks)
 
     def open(self, tick: Tick[Any, Any]) -> None:
         tasks, self._tasks = self._tasks, []
@@ -46,10 +44,12 @@ class Client(Arbiter):
                 field = "result" if message.kind is Kind.RESULT else "error"
                 answer = {"result": None, "error": None} | {field: message.payload}
                 self._answers[message.task_id] = answer
-        self._hubbub_unanswered = sum(answer is None for answer in self._answers.values())
-        if not self._hubbub_unanswered:
+        if not self.tasks_unanswered():
             failed = sum(it["error"] is not None for it in self._answers.values() if it)
             tick.stop(f"{failed} of {len(self._answers)} tasks failed" if failed else "done")
+
+    def tasks_unanswered(self) -> int:
+        return len(self._tasks) + sum(answer is None for answer in self._answers.values())
 
     def outcome(self, agents: dict[str, Any]) -> Any:
         unfinished = {"result": None, "error": "The run reached its tick limit first."}
@@ -91,12 +91,11 @@ def parameters(tasks: list[Any], single: bool, home: str) -> dict[str, Any]:
         tasks = adapter_of(list[cls]).dump_python(  # type: ignore[valid-type]
             tasks, mode="json", by_alias=True, round_trip=True
         )
-    codec = Codec()
     try:
-        codec.encode(tasks)
+        is_mixed = holds_classes(tasks)
     except Unsendable as error:
         raise BadInput(error.message, error.fix) from None
-    if codec.shapes:
+    if is_mixed:
         fix = f"Pass JSON data, or models or dataclasses of one class. {_USE_WORLD}"
         raise BadInput("The tasks mix classes, or hold them inside lists and dicts.", fix)
     return params | {"tasks": tasks, "single": single}

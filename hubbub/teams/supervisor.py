@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 
-from hubbub.actors.asking.schemas import form_of, to_text
-from hubbub.actors.turn import Turn
+from hubbub import Turn
+from hubbub.extending import check_schema, to_text
 from hubbub.teams.checks import TaskFailed, adapter_of, conform, count
 from hubbub.teams.members import Members
 from hubbub.teams.payloads import Supervised
-from hubbub.teams.team import Assignment, Done, Job, Team
+from hubbub.teams.team import Assignment, Done, OpenTask, Team
 
 MAX_ASSIGNMENTS = 20
 
@@ -24,7 +24,7 @@ _RULES = (
 )
 
 
-class Order(BaseModel):
+class _Assigned(BaseModel):
     worker: str
     task: Any = Field(description="All that it needs to know, in the form that it accepts.")
 
@@ -54,14 +54,14 @@ class Supervisor(Team):
         description: str = "",
     ) -> None:
         super().__init__(workers, description)
-        form_of(schema, None)
+        check_schema(schema)
         self.system, self.model = f"{_RULES}\n\n{prompt}".strip(), model
         self._schema, self._offline = str if schema is None else schema, offline
         self._max_iterations = count(max_iterations, "max_iterations", 1)
         self._options = {"max_tokens": max_tokens, "timeout_s": timeout_s}
         self._revises = True
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         if job.step == 0:
             job.notes = {"thoughts": [], "observations": []}
         observations = job.notes["observations"]
@@ -81,7 +81,7 @@ class Supervisor(Team):
         job.notes["thoughts"].append(move.thought)
         return [Assignment(it.worker, self._as_meant(it)) for it in move.assignments]
 
-    def _prompt(self, job: Job, left: int) -> str:
+    def _prompt(self, job: OpenTask, left: int) -> str:
         lines = ["The workers:"]
         for name in self._enabled():
             post = self._posts[name][0]
@@ -97,7 +97,7 @@ class Supervisor(Team):
         last = "No iterations are left. Give the best answer that you can, and say what is missing."
         return "\n".join([*lines, "", f"Iterations left: {left}." if left else last])
 
-    def _as_meant(self, order: Order) -> Any:
+    def _as_meant(self, order: _Assigned) -> Any:
         """Models often write an object as a string of JSON."""
         posts = self._posts.get(order.worker)
         if posts and isinstance(order.task, str):
@@ -117,7 +117,7 @@ def _move(answer: Any, workers: tuple[str, ...]) -> type[BaseModel]:
     if workers:
         # Shown and not checked, so that another name comes back as an observation.
         name = Field(description="A worker's name.", json_schema_extra={"enum": list(workers)})
-        order: Any = create_model("Order", __base__=Order, worker=(str, name))
+        order: Any = create_model("Order", __base__=_Assigned, worker=(str, name))
         fields["assignments"] = (list[order], Field([], max_length=MAX_ASSIGNMENTS))
         said = Field(None, description="The final answer, or null while you give assignments.")
         return create_model("Move", **fields, answer=(answer | None, said))

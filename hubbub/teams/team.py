@@ -5,23 +5,17 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from os import PathLike
+from typing import Any, Unpack
 
-from hubbub.actors.agent import Agent
-from hubbub.actors.turn import Turn
-from hubbub.actors.world import World
-from hubbub.bus.message import Kind, Message
-from hubbub.errors import BadInput, Unsendable
+from hubbub import Agent, BadInput, Kind, Message, Result, Turn, Unsendable, World, run
+from hubbub.extending import Options
 from hubbub.teams import running
+from hubbub.teams.batch import TeamBatch, run_each
 from hubbub.teams.checks import TaskFailed, as_prompt, caught, conform, explain
 from hubbub.teams.members import TIMEOUT_TICKS, Members, Post, members_of
 from hubbub.teams.payloads import Draft
-from hubbub.teams.workers import Answerer, task_of
-
-if TYPE_CHECKING:
-    from hubbub.runtime.result import Result
-    from hubbub.runtime.settings import PathName
-    from hubbub.settings.options import Options
+from hubbub.teams.workers import Answerer, original_of, task_of
 
 
 @dataclass
@@ -40,6 +34,7 @@ class Assignment:
     result: Any = None
     error: str | None = None
     faults: list[str] = field(default_factory=list)
+    original: Any = None
 
     def fail(self, error: str) -> None:
         self.done, self.error = True, error
@@ -51,7 +46,7 @@ class Assignment:
 
 
 @dataclass
-class Job:
+class OpenTask:
     """A task in a team's hands. It is plain data, so that a checkpoint can hold it."""
 
     message: Message
@@ -77,9 +72,10 @@ class Team(Answerer):
             raise BadInput("Every member of the team is switched off.", "Enable at least one.")
         chains = [member._chain for member in self._members.values()]
         self._revises = any(it._post.revises for chain in chains for it in chain)
+        self._sees_original = any(it._post.sees_original for chain in chains for it in chain)
         self._home = running.calling_module()
         self._posts: dict[str, list[Post]] = {}
-        self._jobs: list[Job] = []
+        self._jobs: list[OpenTask] = []
         self._issued = 0
 
     def agents(self, name: str = "team") -> dict[str, Agent]:
@@ -118,20 +114,35 @@ class Team(Answerer):
         tasks: Iterable[Any] | None = None,
         seed: int = 0,
         ticks: int | None = None,
-        out: "PathName | None" = None,
-        **options: "Unpack[Options]",
-    ) -> "Result":
+        out: str | PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
         """Run `world(task)` or `world(tasks=...)`, with the options of `hubbub.run`."""
-        from hubbub.runtime.commands.runs import run
-
         params = running.parameters(*running.listed(task, tasks), self._home)
         return run(self.scenario, params, seed=seed, ticks=ticks, out=out, **options)
 
-    async def _advance(self, job: Job, turn: Turn[Any, Any]) -> list[Assignment] | Done:
+    def run_each(
+        self,
+        tasks: Iterable[Any],
+        *,
+        ticks: int | None = None,
+        out: str | PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> TeamBatch:
+        """Run each task as an episode of its own, in parallel under one budget.
+
+        On a folder that it has used before, it adds the new tasks, goes on with those that were
+        paused, and tries the failed ones again. The result covers the whole folder.
+        """
+        listed, _ = running.listed(None, tasks)
+        params = [running.parameters([task], True, self._home) for task in listed]
+        return run_each(self.scenario, params, ticks, out, options)
+
+    async def _advance(self, job: OpenTask, turn: Turn[Any, Any]) -> list[Assignment] | Done:
         """The next assignments, or the answer. Called for a new job, and whenever one is ready."""
         raise NotImplementedError
 
-    def _is_ready(self, job: Job) -> bool:
+    def _is_ready(self, job: OpenTask) -> bool:
         return all(assignment.done for assignment in job.assignments)
 
     def _enabled(self) -> list[str]:
@@ -141,7 +152,7 @@ class Team(Answerer):
         # The whole inbox is handled with its first message, so that jobs can ask at once.
         if message is not turn.inbox[0]:
             return
-        turn._task_id = None
+        turn.task_id = None
         self._read_mail(turn)
         while ready := [job for job in self._jobs if self._is_ready(job)]:
             moves = await asyncio.gather(*(caught(self._advance(job, turn)) for job in ready))
@@ -182,12 +193,12 @@ class Team(Answerer):
             if not self._posts:
                 fix = f"Give the World team.agents({turn.name!r}), and not the team itself."
                 raise TaskFailed(f"The team's members are not in the world. {fix}")
-            self._jobs.append(Job(message, *task_of(message)))
+            self._jobs.append(OpenTask(message, *task_of(message)))
         except TaskFailed as error:
             _refuse(message, error, turn)
 
     def _act(
-        self, job: Job, move: list[Assignment] | Done | BaseException, turn: Turn[Any, Any]
+        self, job: OpenTask, move: list[Assignment] | Done | BaseException, turn: Turn[Any, Any]
     ) -> bool:
         """Returns True if the job is over."""
         if isinstance(move, list):
@@ -197,6 +208,7 @@ class Team(Answerer):
                     self._issued += 1
                     stem = job.message.task_id
                     assignment.id = f"{job.message.id if stem is None else stem}.{self._issued}"
+                assignment.original = original_of(job.message)
                 self._assign(assignment, turn)
             return False
         if isinstance(move, Done):
@@ -220,7 +232,9 @@ class Team(Answerer):
             payload = assignment.task if post.converts else payload
             if assignment.draft is not None and post.revises:
                 payload, kind = replace(assignment.draft, task=payload), Kind.REVISE
-            metadata = {"attempt": len(faults) + 1, "error": faults[-1]} if faults else None
+            metadata = {"attempt": len(faults) + 1, "error": faults[-1]} if faults else {}
+            if post.sees_original:
+                metadata["original"] = assignment.original
             turn.send(post.address, payload, kind, task_id=assignment.id, metadata=metadata)
         except (TaskFailed, Unsendable) as error:
             return assignment.fail(_summary([*faults, explain(error)]))
@@ -258,5 +272,5 @@ def _summary(faults: list[str]) -> str:
 
 
 def _refuse(message: Message, error: BaseException, turn: Turn[Any, Any]) -> None:
-    turn._state.fail(turn._slot, error)
+    turn.fail(error)
     turn.reply(message, explain(error)[:4000], Kind.ERROR)

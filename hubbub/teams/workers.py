@@ -2,24 +2,25 @@
 
 import asyncio
 import inspect
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
-from pydantic import Field
-
-from hubbub.actors.agent import Agent
-from hubbub.actors.asking.ask import NO_ANSWER
-from hubbub.actors.asking.ladder import Wanted
-from hubbub.actors.asking.schemas import form_of, to_text
-from hubbub.actors.mcp.server import McpServer
-from hubbub.actors.tool import KEY, tool, tools_of
-from hubbub.actors.turn import Turn
-from hubbub.bus.message import Kind, Message
-from hubbub.errors import BadInput, ToolError
+from hubbub import Agent, BadInput, Kind, Message, Turn
+from hubbub.extending import (
+    NO_ANSWER,
+    McpServer,
+    Wanted,
+    check_schema,
+    check_tools,
+    delegate,
+    is_tool,
+    to_text,
+)
 from hubbub.teams.checks import TaskFailed, adapter_of, as_prompt, called, caught, conform, explain
 from hubbub.teams.payloads import Draft
+
+_EXTRAS = ("turn", "draft", "original")
 
 
 class Answerer(Agent):
@@ -29,6 +30,8 @@ class Answerer(Agent):
     """The schema of its tasks."""
     _returns: Any = None
     _revises = True
+    _sees_original = False
+    """Whether it wants the task that the outermost team was given."""
 
 
 def task_of(message: Message) -> tuple[Any, Draft | None]:
@@ -37,6 +40,10 @@ def task_of(message: Message) -> tuple[Any, Draft | None]:
     if not isinstance(message.payload, Draft):
         raise TaskFailed("A revise message to a team or its workers must carry a Draft.")
     return message.payload.task, message.payload
+
+
+def original_of(message: Message) -> Any:
+    return message.metadata["original"] if "original" in message.metadata else task_of(message)[0]
 
 
 class _Solo(Answerer):
@@ -50,7 +57,7 @@ class _Solo(Answerer):
     async def on_task(self, message: Message, turn: Turn[Any, Any]) -> None:
         if message.id not in self._answers:
             mail = [it for it in turn.inbox if it.kind in (Kind.TASK, Kind.REVISE)]
-            turn._task_id = None
+            turn.task_id = None
             answers = await asyncio.gather(*(caught(self._take(it, turn)) for it in mail))
             self._answers = {it.id: answer for it, answer in zip(mail, answers, strict=True)}
         answer = self._answers.pop(message.id)
@@ -59,7 +66,7 @@ class _Solo(Answerer):
                 return turn.reply(message, answer)
             except Exception as error:
                 answer = error
-        turn._state.fail(turn._slot, answer)
+        turn.fail(answer)
         turn.reply(message, explain(answer), Kind.ERROR)
 
     async def on_revise(self, message: Message, turn: Turn[Any, Any]) -> None:
@@ -75,7 +82,7 @@ class _Lane:
 
     def __init__(self, turn: Turn[Any, Any], message: Message) -> None:
         self._turn: Any = turn
-        self._task_id = message.task_id
+        self._task_id, self.original = message.task_id, original_of(message)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._turn, name)
@@ -94,7 +101,8 @@ class Worker(_Solo):
     """An agent that is a prompt: it answers each task in one ask, as text or as a `schema`.
 
     The model sees the prompt and that task, and never another. `offline` is the answer when there
-    is no model, or a function of the task that gives it. The other options are those of `ask`.
+    is no model, or a function of the task that gives it. With `original`, a later stage is also
+    shown the task that the whole team was given. The other options are those of `ask`.
     """
 
     def __init__(
@@ -111,15 +119,16 @@ class Worker(_Solo):
         offline: Any = NO_ANSWER,
         max_tokens: int | None = None,
         timeout_s: float | None = None,
+        original: bool = False,
     ) -> None:
         if not isinstance(prompt, str) or not prompt.strip():
             raise BadInput(f"A worker's prompt is {prompt!r:.60}.", "Say in words what it does.")
-        form_of(schema, None)
+        check_schema(schema)
         adapter_of(accepts)
-        tools_of(tools)
+        check_tools(tools)
         self.system, self.model, self.tools, self.accepts = prompt, model, tuple(tools), accepts
         self.description = _first_paragraph(prompt) if description is None else description
-        self._schema = schema
+        self._schema, self._sees_original = schema, original
         self._options = {"check": check, "max_tokens": max_tokens, "timeout_s": timeout_s}
         self._options["good_enough"] = good_enough
         # A list, because the mark for "no answer" does not survive a copy.
@@ -130,20 +139,11 @@ class Worker(_Solo):
 
         The worker's ask is made within the caller's, so it is recorded and under the budget.
         """
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-            raise BadInput(f"A tool cannot be named {name!r}.", "Use letters, digits, _ and -.")
-
-        def helper(task: Any) -> Any:
-            raise ToolError(f"{name} is for a model to call.", "From code, send it a task.")
-
-        hint = str if self.accepts is None else self.accepts
-        helper.__annotations__ = {"task": Annotated[hint, Field(description="What it is to do.")]}
-        helper.__name__, helper.__doc__ = name, self.description
-        helper.__dict__["_hubbub_helper"] = self
-        return tool(helper)
+        accepts = str if self.accepts is None else self.accepts
+        return delegate(self, self._ask_for, name=name, accepts=accepts)
 
     def _ask_for(self, task: Any, draft: Draft | None = None) -> dict[str, Any]:
-        """The keywords of its ask. The tool loop reads these too."""
+        """The keywords of its ask."""
         prompt, offline = as_prompt(task), NO_ANSWER
         if draft is not None:
             prompt += (
@@ -152,26 +152,28 @@ class Worker(_Solo):
             )
         for given in self._offline:
             offline = (lambda given=given: given(task)) if callable(given) else given
-        form = form_of(self._schema, None)
-        return {"prompt": prompt, "form": form, "offline": offline} | self._options
+        return {"prompt": prompt, "schema": self._schema, "offline": offline} | self._options
 
     async def _work(self, task: Any, draft: Draft | None, turn: Any) -> Any:
         options = self._ask_for(task, draft)
-        del options["form"]
-        return await turn.ask(schema=self._schema, **options)
+        if self._sees_original and (original := turn.original) != task:
+            options["prompt"] = (
+                f"The original task was: {to_text(original)}\n\nYour input: {options['prompt']}"
+            )
+        return await turn.ask(**options)
 
 
 class Function(_Solo):
-    """A function of the task, which may also declare `turn` and `draft`; or a `@tool`."""
+    """A function of the task, which may also declare `turn`, `draft` and `original`; or a tool."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._is_tool = hasattr(function, "_hubbub_tool")
+        self._is_tool = is_tool(function)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:  # Some built-in functions have no signature.
             parameters = [inspect.Parameter("task", inspect.Parameter.POSITIONAL_ONLY)]
-        given = (KEY,) if self._is_tool else ("turn", "draft")
+        given = ("idempotency_key",) if self._is_tool else _EXTRAS
         needed = [
             it.name
             for it in parameters[1:]
@@ -180,11 +182,12 @@ class Function(_Solo):
         if not parameters or not set(needed) <= set(given):
             raise BadInput(
                 f"The member {name_of(function)} does not take just one task.",
-                f"Give it a parameter for the task. It may also declare {' and '.join(given)}.",
+                f"Give it a parameter for the task. It may also declare {', '.join(given)}.",
             )
         self._first = parameters[0].name
-        self._extras = [it.name for it in parameters[1:] if it.name in ("turn", "draft")]
+        self._extras = [it.name for it in parameters[1:] if it.name in _EXTRAS]
         self._revises = "draft" in self._extras and not self._is_tool
+        self._sees_original = "original" in self._extras and not self._is_tool
         self.accepts, self._returns = _hint(function, self._first), _hint(function, "return")
         documented = (
             function if inspect.isroutine(function) else getattr(function, "func", function)
@@ -194,7 +197,7 @@ class Function(_Solo):
     async def _work(self, task: Any, draft: Draft | None, turn: Any) -> Any:
         if self._is_tool:
             return await turn.call(self._function, **{self._first: task})
-        extras = {"turn": turn, "draft": draft}
+        extras = {"turn": turn, "draft": draft, "original": turn.original}
         return await called(self._function, task, **{name: extras[name] for name in self._extras})
 
 

@@ -8,8 +8,7 @@ from hubbub import BadInput, Tick, World, scenario
 from hubbub.scenarios.research import sample
 from hubbub.scenarios.research.agents import Analyst, Planner, Query, Writer, check
 from hubbub.scenarios.research.sources import Source, named
-from hubbub.teams import FanOut, Pipeline, Review
-from hubbub.teams.running import Client
+from hubbub.teams import Client, FanOut, Pipeline, Review
 
 __all__ = ["Source", "research"]
 

@@ -114,8 +114,8 @@ class Transcript:
         rejections = record.notes.rejections
         for message in record.messages():
             to, payload, kind = message["receiver"], message["payload"], message["kind"]
-            is_timer = to == message["sender"] and payload == "waiting"  # A team's own.
-            if not is_timer and (kind != "revise" or (to, payload) not in rejections):
+            is_reminder = to == message["sender"] and kind == "result"  # It keeps an agent awake.
+            if not is_reminder and (kind != "revise" or (to, payload) not in rejections):
                 where = f"to {to}" if to else f"on {message['topic']}"
                 mark = f" ({kind})" if kind in ("error", "revise") else ""
                 yield f"{message['sender']} {where}{mark}: {_plain(payload)}", ""

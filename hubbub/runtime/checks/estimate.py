@@ -111,7 +111,7 @@ def _doubt(result: Result) -> Figures | None:
     with RunFolder(result.path) as folder:
         episode = folder.episode().number
         if not (first := folder.tick_rows.with_failures(episode, 1)):
-            return None  # A team was cut off by --ticks, and the figures are for those ticks.
+            return None  # Tasks were cut off by --ticks, and the figures are for those ticks.
         tick = first[0]
         record = folder.tick(episode, tick)
         _, name, kind, said, _ = record.notes.failures[0]
