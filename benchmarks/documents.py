@@ -1,11 +1,12 @@
 """The document batch at scale: wall time, a kill -9 halfway, and the driver's memory.
 
-    python benchmarks/documents.py [speed] [kill] [memory] [--documents N] [--many N]
+    python benchmarks/documents.py [speed] [kill] [memory] [rows] [--documents N] [--many N]
 
 It runs the real command on generated reports of every format. The model is the tests' loopback
 server, in this process, and quotes truly, so each document takes two calls. The floor is the time
 that those calls take with the concurrency limit always full. Wall time includes starting Ray and
-writing the outputs. For memory the model answers at once.
+writing the outputs. For memory the model answers at once. `rows` measures memory too, for one table
+of `--documents` rows and one of `--rows`.
 """
 
 import argparse
@@ -128,12 +129,24 @@ def memory(options):
         print(f"memory: {count:,} documents: driver's peak {peak:.0f} MB, journal {size:.0f} MB")
 
 
+def rows(options):
+    for count in (options.documents, options.rows):
+        with trial(0, 0, options) as it:
+            table, schema = (it.out.parent / "in" / name for name in ("t.csv", ".schema.yaml"))
+            lines = (f"{n},Report {n} of a late parcel\n" for n in range(count))
+            table.write_text("id,text\n" + "".join(lines))
+            schema.write_text("title: The title.")
+            peak = it.finish(it.start(*it.docs, "--rows", "text", "--schema", schema), count)
+        print(f"rows: {count:,} rows: driver's peak {peak:.0f} MB")
+
+
 if __name__ == "__main__":
-    parts = {"speed": speed, "kill": kill, "memory": memory}
+    parts = {"speed": speed, "kill": kill, "memory": memory, "rows": rows}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="speed|kill|memory")
+    parser.add_argument("parts", nargs="*", metavar="speed|kill|memory|rows")
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--many", type=int, default=20_000)
+    parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--concurrency", type=int, default=100)
     parser.add_argument("--latency-s", type=float, default=1.0)
     parser.add_argument("--engine", default="ray")
