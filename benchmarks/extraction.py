@@ -3,7 +3,7 @@
     python benchmarks/extraction.py FOLDER [--peer-python PYTHON]
 
 Each reads every file once to warm up, and then three times, in a process of its own. The figure is
-the median round. `--peer-python` is an interpreter that has `markitdown[pdf]`, if this one lacks it.
+the median round. `--peer-python` is an interpreter with `markitdown[pdf]`, if this one lacks it.
 """
 
 import argparse

@@ -6,13 +6,12 @@ Every fault is a `BadInput` that names the file, the line where there is one, an
 from hubbub.files.data import read_data
 from hubbub.files.numbers import DecimalMark, decimal_mark, read_number
 from hubbub.files.tables import read_table, records, split_rows, stream_table
-from hubbub.files.text import decode, decoded, read_text, stream_lines
+from hubbub.files.text import decoded, read_text, stream_lines
 from hubbub.files.writing import write_csv
 
 __all__ = [
     "DecimalMark",
     "decimal_mark",
-    "decode",
     "decoded",
     "read_data",
     "read_number",

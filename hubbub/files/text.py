@@ -38,10 +38,6 @@ def decoded(data: bytes, encoding: str | None = None) -> Decoded:
     return Decoded(text.replace("\r", "\n"), name, not encoding and is_guess(name, data))
 
 
-def decode(data: bytes, *, declared: str | None = None) -> str:
-    return decoded(data).text
-
-
 def detect(data: bytes) -> str:
     import chardet
 

@@ -120,7 +120,7 @@ REFUSED = {
     "blank.txt": (b" \r\n", "no_text"),
     "blank.xlsx": (make.xlsx(Sheet=[]), "no_text"),
     "locked.pdf": (make.locked(make.pdf("Hello")), "password"),
-    "locked.docx": (make.compound(EncryptedPackage=b"x"), "password"),
+    "locked.docx": (make.compound({"EncryptedPackage": b"x"}), "password"),
     "old.doc": (OLE + bytes(500), "error"),
     "photo.pdf": (b"\x89PNG\r\n", "unsupported"),
     "noise.txt": (bytes(range(256)) * 9, "unsupported"),

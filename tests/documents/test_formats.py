@@ -5,6 +5,7 @@ import zipfile
 from email.message import EmailMessage
 
 import pytest
+import xlwt
 from support import sample_documents as make
 
 from hubbub.documents.extraction import document
@@ -118,6 +119,43 @@ def test_an_opendocument_sheet_reads_as_it_shows():
 def test_rich_text_is_read():
     found = extract("a.doc", rb"{\rtf1\ansi\ansicpg1252 The caf\'e9 owes 120.\par}")
     assert (found.format, found.text) == ("rtf", "The café owes 120.")
+
+
+def test_a_book_s_chapters_are_read_in_their_order():
+    page = '<html xmlns="http://www.w3.org/1999/xhtml"><body><p>{}</p></body></html>'.format
+    items = "".join(
+        f'<item id="{it}" href="{it}" media-type="application/xhtml+xml"/>' for it in "ab"
+    )
+    spine = '<spine><itemref idref="b"/><itemref idref="a"/></spine>'
+    listing = '<container><rootfiles><rootfile full-path="o.opf"/></rootfiles></container>'
+    parts = {"mimetype": "application/epub+zip", "META-INF/container.xml": listing}
+    parts |= {"o.opf": f"<package><metadata/><manifest>{items}</manifest>{spine}</package>"}
+    book = make.archive(parts | {"a": page("The end."), "b": page("The start.")})
+    assert extract("a.epub", book).text == "The start.\n\nThe end."
+    assert unpack("download", book).members == []
+
+
+def test_an_old_workbook_reads_as_it_shows():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Fees")
+    for x, cell in enumerate([(1200, '"$"#,##0.00'), (2134, "00000"), (45356, "dd/mm/yyyy")]):
+        sheet.write(0, x, cell[0], xlwt.easyxf(num_format_str=cell[1]))
+    sheet.row(0).set_cell_error(4, "#DIV/0!")
+    book.save(data := io.BytesIO())
+    assert extract("a", data.getvalue()).text == "Fees\n$1,200.00 | 02134 | 2024-03-05 |  | #DIV/0!"
+
+
+def test_an_outlook_message_gives_its_body_and_its_attachments():
+    def texts(**tags):
+        return {f"__substg1.0_{tag[1:]}001F": it.encode("utf-16-le") for tag, it in tags.items()}
+
+    attached = texts(x3707="bill.txt") | {"__substg1.0_37010102": b"The total is 990.".ljust(4096)}
+    streams = texts(x0037="Bill", x1000="See the file.") | {"__properties_version1.0": b""}
+    data = make.compound(streams | {"__attach_version1.0_#00000000": attached})
+    found = extract("a.msg", data)
+    assert "See the file." in found.text and "990" not in found.text
+    [(name, content)] = unpack("a.msg", data).members
+    assert (name, extract(name, content).text) == ("bill.txt", "The total is 990.")
 
 
 def mail(body, **files):

@@ -218,24 +218,32 @@ def open_document(kind, body):
     )
 
 
-def compound(**streams):
-    """An old Office container of up to three streams. Each is padded to 4,096 bytes."""
-    end, free, table, entries, body = 0xFFFFFFFE, 0xFFFFFFFF, [0xFFFFFFFD, 0xFFFFFFFE], b"", b""
+def compound(tree):
+    """An old Office container of up to eleven streams and folders. Streams are padded with 0."""
+    end, free = 0xFFFFFFFE, 0xFFFFFFFF
+    table, entries, body = [0xFFFFFFFD, 2, 3, end], [], []
 
-    def entry(name, kind, sibling, child, start, size):
-        wide = f"{name}\0".encode("utf-16-le")
-        links = free, sibling, child
-        return struct.pack("<64sHBB3I36xIQ", wide, len(wide), kind, 1, *links, start, size)
+    def add(name, content, sibling):
+        entries.append(None)
+        number, child, start, size = len(entries) - 1, free, end, 0
+        if isinstance(content, dict):
+            for inner in sorted(content.items(), key=lambda it: (len(it[0]), it[0]), reverse=True):
+                child = add(*inner, child)
+        else:
+            start, size = len(table), 4096
+            table.extend([*range(start + 1, start + 8), end])
+            body.append(content.ljust(size, b"\0"))
+        wide, kind = f"{name}\0".encode("utf-16-le"), 2 if size else 1 if number else 5
+        values = wide, len(wide), kind, 1, free, sibling, child, start, size
+        entries[number] = struct.pack("<64sHBB3I36xIQ", *values)
+        return number
 
-    for number, (name, data) in enumerate(streams.items(), 1):
-        sibling = free if number == len(streams) else number + 1
-        entries += entry(name, 2, sibling, free, len(table), 4096)
-        table += [*range(len(table) + 1, len(table) + 8), end]
-        body += data.ljust(4096, b"\0")
+    unused = struct.pack("<68x3I48x", free, free, free)
+    add("Root Entry", tree, free)
     sizes = struct.pack("<5H6x10I", 62, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, end, 0, end, 0, 0)
     header = (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16) + sizes).ljust(512, b"\xff")
-    listing = (entry("Root Entry", 5, free, 1, end, 0) + entries).ljust(512, b"\0")
-    return header + struct.pack(f"<{len(table)}I", *table).ljust(512, b"\xff") + listing + body
+    sectors = struct.pack(f"<{len(table)}I", *table).ljust(512, b"\xff")
+    return header + sectors + b"".join([*entries, *[unused] * 12][:12]) + b"".join(body)
 
 
 def report(number):

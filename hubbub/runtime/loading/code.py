@@ -263,9 +263,9 @@ def _source(path: Path) -> str | bytes:
             return importlib.util.decode_source(data)
     except (SyntaxError, UnicodeError):
         pass
-    from hubbub.files import decode
+    from hubbub.files import decoded
 
-    return decode(data)
+    return decoded(data).text
 
 
 def _unload(path: Path, needed: dict[str, str]) -> None:
