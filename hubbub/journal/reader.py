@@ -40,15 +40,20 @@ VALIDITY = (
     "unanswered",
     "interpreted",
 )
+# These are in a folder's usage once the prompt cache has been used.
+CACHE_USAGE = ("cache_read_tokens", "cache_write_tokens", "cache_saved_usd")
 
 _EPISODE = (
     "SELECT number, id, cell, attempt, plan, label, status, reason, error, ticks, agents, digest,"
-    " outcome, failures, validity, setup_s, run_s FROM episodes"
+    " outcome, failures, validity, setup_s, run_s, pace FROM episodes"
 )
 _USAGE = """
     coalesce(sum(state = 'answered'), 0) AS calls,
     coalesce(sum(input_tokens), 0) AS input_tokens,
     coalesce(sum(output_tokens), 0) AS output_tokens,
+    coalesce(sum(cache_read_tokens), 0) AS cache_read_tokens,
+    coalesce(sum(cache_write_tokens), 0) AS cache_write_tokens,
+    total(cache_saved_usd) AS cache_saved_usd,
     total(cost_usd) AS cost_usd,
     count(*) - count(cost_usd) AS unpriced_calls,
     total(reserved_usd * (state = 'unknown' OR (state = 'open' AND ?))) AS unconfirmed_usd
@@ -76,6 +81,12 @@ class Episode:
     validity: dict[str, int]
     setup_s: float
     run_s: float
+    pace: dict[str, Any]
+    """For a single run, what set the pace of the last command that made calls."""
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        return {"setup_s": round(self.setup_s, 6), "run_s": round(self.run_s, 6)} | self.pace
 
     @cached_property
     def plan(self) -> Plan:
@@ -167,7 +178,7 @@ class RunFolder:
         for row in self.stream(f"{_EPISODE} WHERE {where} ORDER BY number", values):
             fields = dict(row)
             try:
-                for name in ("label", "error", "outcome", "validity"):
+                for name in ("label", "error", "outcome", "validity", "pace"):
                     fields[name] = json.loads(fields[name] or "null")
             except ValueError:
                 raise damaged(self.path, f"episode {row['id']} cannot be read") from None
@@ -352,4 +363,6 @@ def whole_cost(usage: dict[str, Any]) -> float | None:
 
 def _rounded(row: sqlite3.Row) -> dict[str, Any]:
     usage = {k: v for k, v in dict(row).items() if v or k != "unpriced_calls"}
+    if not usage["cache_read_tokens"] and not usage["cache_write_tokens"]:
+        usage = {k: v for k, v in usage.items() if k not in CACHE_USAGE}
     return {k: round(v, 10) if isinstance(v, float) else v for k, v in usage.items()}

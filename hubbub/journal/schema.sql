@@ -18,7 +18,8 @@ CREATE TABLE episodes (
     failures INTEGER NOT NULL DEFAULT 0,
     validity TEXT NOT NULL DEFAULT '{}',
     setup_s REAL NOT NULL DEFAULT 0,
-    run_s REAL NOT NULL DEFAULT 0
+    run_s REAL NOT NULL DEFAULT 0,
+    pace TEXT NOT NULL DEFAULT '{}'
 );
 CREATE INDEX episodes_by_cell ON episodes (cell, attempt);
 
@@ -94,7 +95,8 @@ CREATE TABLE ledger (
     cache_read_tokens INTEGER NOT NULL DEFAULT 0,
     cache_write_tokens INTEGER NOT NULL DEFAULT 0,
     cost_usd REAL DEFAULT 0,
-    batch TEXT
+    batch TEXT,
+    cache_saved_usd REAL NOT NULL DEFAULT 0
 );
 CREATE INDEX ledger_by_episode ON ledger (episode, tick);
 

@@ -35,7 +35,8 @@ class Journal(RunFolder):
     def __init__(self, path: Path, held: int | None = None) -> None:
         read_manifest(path)
         self._lock = lock.acquire(path) if held is None else held
-        self._committed: asyncio.Future[None] | None = None
+        self._awaiting: list[asyncio.Future[None]] | None = None
+        """Those who wait for the commit that is due. None when none is due."""
         self.broken: Pause | None = None
         self._made: list[Path] = []
         try:
@@ -115,13 +116,14 @@ class Journal(RunFolder):
 
     async def durable(self) -> None:
         """Returns when all that has been written is on disk."""
-        if self._committed is not None:
-            await asyncio.shield(self._committed)
+        if self._awaiting is not None:
+            self._awaiting.append(committed := asyncio.get_running_loop().create_future())
+            await committed
         if self.broken:
             raise self.broken
 
     def commit(self) -> None:
-        committed, self._committed = self._committed, None
+        awaiting, self._awaiting = self._awaiting, None
         try:
             if not self.broken:
                 self.db.commit()
@@ -129,8 +131,9 @@ class Journal(RunFolder):
             pass
         except sqlite3.Error as error:
             self._break(error)
-        if committed is not None and not committed.get_loop().is_closed():
-            committed.set_result(None)
+        for committed in awaiting or ():
+            if not committed.done() and not committed.get_loop().is_closed():
+                committed.set_result(None)
 
     def add_episode(self, cell: str, attempt: int, plan: Plan, label: dict[str, Any]) -> int:
         return self.write(_ADD_EPISODE, _episode_row(cell, attempt, plan, label))
@@ -212,11 +215,10 @@ class Journal(RunFolder):
             cursor: sqlite3.Cursor = execute(sql, values)
         except sqlite3.OperationalError as error:
             raise self._break(error) from None
-        if self._committed is None:
+        if self._awaiting is None:
             with suppress(RuntimeError):  # Without a loop, `commit` or `close` does it.
-                loop = asyncio.get_running_loop()
-                self._committed = loop.create_future()
-                loop.call_soon(self.commit)
+                asyncio.get_running_loop().call_soon(self.commit)
+                self._awaiting = []
         return cursor
 
     def _break(self, error: Exception) -> Pause:

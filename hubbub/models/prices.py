@@ -60,6 +60,13 @@ class Prices:
                 return total / (2e6 if batch else 1e6)
         return 0.0
 
+    def saved(self, spec: str, tokens: Tokens, *, batch: bool = False) -> float:
+        """What the prompt cache took off an exchange's cost. Writing to it makes this negative."""
+        if not tokens.cache_read and not tokens.cache_write:
+            return 0.0
+        plain = Tokens(tokens.input, tokens.output)
+        return self.cost(spec, plain, batch=batch) - self.cost(spec, tokens, batch=batch)
+
     def ceiling(self, spec: str, tokens: Tokens, *, batch: bool = False) -> float:
         """The most that an exchange of up to this many tokens can cost."""
         totals = (

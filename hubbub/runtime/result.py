@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reader import CACHE_USAGE, Episode, RunFolder
 from hubbub.journal.reports.naming import leaves
 from hubbub.journal.reports.showing import Showing, html_page
 
@@ -83,7 +83,9 @@ class Result(Showing):
 
 def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -> Figures:
     usage = folder.usage(episode) | {"replayed": replayed}
-    figures = Figures({name: usage[name] for name in (*USAGE, "unpriced_calls") if name in usage})
+    figures = Figures(
+        {name: usage[name] for name in (*USAGE, *CACHE_USAGE, "unpriced_calls") if name in usage}
+    )
     if ladders := folder.call_rows.ladders(episode):
         figures["ladder"] = Figures(ladders)
     return figures
@@ -92,7 +94,6 @@ def usage_of(folder: RunFolder, episode: int | None = None, replayed: int = 0) -
 def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes: Any) -> Result:
     """An episode as its folder has it. `changes` are what one command knows better."""
     error, plan = changes.pop("error", episode.error), episode.plan
-    timing = Figures(setup_s=round(episode.setup_s, 6), run_s=round(episode.run_s, 6))
     known: dict[str, Any] = {name: getattr(episode, name) for name in _AS_KEPT} | {
         "error": error and Figures(error),
         "scenario": plan.scenario,
@@ -100,7 +101,7 @@ def result_of(folder: RunFolder, episode: Episode, replayed: int = 0, **changes:
         "path": folder.path,
         "usage": usage_of(folder, episode.number, replayed),
         "validity": Figures(episode.validity),
-        "timing": timing,
+        "timing": Figures(episode.timing),
         "episode": None if folder.manifest.kind == "run" else episode.id,
         "params": plan.params,
     }

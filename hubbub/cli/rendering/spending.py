@@ -20,7 +20,21 @@ def spent(usage: Mapping[str, Any]) -> str:
     said = f"{counted(usage['calls'], 'call')}, {tokens}, {price}"
     if usage["unconfirmed_usd"]:
         said += f", and up to {money(usage['unconfirmed_usd'])} unconfirmed"
-    return "; ".join([said, *climbed(usage)])
+    return "; ".join([said, *from_cache(usage), *climbed(usage)])
+
+
+def from_cache(usage: Mapping[str, Any]) -> list[str]:
+    """A line on what the prompt cache did, if it was used."""
+    if "cache_read_tokens" not in usage:
+        return []
+    share, usd = (
+        usage["cache_read_tokens"] / max(1, usage["input_tokens"]),
+        usage["cache_saved_usd"],
+    )
+    said = f"{share:.0%} of the input came from the prompt cache"
+    if usd < 0:
+        return [f"{said}, and writing to it cost {money(-usd)} more than it saved"]
+    return [f"{said}, which saved {money(usd)}" if usd else said]
 
 
 def climbed(usage: Mapping[str, Any]) -> list[str]:

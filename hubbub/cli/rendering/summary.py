@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hubbub.cli.rendering.output import Output, cost_of, counted, exit_code, money, safe
-from hubbub.cli.rendering.spending import climbed, paced
+from hubbub.cli.rendering.spending import climbed, from_cache, paced
 
 if TYPE_CHECKING:
     from hubbub.journal.manifest import Plan
@@ -201,6 +201,7 @@ def _cost(usage: Mapping[str, Any], reuse: Mapping[str, Any] | None = None) -> I
     if usage["calls"] or usage["cost_usd"]:
         tokens = f"{usage['input_tokens']:,} tokens in and {usage['output_tokens']:,} out"
         yield f"{cost_of(usage)} for {counted(usage['calls'], 'call')}, {tokens}"
+        yield from from_cache(usage)
         if unpriced := usage.get("unpriced_calls"):
             yield f"{counted(unpriced, 'call')} to a model with no known price (see --price)"
     elif not usage["unconfirmed_usd"]:

@@ -77,7 +77,7 @@ def _episode(folder: RunFolder, number: int, page: slice) -> Data:
     shown = brief(episode) | {
         "outcome": episode.outcome,
         "validity": episode.validity,
-        "timing": _timing(episode.setup_s, episode.run_s),
+        "timing": episode.timing,
         "parent": episode.plan.parent,
         "latest_metrics": folder.latest_metrics(number),
         "failed_steps": list(islice(failed, page.start, page.stop)),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from hubbub.journal.sql.table import Table
 
@@ -20,6 +21,9 @@ class EpisodeRows(Table):
             f" WHERE {LATEST} GROUP BY status, validity"
         ):
             yield status, json.loads(validity), failures, count
+
+    def keep_pace(self, episode: int, pace: dict[str, Any]) -> None:
+        self._db.write("UPDATE episodes SET pace = ? WHERE number = ?", [json.dumps(pace), episode])
 
     def keep_roster(self, episode: int, roster: bytes, agents: int) -> None:
         sql = "UPDATE episodes SET roster = ?, agents = ? WHERE number = ?"

@@ -91,12 +91,15 @@ class LedgerRows(Table):
             [*key, model, time(), usd],
         )
 
-    def settle(self, id_: int, tokens: Tokens, *, answered: bool, cost_usd: float | None) -> None:
+    def settle(
+        self, id_: int, tokens: Tokens, *, answered: bool, cost_usd: float | None, saved_usd: float
+    ) -> None:
         counts = tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
         self._db.write(
             "UPDATE ledger SET state = ?, input_tokens = ?, output_tokens = ?,"
-            " cache_read_tokens = ?, cache_write_tokens = ?, cost_usd = ? WHERE id = ?",
-            ["answered" if answered else "failed", *counts, cost_usd, id_],
+            " cache_read_tokens = ?, cache_write_tokens = ?, cost_usd = ?, cache_saved_usd = ?"
+            " WHERE id = ?",
+            ["answered" if answered else "failed", *counts, cost_usd, saved_usd, id_],
         )
 
     def mark_unknown(self, id_: int) -> None:

@@ -334,9 +334,11 @@ async def _perform(journal: Journal, config: Config, spec: EpisodeSpec) -> Resul
                 journal.commit()
         if reuse := session.driver.exchanges.cache.figures():
             changes["reuse"] = Figures(reuse)
+        if pace := session.causes.figures():
+            with suppress(Pause):
+                journal.episode_rows.keep_pace(spec.episode, pace)
         episode, replayed = journal.episode(spec.episode), session.driver.exchanges.replayed
         result = result_of(journal, episode, replayed, **changes)
-        result.timing.update(session.causes.figures())
         if result.status == "finished" and max(spec.interventions, default=-1) >= result.ticks:
             why = "The world stopped there." if result.reason else "Give it more with --ticks."
             session.log(f"The run ended before its intervention. {why}", "warning")

@@ -191,7 +191,10 @@ class Ledger:
         if answered:
             self.calls += 1
             self._learn(ticket, tokens, usd)
-        self._journal.ledger_rows.settle(ticket.id, tokens, answered=answered, cost_usd=known)
+        saved = self.prices.saved(ticket.model, tokens, batch=ticket.batch)
+        self._journal.ledger_rows.settle(
+            ticket.id, tokens, answered=answered, cost_usd=known, saved_usd=saved
+        )
         return known
 
     def _price_earlier_calls(self) -> None:
