@@ -22,7 +22,7 @@ from hubbub.runtime.loading import shipping
 from hubbub.runtime.loading.redirecting import standing_in
 from hubbub.runtime.loop.tick_loop import Lost
 from hubbub.runtime.ray import cluster
-from hubbub.runtime.ray.channel import DriverEnd
+from hubbub.runtime.ray.channel import READ_AHEAD, DriverEnd
 from hubbub.runtime.ray.nodes import Node, cpus, scratch_of
 from hubbub.runtime.ray.process import ActorProcess, Boot
 from hubbub.runtime.ray.shell import Hubbub, Printed
@@ -82,7 +82,8 @@ class Remote:
         self._line = DriverEnd(session.driver)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: set[asyncio.Future[Any]] = set()
-        carriers = [self._talk] if cluster.is_private() else [self._pull, self._push]
+        self._has_socket = cluster.is_private()
+        carriers = [self._talk] if self._has_socket else [self._pull, self._push]
         loops = *carriers, self._look, self._mind_ray
         self._tasks = [asyncio.create_task(self._guard(loop)) for loop in loops]
 
@@ -93,7 +94,11 @@ class Remote:
     async def call(self, invocation: Invocation) -> Any:
         if self.is_lost:
             raise Lost(self)
-        pending = asyncio.wrap_future(self._actor.call.remote(invocation).future())
+        pending: asyncio.Future[Any]
+        if self._has_socket:
+            pending = asyncio.ensure_future(self._line.invoke(invocation))
+        else:
+            pending = asyncio.wrap_future(self._actor.call.remote(invocation).future())
         self._calls.add(pending)
         try:
             result, printed = await pending
@@ -153,7 +158,7 @@ class Remote:
         """A call through Ray takes a millisecond of CPU at each end, which a socket saves."""
         path = await self._actor.listen.remote()
         with suppress(OSError):
-            await self._line.talk(*await asyncio.open_unix_connection(path))
+            await self._line.talk(*await asyncio.open_unix_connection(path, limit=READ_AHEAD))
         # A death is for Ray to report. If all of Ray is going, a recovery must not begin before
         # that is known, since a call to a dead head never returns.
         await asyncio.sleep(_HUNG_UP_S)

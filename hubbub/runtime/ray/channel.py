@@ -7,6 +7,7 @@ import asyncio
 import pickle
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -19,6 +20,8 @@ from hubbub.runtime.ray.stand_ins import Invocation, stand_in
 # What it is, the call that it belongs to, and its content.
 Word = tuple[str, int, Any]
 
+# A socket is read this far ahead, so that a tick's mail comes in a few large pieces.
+READ_AHEAD = 1 << 22
 # A crowd's calls travel in several lots, so that the two ends work at the same time.
 _AT_ONCE = 128
 
@@ -47,6 +50,7 @@ class _End:
             while True:
                 data = cloudpickle.dumps(await self.take())
                 writer.write(len(data).to_bytes(8) + data)
+                del data
                 await writer.drain()
 
         async def receive() -> None:
@@ -97,6 +101,8 @@ class HostEnd(_End):
         self._numbers = count()
         self._performers: dict[int, Any] = {}
         self.driver: Driver = stand_in(Driver, self._call, self._tell)
+        self.serve: Callable[[Invocation], Coroutine[Any, Any, Any]]
+        """Answers the driver's `invoke`. It is set when a socket is opened."""
 
     async def _call(self, invocation: Invocation) -> Any:
         number = next(self._numbers)
@@ -113,14 +119,21 @@ class HostEnd(_End):
         for kind, number, content in words:
             if kind == "answer":
                 self._resolve(number, content)
+            elif kind == "invoke":
+                self._answer(number, partial(self.serve, content))
             elif perform := self._performers.get(number):
-                self._answer(number, lambda p=perform, c=content: p(c))  # type: ignore[misc]
+                self._answer(number, partial(perform, content))
 
 
 class DriverEnd(_End):
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self._driver = driver
+        self._numbers = count(-1, -1)  # The host numbers its own calls from 0 up.
+
+    async def invoke(self, invocation: Invocation) -> Any:
+        """Call the host, over a socket."""
+        return await self._ask(("invoke", next(self._numbers), invocation))
 
     def hear(self, words: list[Word]) -> None:
         for kind, number, content in words:

@@ -11,11 +11,11 @@ import ray
 
 from hubbub.actors.protocol import Delivery, StepRequest, StepResult
 from hubbub.runtime.loop.watchdog import Sighting
-from hubbub.runtime.ray.channel import Word
+from hubbub.runtime.ray.channel import READ_AHEAD, Word
 from hubbub.runtime.ray.process import ActorProcess, Boot
 from hubbub.runtime.ray.stand_ins import Invocation
 
-# Mail past this size goes from host to host through the object store, not through the driver.
+# On a cluster, mail past this size goes between hosts through the object store, not the driver.
 _BY_REFERENCE = 100_000
 
 # The name of a stream, and whole lines for it.
@@ -86,9 +86,15 @@ class Hubbub:
         return result, self._printed()
 
     async def listen(self) -> str:
-        """The path of a socket that takes the place of `pull` and `push` on one machine."""
+        """The path of a socket that takes the place of `call`, `pull` and `push` on one machine."""
+
+        async def serve(invocation: Invocation) -> tuple[Any, Printed]:
+            return await self._process().call(invocation), self._printed()
+
         path = str(self._scratch / "sockets" / f"h{os.getpid()}")
-        self._listener = await asyncio.start_unix_server(self._process().line.talk, path)
+        line = self._process().line
+        line.serve = serve
+        self._listener = await asyncio.start_unix_server(line.talk, path, limit=READ_AHEAD)
         return path
 
     async def pull(self) -> list[Word]:
