@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from hubbub.bus.batches import Column
@@ -110,9 +111,7 @@ def mask_of(where: Any, count: int) -> Array:
 def packed(column: AnyColumn, codec: Codec, *, gaps: bool = False) -> Column:
     """Whole numbers take as few bytes as they need. With `gaps`, NaN and infinity are let in."""
     if isinstance(column, Neighbours):
-        lists = packed_whole(column._places)
-        lists.ends = packed_whole(np.cumsum(column.count))
-        return lists
+        return _packed_neighbours(column)
     kind, flat = column.dtype.kind, column if column.ndim == 1 else column.reshape(-1)
     if kind in "UTO" and column.ndim == 1:
         return _labelled(column, codec)
@@ -142,9 +141,7 @@ def packed_whole(numbers: Array) -> Column:
         low = high = int(numbers[0]) if count else 0
     else:
         low, high = int(numbers.min()), int(numbers.max())
-    code = next((code for code, least, most in _WHOLE if least <= low and high <= most), None)
-    if code is None:
-        raise Unsendable(f"The number {high} in a column needs more than 63 bits.", "Send floats.")
+    code = _code_for(low, high)
     if low == high:
         return Column(count, "", start=low)
     if high - low == count - 1 and (numbers[1:] > numbers[:-1]).all():
@@ -152,21 +149,58 @@ def packed_whole(numbers: Array) -> Column:
     return _plain(numbers, code)
 
 
-def unpacked(column: Column, codec: Codec) -> Any:
-    """It may be narrow and read-only."""
+def numbers_in(column: Column) -> Array:
+    """They may be narrow and read-only."""
     if column.data is not None:
-        numbers = np.frombuffer(column.data, column.code)
-    elif column.step:
-        numbers = np.arange(column.start, column.start + column.count)
-    else:
-        numbers = repeated(column.start, column.count)
+        return np.frombuffer(column.data, column.code)
+    if column.step:
+        stop = column.start + column.count
+        return np.arange(column.start, stop, dtype=_code_for(column.start, stop - 1))
+    return repeated(column.start, column.count)
+
+
+def unpacked(column: Column, codec: Codec) -> Any:
+    numbers = numbers_in(column)
     if column.labels is not None:
         labels = np.fromiter(map(codec.decode, column.labels), object, len(column.labels))
         return labels[numbers]
     if column.ends is not None:
-        ends = widened(unpacked(column.ends, codec))
-        return Neighbours(np.diff(ends, prepend=0), widened(numbers))
+        return _neighbours(column, column.ends)
     return numbers.reshape(-1, column.width) if column.width else numbers
+
+
+def subset(column: Column, chosen: Array) -> Column:
+    """The entries at some positions, without unpacking them."""
+    if column.ends is not None:
+        return _packed_neighbours(_neighbours(column, column.ends)[chosen])
+    if column.data is None and not column.step:
+        return replace(column, count=len(chosen) * (column.width or 1))
+    numbers = numbers_in(column)
+    numbers = (numbers.reshape(-1, column.width) if column.width else numbers).take(chosen, axis=0)
+    made = _plain(
+        numbers.reshape(-1), column.code or _code_for(column.start, column.start + column.count - 1)
+    )
+    made.width, made.labels = column.width, column.labels
+    return made
+
+
+def _neighbours(places: Column, ends: Column) -> Neighbours:
+    count = np.diff(widened(numbers_in(ends)), prepend=0)
+    return Neighbours(count, widened(numbers_in(places)))
+
+
+def _packed_neighbours(neighbours: Neighbours) -> Column:
+    made = packed_whole(neighbours._places)
+    made.ends = packed_whole(np.cumsum(neighbours.count))
+    return made
+
+
+def _code_for(low: int, high: int) -> str:
+    """The narrowest format that holds these numbers."""
+    for code, least, most in _WHOLE:
+        if least <= low and high <= most:
+            return code
+    raise Unsendable(f"The number {high} in a column needs more than 63 bits.", "Send floats.")
 
 
 def _plain(numbers: Array, code: str) -> Column:

@@ -14,6 +14,9 @@ from hubbub.bus.batches import ROWS_FIRST
 from hubbub.bus.roster import Roster
 from hubbub.errors import BadInput, UnknownAgent
 
+# With this few, a pass for each key is quicker than a sort.
+_FEW_KEYS = 4
+
 
 @dataclass(eq=False)
 class Extent:
@@ -35,6 +38,10 @@ class Extent:
     def order(self, index: int) -> int:
         """Where the packets of the block that starts at `index` stand among a tick's."""
         return ROWS_FIRST + (self.number << 40) + index
+
+    def stretches(self, index: Array) -> Array:
+        """Which stretch of `block_rows` each index lies in. A narrow `index` stays narrow."""
+        return index // np.min_scalar_type(self.block_rows).type(self.block_rows)
 
     def names(self, index: Array) -> list[str]:
         return [f"{self.prefix}-{i}" for i in index.tolist()]
@@ -142,6 +149,10 @@ def grouped(keys: Array) -> Iterator[tuple[int, Array]]:
     low, high = int(keys.min()), int(keys.max())
     if low == high:
         yield low, np.arange(len(keys))
+        return
+    if high - low < _FEW_KEYS:
+        found = ((key, np.flatnonzero(keys == key)) for key in range(low, high + 1))
+        yield from (it for it in found if len(it[1]))
         return
     # NumPy sorts one or two bytes by radix, in time that is in proportion to the count.
     narrow = keys.astype(np.min_scalar_type(high), copy=False)

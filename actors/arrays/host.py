@@ -37,7 +37,7 @@ class RowHost:
     def __init__(self, state: HostState, number: int, stepper: Stepper) -> None:
         self._state, self._number, self._stepper = state, number, stepper
         self._directory = Directory(state.roster, state.setup)
-        state.mail = MixedMailboxes(state, self._directory, self)
+        state.mail = self._mail = MixedMailboxes(state, self._directory, self)
         self.groups = GroupAsks(state)
         self._blocks: dict[Stretch, list[Block]] = {}
         self._deliveries = 0
@@ -102,7 +102,9 @@ class RowHost:
                     if tasks[-1].done():
                         tasks[-1].result()
             self._views, self._woken = {}, {}
-            return sum(await asyncio.gather(*tasks)), outbox.kept
+            steps = sum(await asyncio.gather(*tasks))
+            self._mail.hold(buckets[self._number])
+            return steps, outbox.kept
         finally:
             for task in tasks:
                 task.cancel()
@@ -163,7 +165,7 @@ class RowHost:
         for extent, _, index in self._directory.split(np.array(places)):
             if extent is None:
                 continue
-            for stretch, chosen in grouped(index // extent.block_rows):
+            for stretch, chosen in grouped(extent.stretches(index)):
                 for block in self._blocks.get((extent.prefix, stretch), ()):
                     self._state.mail.dropped += block.keep(~np.isin(block.index, index[chosen]))
                 self._tidy((extent.prefix, stretch))
@@ -304,12 +306,13 @@ class RowHost:
 
     def _shares(self, crowd: str, part: Part) -> Iterator[tuple[Block, Part]]:
         """Each block's entries. Those of rows that have been removed are left out."""
-        rows = self._directory.extent(crowd).block_rows
-        keys = part.index // (rows if rows <= np.iinfo(part.index.dtype).max else np.int64(rows))
-        for stretch, chosen in grouped(keys):
+        extent = self._directory.extent(crowd)
+        for stretch, chosen in grouped(extent.stretches(part.index)):
+            whole = min(extent.block_rows, extent.size - stretch * extent.block_rows)
             own = part if len(chosen) == len(part) else part.take(chosen)
             for block in self._blocks.get((crowd, stretch), ()):
-                if len(held := own.where(block.holds(own.index))):
+                held = own if len(block.index) == whole else own.where(block.holds(own.index))
+                if len(held):
                     yield block, held
 
     def _stretch(self, block: Block) -> Stretch:

@@ -1,5 +1,6 @@
 """The mailboxes of a world that has array crowds."""
 
+from collections import deque
 from typing import Protocol
 
 from hubbub.actors.arrays.directory import Directory, Extent
@@ -27,6 +28,14 @@ class MixedMailboxes(Mailboxes):
     def __init__(self, state: HostState, directory: Directory, rows: Rows) -> None:
         super().__init__(state.roster, state.privacy, state.setup.max_mailbox)
         self.directory, self._placement, self._rows = directory, state.placement, rows
+        self._at_home: dict[int, deque[bytes]] = {}
+
+    def hold(self, own: list[Packet]) -> None:
+        """A host's batches for its own rows stay here, and empty packets keep their places."""
+        for at, (first, count, data) in enumerate(own):
+            if count == BATCH:
+                self._at_home.setdefault(first, deque()).append(data)
+                own[at] = first, BATCH, b""
 
     def sort(
         self, whole: Packet, letters: list[Letter], home: int, into: list[list[Packet]]
@@ -50,9 +59,9 @@ class MixedMailboxes(Mailboxes):
         newcomers: list[object] = []
         for_rows: list[RowLetter] = []
         batches = []
-        for _, count, data in packets:
+        for first, count, data in packets:
             if count == BATCH:
-                batches.append(decode_batch(data))
+                batches.append(decode_batch(data or self._take_held(first)))
             elif count == NEWCOMERS:
                 newcomers.append(data)
             else:
@@ -66,3 +75,9 @@ class MixedMailboxes(Mailboxes):
                 self.file(ordinary)
         if newcomers or for_rows or batches:
             self._rows.receive(newcomers, for_rows, batches)
+
+    def _take_held(self, first: int) -> bytes:
+        held = self._at_home[first]
+        if len(held) == 1:
+            del self._at_home[first]
+        return held.popleft()

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
-from hubbub.actors.arrays.columns import Array, packed_whole, take
+from hubbub.actors.arrays.columns import Array, numbers_in, packed_whole, subset, take
 from hubbub.actors.arrays.directory import Directory, Extent, grouped
 from hubbub.actors.arrays.values import Values
 from hubbub.actors.hosting.state import HostState
 from hubbub.actors.protocol import Batched
-from hubbub.bus.batches import Address, Use
+from hubbub.bus.batches import Address, Batch, Column, Use
 from hubbub.bus.message import KIND_CODES, Kind
 from hubbub.bus.packets import Packet, encode
 from hubbub.errors import BadInput
@@ -48,45 +49,50 @@ class Outbox:
         self.kept: list[Batched] = []
 
     def keep(self, use: Use, order: int, extent: Extent, index: Array, values: Values) -> bytes:
-        data = encode(values.batch(use, extent.prefix, index, self.state.codec))
-        self.kept.append(Batched(use, order, len(index), data))
-        return data
+        return self._keep(order, values.batch(use, extent.prefix, index, self.state.codec))
 
     def decide(self, order: int, extent: Extent, index: Array, values: Values) -> None:
-        self.buckets[-1].append(
-            (order, BATCH, self.keep(Use.DECISION, order, extent, index, values))
-        )
+        data = self.keep(Use.DECISION, order, extent, index, values)
+        self.buckets[-1].append((order, BATCH, data))
 
     def tell(self, use: Use, extent: Extent, index: Array, values: Values) -> None:
         """Views and wakes go to the rows that they are about."""
-        order, codec = extent.order(0), self.state.codec
-        whole = self.keep(use, order, extent, index, values)
-        for host, chosen in self._by_host(extent, index):
-            data = whole
-            if chosen is not None:
-                data = encode(values.take(chosen).batch(use, extent.prefix, index[chosen], codec))
-            self.buckets[host].append((order, BATCH, data))
+        batch = values.batch(use, extent.prefix, index, self.state.codec)
+        self._deal(extent.order(0), batch, extent, batch.index)
 
     def post(self, use: Use, order: int, crowd: str, to: Extent, mail: Mail, kind: int) -> None:
-        def encoded(it: Mail) -> bytes:
-            receivers, numbers, *replies = map(packed_whole, (it.to, it.numbers, *it.replies))
-            address = Address(to.prefix, receivers, self.tick, numbers, kind, replies)
-            return encode(it.values.batch(use, crowd, it.senders, self.state.codec, address))
+        receivers, numbers, *replies = map(packed_whole, (mail.to, mail.numbers, *mail.replies))
+        address = Address(to.prefix, receivers, self.tick, numbers, kind, replies)
+        batch = mail.values.batch(use, crowd, mail.senders, self.state.codec, address)
+        self._deal(order, batch, to, receivers)
 
-        whole = encoded(mail)
-        self.kept.append(Batched(use, order, len(mail.to), whole))
-        for host, chosen in self._by_host(to, mail.to):
-            data = whole if chosen is None else encoded(mail.take(chosen))
+    def _keep(self, order: int, batch: Batch) -> bytes:
+        self.kept.append(Batched(batch.use, order, batch.index.count, encode(batch)))
+        return self.kept[-1].data
+
+    def _deal(self, order: int, batch: Batch, extent: Extent, owners: Column) -> None:
+        """Keep a batch, and give each host the entries that belong to its rows."""
+        whole = self._keep(order, batch)
+        if self.directory.hosts == 1:
+            return self.buckets[0].append((order, BATCH, whole))
+        hosts = self.directory.host_of(extent, np.arange(0, extent.size, extent.block_rows))
+        stretches = extent.stretches(numbers_in(owners))
+        for host, chosen in grouped(hosts.astype(np.min_scalar_type(hosts.max())).take(stretches)):
+            data = whole if len(chosen) == owners.count else encode(_share(batch, chosen))
             self.buckets[host].append((order, BATCH, data))
 
-    def _by_host(self, extent: Extent, index: Array) -> list[tuple[int, Array | None]]:
-        """None stands for all of them."""
-        if self.directory.hosts == 1:
-            return [(0, None)]
-        blocks = np.arange(0, extent.size, extent.block_rows)
-        hosts = self.directory.host_of(extent, blocks).astype(np.uint16)
-        shares = list(grouped(hosts.take(index // extent.block_rows)))
-        return [(shares[0][0], None)] if len(shares) == 1 else [*shares]
+
+def _share(batch: Batch, chosen: Array) -> Batch:
+    def own(column: Column) -> Column:
+        return subset(column, chosen)
+
+    if (address := batch.address) is not None:
+        replies = list(map(own, address.replies))
+        address = replace(
+            address, to=own(address.to), numbers=own(address.numbers), replies=replies
+        )
+    columns = list(map(own, batch.columns))
+    return replace(batch, index=own(batch.index), columns=columns, address=address)
 
 
 def kind_code(kind: str) -> int:

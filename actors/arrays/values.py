@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
+from numpy.ma import MaskedArray
 from pydantic import BaseModel
 
 from hubbub.actors.arrays.columns import (
@@ -95,7 +96,7 @@ def hole_number(leaf: object) -> int | None:
 
 
 def _with_holes(value: Any, found: list[AnyColumn], count: int, depth: int) -> Any:
-    if isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, MaskedArray):
         raise Unsendable("A masked array cannot be sent.", "Leave rows out with `where`.")
     if hasattr(value, "__array__") and not np.ndim(value):
         value = np.asarray(value).item()
