@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hubbub.actors.arrays.population import Population
     from hubbub.actors.arrays.turn import ArrayTurn
     from hubbub.actors.failure import Failure
+    from hubbub.actors.meeting import Meeting
     from hubbub.actors.tick import Tick
     from hubbub.actors.tool import tool
     from hubbub.actors.turn import Turn
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
         Unsendable,
     )
     from hubbub.experiments.counterfactuals import counterfactual
+    from hubbub.experiments.remeasuring import remeasure
+    from hubbub.experiments.reopening import analyse
     from hubbub.experiments.results import SweepResult
     from hubbub.experiments.sweeps import sweep
     from hubbub.journal.reports.insights import insights
@@ -44,14 +47,20 @@ if TYPE_CHECKING:
     from hubbub.runtime.commands.runs import arun, fork, resume, run
     from hubbub.runtime.driver.tools import approve
     from hubbub.runtime.result import Result
+    from hubbub.studies.asking import Question
+    from hubbub.studies.findings import Findings
+    from hubbub.studies.interviews import Interview
+    from hubbub.studies.judges import score
+    from hubbub.studies.surveys import survey
 
 # fmt: off
 __all__ = [  # In the order of docs/api.md.
-    "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Failure",
+    "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Meeting", "Failure",
     "ArrayCrowd", "Population", "ArrayTurn",
     "World", "Crowd", "scenario", "tool", "Model", "Image",
     "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
     "sweep", "counterfactual", "SweepResult", "verify", "estimate",
+    "analyse", "remeasure", "survey", "Question", "Interview", "score", "Findings",
     "open_run", "Run", "insights",
     "HubbubError", "BadInput", "UnknownAgent", "Unsendable", "PrivateTopic",
     "ModelError", "InvalidAnswer", "ModelTimeout", "ToolError", "ToolDenied",
@@ -62,6 +71,7 @@ _MODULES = ("documents", "extending", "models", "teams", "testing", "viewer", "w
 _HOMES = {
     "actors.agent": "Agent Arbiter",
     "actors.failure": "Failure",
+    "actors.meeting": "Meeting",
     "actors.tick": "Tick",
     "actors.tool": "tool",
     "actors.turn": "Turn",
@@ -72,6 +82,8 @@ _HOMES = {
     "errors": "BadInput HubbubError InvalidAnswer ModelError ModelTimeout PrivateTopic "
     "ToolDenied ToolError UnknownAgent Unsendable",
     "experiments.counterfactuals": "counterfactual",
+    "experiments.remeasuring": "remeasure",
+    "experiments.reopening": "analyse",
     "experiments.results": "SweepResult",
     "experiments.sweeps": "sweep",
     "journal.reports.insights": "insights",
@@ -85,6 +97,11 @@ _HOMES = {
     "runtime.commands.replaying": "replay",
     "runtime.commands.runs": "arun fork resume run",
     "runtime.checks.verify": "verify",
+    "studies.asking": "Question",
+    "studies.findings": "Findings",
+    "studies.interviews": "Interview",
+    "studies.judges": "score",
+    "studies.surveys": "survey",
 }
 
 

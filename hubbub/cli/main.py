@@ -34,7 +34,13 @@ COMMANDS = {
         "replay": "running:replay",
         "fork": "running:fork",
     },
-    "Study a run": {"analyse": "sweep:analyse", "remeasure": "sweep:remeasure"},
+    "Study a run": {
+        "survey": "survey:command",
+        "interview": "survey:interview",
+        "score": "survey:score",
+        "analyse": "sweep:analyse",
+        "remeasure": "sweep:remeasure",
+    },
     "Look at a run": {
         name: f"{name}:command" for name in ("show", "view", "events", "insights", "export")
     },
