@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Callable
 from inspect import isawaitable
 from random import Random
@@ -18,7 +19,7 @@ from hubbub.actors.hosting.state import AgentSlot, HostState, seed_of
 from hubbub.actors.protocol import Key
 from hubbub.actors.tool import Delegation, tools_of
 from hubbub.errors import InvalidAnswer
-from hubbub.journal.ticks import FreeAsk
+from hubbub.journal.ticks import OPENING_STEP, FreeAsk
 from hubbub.models.builtin.random_model import sample
 from hubbub.models.images import Image
 from hubbub.models.spec import window_of
@@ -155,6 +156,10 @@ class Ask:
         noted.estimate, noted.context = (self._wanted, *sizes), question.context
         rest = [system, question.form.schema, [t.spec for t in tools.values()], recall.entries()]
         noted.background = hashlib.sha256(repr(rest).encode()).hexdigest()[:16]
+        # The options of a `choices` ask go after its text, and any other schema before it.
+        ahead = repr([question.form.name != "choice" and question.form.schema, *tools])
+        first = recall.kept[0].prompt if recall.kept else question.prompt
+        noted.opening = _checksums(f"{system}{first}".encode(), zlib.crc32(ahead.encode()))
 
     async def _converse(self, keys: Keys) -> Any:
         assert self._talk is not None
@@ -190,3 +195,8 @@ class Ask:
             except Complaint as complaint:
                 last = complaint
         raise last
+
+
+def _checksums(text: bytes, start: int) -> list[int]:
+    ends = range(OPENING_STEP, len(text) + 1, OPENING_STEP)
+    return [start := zlib.crc32(text[end - OPENING_STEP : end], start) for end in ends]

@@ -23,6 +23,7 @@ NUMBERS_PER_LINE = 1_000_000
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _WORTH_COMPRESSING = 1024
+OPENING_STEP = 256
 
 
 class Hook(Struct, array_like=True, gc=False):
@@ -98,6 +99,8 @@ class FreeAsk(Struct, array_like=True, omit_defaults=True):
     context: str | None = None
     background: str | None = None
     """In an estimate, a hash of the rest of the request: system, memories, schema and tools."""
+    opening: list[int] = []
+    """In an estimate, checksums of the request's start, each `OPENING_STEP` bytes longer."""
 
 
 class Recalled(Struct, array_like=True):

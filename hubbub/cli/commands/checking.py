@@ -97,7 +97,9 @@ def _show_estimate(found: "Estimate", output: common.Output) -> None:
         table.add_row("All", "", "", "", _range(found.low_usd, found.high_usd), style="bold")
     output.console.print("", table, "")
     if any(row.high_usd for row in found.models):
-        output.say(("Low: answers as short as the offline ones, and prompt caching.", "dim"))
+        saved = found.cache_saved_usd or 0
+        caching = f"prompt caching, which saves {money(saved)}" if saved > 0 else "prompt caching"
+        output.say((f"Low: answers as short as the offline ones, and {caching}.", "dim"))
         output.say(("High: every answer fills --max-tokens, and nothing is cached.", "dim"))
         output.say(("Repairs and a model's tool rounds come on top; --budget-usd caps all.", "dim"))
     for row in found.models:

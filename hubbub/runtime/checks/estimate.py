@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from msgspec import msgpack
 
+from hubbub.actors.asking.context import BYTES_PER_TOKEN
 from hubbub.journal.reader import RunFolder
-from hubbub.journal.ticks import FreeAsk, Notes
+from hubbub.journal.ticks import OPENING_STEP, FreeAsk, Notes
 from hubbub.models.prices import Prices
 from hubbub.models.protocol import Tokens
 from hubbub.models.spec import label_of, model_of
@@ -25,6 +27,7 @@ from hubbub.settings.options import Options
 # The runtime counts a token for every three bytes, to be safe. English has about four.
 _TERSE = 3 / 4
 _SMALLEST_CACHED = 1024
+_USD = ("low_usd", "high_usd", "cache_saved_usd")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Estimate:
     The low figure is for answers as short as the offline ones, with prompt caching. The high one
     is for answers that all fill `max_tokens` and are remembered, with no cache hits. Neither counts
     repairs or a model's tool rounds. `denied` counts the calls of tools that write.
+    `cache_saved_usd` is what the prompt cache has taken off the low figure.
 
     `failures` are steps that raised, and so may have asked less. The figures are then only a floor:
     `error` says so, with the code `incomplete_estimate`, and the total `high_usd` is None.
@@ -52,6 +56,7 @@ class Estimate:
     output_tokens: int
     low_usd: float | None
     high_usd: float | None
+    cache_saved_usd: float | None
     models: list[Figures]
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,7 +96,7 @@ def estimate(
         return None if None in values else round(sum(values), 10)
 
     played = result.status, error, result.scenario, result.ticks, result.agents, result.failures
-    totals = map(total, ("calls", "input_tokens", "output_tokens", "low_usd", "high_usd"))
+    totals = map(total, ("calls", "input_tokens", "output_tokens", *_USD))
     return Estimate(*played, result.validity["degraded"], *totals, models=rows)  # type: ignore[misc]
 
 
@@ -134,6 +139,7 @@ class _Totals:
         self._sums: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         # For each context: its last request's size, and how much longer its answers could be.
         self._contexts: dict[tuple[str, str], tuple[int, int]] = {}
+        self._openings: defaultdict[str | None, set[int]] = defaultdict(set)
 
     def add(self, ask: FreeAsk) -> None:
         assert ask.estimate is not None
@@ -143,8 +149,12 @@ class _Totals:
             before, slack = self._contexts.get((ask.agent, ask.context), (0, 0))
             self._contexts[ask.agent, ask.context] = sent, slack + longest - answered
         cached = int(before * _TERSE) if before <= sent else 0
+        low = Tokens(input=int(sent * _TERSE), output=int(answered * _TERSE))
+        cached = min(low.input, max(cached, self._shared_tokens(ask)))
         cached *= cached >= _SMALLEST_CACHED
-        low = Tokens(input=int(sent * _TERSE), output=int(answered * _TERSE), cache_read=cached)
+        # A conversation is written to the cache from its second ask on.
+        written = low.input - cached if before and low.input >= _SMALLEST_CACHED else 0
+        low = replace(low, cache_read=cached, cache_write=written)
         full = min(sent + slack, max(sent, self._settings.context_tokens))
         spec, sums = model or "", self._sums[model]
         batch = self._settings.batch_api and bool(spec) and model_of(spec).takes_batches
@@ -152,14 +162,23 @@ class _Totals:
         sums["input_tokens"] += sent
         sums["output_tokens"] += answered
         sums["low_usd"] += self._prices.cost(spec, low, batch=batch)
+        sums["cache_saved_usd"] += self._prices.saved(spec, low, batch=batch)
         sums["high_usd"] += self._prices.ceiling(
             spec, Tokens(input=full, output=longest), batch=batch
         )
+
+    def _shared_tokens(self, ask: FreeAsk) -> int:
+        """How much of its start an earlier request to the same model had too."""
+        assert ask.estimate is not None
+        seen = self._openings[ask.estimate[0]]
+        steps = sum(1 for _ in takewhile(seen.__contains__, ask.opening))
+        seen.update(ask.opening)
+        return int(steps * OPENING_STEP / BYTES_PER_TOKEN * _TERSE)
 
     def rows(self) -> list[Figures]:
         rows = []
         for model, sums in self._sums.items():
             known = model is not None and self._prices.known(model)
-            usd = {end: round(sums[end], 10) if known else None for end in ("low_usd", "high_usd")}
+            usd = {end: round(sums[end], 10) if known else None for end in _USD}
             rows.append(Figures({"model": model and label_of(model)} | sums | usd))
         return sorted(rows, key=lambda row: (-(row["high_usd"] or 0), row["model"] or ""))

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from support.worlds_that_ask import Story, asking
 
-from hubbub import open_run
+from hubbub import Agent, Arbiter, Crowd, World, estimate, open_run, scenario
 from hubbub.cli.rendering.spending import from_cache, paced
 from hubbub.models import Reply, Tokens
 from hubbub.testing import BackendError, ScriptedModel
@@ -53,3 +53,21 @@ def test_the_saving_is_net_of_the_surcharge_for_writing():
     assert (usage.cost_usd, usage.cache_saved_usd) == (1.35, 0.65)
     [said] = from_cache(usage)
     assert said == "50% of the input came from the prompt cache, which saved $0.6500"
+
+
+class Ruled(Agent):
+    def __init__(self, index):
+        self.system = "Pay the fee. " * 1000 + f"You are trader {index}."
+
+    async def step(self, turn):
+        return await turn.ask("Bid.", offline="One.", context=None)
+
+
+@scenario
+def ruled() -> World:
+    return World(Arbiter(), Crowd("trader", 100, Ruled), ticks=1)
+
+
+def test_an_estimate_expects_a_crowd_to_read_its_shared_rules_from_the_cache():
+    found = estimate(ruled, model="anthropic:m", prices={"m": [1, 1, 0.1, 1.25]})
+    assert 0.1 < found.low_usd / (found.low_usd + found.cache_saved_usd) < 0.15
