@@ -162,7 +162,8 @@ def _is_same_code(kept: Plan, now: Plan) -> bool:
     """No file tells what a notebook's function, a lambda or a closure does."""
     if not all(map(is_findable, _codes(now))) or _has_moved(kept, now):
         return False
-    return [code.files for code in _codes(kept)] == [code.files for code in _codes(now)]
+    then, today = ([(code.files, code.values) for code in _codes(it)] for it in (kept, now))
+    return then == today
 
 
 def _has_moved(kept: Plan, now: Plan) -> bool:

@@ -29,6 +29,8 @@ class Code(_Data):
     copied_to: str | None = None
     is_script: bool = False
     """Whether only the statements that the function needs are run when its file is loaded."""
+    values: dict[str, Any] = {}
+    """The globals that the script had set for this run, in statements that are not run again."""
 
 
 class Asking(_Data):

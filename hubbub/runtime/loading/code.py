@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +19,7 @@ from hubbub.auditing import early_reads, version_of
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, write_whole
 from hubbub.masking import mask
-from hubbub.runtime.loading.executing import NOTEBOOK, execute
+from hubbub.runtime.loading.executing import NOTEBOOK, execute, values_set_by
 from hubbub.runtime.loading.executing import not_while_loading as not_while_loading
 from hubbub.runtime.loading.imports import add_root, reachable
 from hubbub.runtime.loading.notebooks import cells_behind
@@ -60,8 +61,9 @@ def locate(function: Function) -> Code:
             files = _hashes(root, _family(root, path))
             within = path.relative_to(root).as_posix()
             code = Code(module=module, function=name, root=str(root), file=within, files=files)
-            is_script = module == "__main__" or sys.modules[module] in _scripts
-            code = code.model_copy(update={"is_script": is_script})
+            if module == "__main__" or sys.modules[module] in _scripts:
+                values = values_set_by(sys.modules[module], name)
+                code = code.model_copy(update={"is_script": True, "values": values})
     _seen[_identity(code)] = function
     return code
 
@@ -141,6 +143,8 @@ def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
     elif (found := file_to_load(code, folder)) and found.is_file():
         is_script = code.is_script or code.module == "__main__"
         module = load_file(found, code.module, code.function, joining=joining, as_script=is_script)
+        if module in _scripts and not joining:
+            vars(module).update(deepcopy(code.values))
     else:
         path = Path(code.root, code.file)
         raise BadInput(f"Neither {path} nor {copy} exists.", "Restore one.", "code_missing")

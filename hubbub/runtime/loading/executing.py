@@ -3,10 +3,13 @@
 import __future__
 
 import ast
+import json
 import os
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,9 +17,11 @@ from typing import Any
 import hubbub.auditing as auditing
 import hubbub.log as log
 from hubbub.errors import BadInput
+from hubbub.masking import holder_of
 from hubbub.runtime.loading.statements import Script, Statement
 
 NOTEBOOK = "notebook_cells.py"
+MAX_VALUE_BYTES = 100_000
 
 _REMOVALS = ("os.remove", "os.rmdir", "os.rename", "os.truncate", "shutil.rmtree", "shutil.move")
 _OUTSIDE = (
@@ -55,6 +60,25 @@ def script_of(tree: ast.Module, folder: Path) -> Script:
         return name != "hubbub" and beside
 
     return Script(tree, is_neighbour)
+
+
+def values_set_by(module: ModuleType, target: str) -> dict[str, Any]:
+    """The plain data that a script has put in the globals that loading it would not set so."""
+    path, found = Path(str(module.__file__)), {}
+    for name in sorted(_set_for_a_run(path, path.read_bytes(), target) & vars(module).keys()):
+        with suppress(TypeError, ValueError, RecursionError):
+            text = json.dumps(value := vars(module)[name], allow_nan=False)
+            is_exact = len(text) <= MAX_VALUE_BYTES and repr(json.loads(text)) == repr(value)
+            if is_exact and holder_of(text) is None:
+                found[name] = json.loads(text)
+    return found
+
+
+@lru_cache(maxsize=16)
+def _set_for_a_run(path: Path, source: bytes, target: str) -> set[str]:
+    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return script_of(ast.parse(source), path.parent).set_for_a_run(target)
+    return set()
 
 
 def execute(source: str | bytes, module: ModuleType, *, target: str, as_script: bool) -> bool:

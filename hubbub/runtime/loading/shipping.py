@@ -5,6 +5,7 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code
@@ -20,6 +21,7 @@ class Shipment:
     files: dict[str, bytes]
     target: str
     is_script: bool
+    values: dict[str, Any]
 
 
 def pack(codes: list[Code]) -> list[Shipment]:
@@ -47,7 +49,7 @@ def pack(codes: list[Code]) -> list[Shipment]:
                 files[name] = path.read_bytes()
                 size += len(files[name])
         shipments[code.module] = Shipment(
-            code.module, code.root, code.file, files, code.function, code.is_script
+            code.module, code.root, code.file, files, code.function, code.is_script, code.values
         )
     return list(shipments.values())
 
@@ -66,9 +68,10 @@ def unpack(shipments: list[Shipment], scratch: Path) -> None:
             sys.path.remove(shipment.root)
         add_root(root)
         if shipment.module != "__main__" and shipment.module not in sys.modules:
-            load_as(
+            module = load_as(
                 shipment.module, root / shipment.file, shipment.target, as_script=shipment.is_script
             )
+            vars(module).update(shipment.values)
 
 
 def _holds(path: Path, data: bytes) -> bool:

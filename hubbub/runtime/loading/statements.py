@@ -98,6 +98,14 @@ class Script:
             if (len(names), chosen) == before:
                 return {it: chosen[it] for it in usable if it in chosen}
 
+    def set_for_a_run(self, target: str) -> set[str]:
+        """The globals that the scenario reads, and that are set between runs or under the guard."""
+        chosen = self.needed(target)
+        guards = [_analyse(node) for node in self._tree.body if _is_main_guard(node)]
+        others = [it for it in self.statements if it not in chosen or it in self._starters]
+        changed = set[str]().union(*(it.binds | self._changed_by(it) for it in (*guards, *others)))
+        return changed & set[str]().union(*(it.reads_later for it in chosen if chosen[it]))
+
     def _roots(self) -> set[str]:
         """Scenarios, teams, and what a run is handed, such as an intervention."""
         roots = set()

@@ -21,6 +21,7 @@ from hubbub.runtime.driver.service import as_hubbub_error
 from hubbub.runtime.loading.scenarios import Scenario, find_scenario
 from hubbub.runtime.pacing import sharing
 from hubbub.runtime.ray import cluster
+from hubbub.runtime.session import signals
 from hubbub.runtime.settings import configure, environment_with
 from hubbub.service import guards
 from hubbub.service.config import ServiceConfig
@@ -109,7 +110,8 @@ def perform(pipe: Connection, order: Order) -> None:
     sharing.join(line)
     cluster.borrow_from(line.ray)
     try:
-        document = _go_on(order).to_dict()
+        with signals.reported():
+            document = _go_on(order).to_dict()
     except Exception as error:
         known = as_hubbub_error(error)
         status = "paused" if isinstance(known, Pause) or known.code == "cluster" else "failed"

@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
@@ -87,6 +88,25 @@ def test_a_replay_does_none_of_the_scripts_own_work(start, capfd):
 
     assert {(result.status, result.outcome[1]) for result in results} == {("finished", 5)}
     assert set(Path().iterdir()) == before and "Starting" not in capfd.readouterr().out
+
+
+IN_A_LOOP = """
+for RATE in (1, 2):
+    RULES["wage"] = RATE * 10
+    run(bank, out=f"at-{RATE}", engine="inline")
+"""
+
+
+@pytest.mark.parametrize("guard", ["if True:", "if __name__ == '__main__':"])
+def test_each_run_of_a_script_keeps_the_globals_that_were_set_for_it(guard):
+    Path("script.py").write_text(WORLD.format(start=guard + indent(IN_A_LOOP, "    ")))
+    subprocess.run([sys.executable, "script.py"], check=True, capture_output=True)
+
+    replayed = [hubbub.replay("at-2"), hubbub.replay("at-1"), hubbub.fork("at-2", 1, out="fork")]
+    hubbub.replay("at-1")
+
+    found = [(it.outcome[0]["wage"], it.outcome[1]) for it in (*replayed, hubbub.replay("fork"))]
+    assert found == [(20, 2), (10, 1), (20, 2), (20, 2)]
 
 
 def test_a_module_is_run_whole_but_cannot_delete_a_run():
