@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hubbub.actors.arrays.population import Population
     from hubbub.actors.arrays.turn import ArrayTurn
     from hubbub.actors.failure import Failure
+    from hubbub.actors.mcp.server import mcp
     from hubbub.actors.meeting import Meeting
     from hubbub.actors.tick import Tick
     from hubbub.actors.tool import tool
@@ -57,7 +58,7 @@ if TYPE_CHECKING:
 __all__ = [  # In the order of docs/api.md.
     "Agent", "Turn", "Arbiter", "Tick", "Message", "Kind", "Meeting", "Failure",
     "ArrayCrowd", "Population", "ArrayTurn",
-    "World", "Crowd", "scenario", "tool", "Model", "Image",
+    "World", "Crowd", "scenario", "tool", "mcp", "Model", "Image",
     "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
     "sweep", "counterfactual", "SweepResult", "verify", "estimate",
     "analyse", "remeasure", "survey", "Question", "Interview", "score", "Findings",
@@ -72,6 +73,7 @@ _HOMES = {
     "actors.agent": "Agent Arbiter",
     "actors.failure": "Failure",
     "actors.meeting": "Meeting",
+    "actors.mcp.server": "mcp",
     "actors.tick": "Tick",
     "actors.tool": "tool",
     "actors.turn": "Turn",

@@ -63,7 +63,8 @@ class Conversation:
         self._model, *self._above = ladder
         self._top = ladder[-1] if self._above else None
         self._recall, self._ask_helper, self._rules = recall, ask_helper, state.segment.asking
-        self._system, self._tools = clean(str(agent.system or "")), tools_of(agent.tools)
+        self._system = clean(str(agent.system or ""))
+        self._tools = tools_of(agent.tools, old_names=not state.setup.strict)
         self._servers = [it for it in agent.tools if isinstance(it, McpServer)]
         if isinstance(agent.tools, set | frozenset):
             self._servers.sort(key=lambda server: (server.words, server.prefix))

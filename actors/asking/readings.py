@@ -11,6 +11,7 @@ from hubbub.actors.asking.schemas import WRAPPER, AnswerSchema, Complaint, to_te
 # Where an object, or a list of objects, begins. Braces in prose do not look like this.
 _OPENING = re.compile(r'\{\s*["}]|\[\s*\{\s*"')
 _FENCE = re.compile(r"```[A-Za-z]*+")
+_WHOLLY_FENCED = re.compile(r"```[A-Za-z]*+\n(.*)```", re.DOTALL)
 _CALL_MARKUP = re.compile(
     r"</?(tool_call|function_call|function_calls|tool_use)>|<function=|<invoke name=|\[TOOL_CALLS\]"
     r"|<\|python_tag\|>|<[|｜]tool[_▁]call|```tool_c(ode|all)|to=functions\."
@@ -27,8 +28,9 @@ def interpret(form: AnswerSchema, text: str, tools: Collection[str]) -> tuple[An
     if form.schema is None:
         _refuse_written_call(text, tools)
         return form.read(text), False
+    whole = fenced[1] if (fenced := _WHOLLY_FENCED.fullmatch(text.strip())) else text
     try:
-        return _read(form, text, _decoder.decode(text))
+        return _read(form, whole, _decoder.decode(whole))
     except (json.JSONDecodeError, RecursionError):
         pass
     if tools or _CALL_MARKUP.search(text):
@@ -100,11 +102,15 @@ def _objects_in(text: str) -> tuple[str, Any] | None:
         if found is not None and found[1] != data:
             raise Complaint("It holds more than one JSON object.")
         found = text[opening.start() : end], data
-    if found is not None:
-        rest = text.replace(found[0], "")
-        if rest.count("{") != rest.count("}") or re.search(r"[{\[,]\s*\W?\w+\W?:\s*[,}\]]", rest):
-            raise Complaint("Its JSON is broken or unfinished.")
+    if found is not None and _is_part_of_more(*text.split(found[0], 1)):
+        raise Complaint("Its JSON is broken or unfinished.")
     return found
+
+
+def _is_part_of_more(before: str, after: str) -> bool:
+    """Whether a bracket that opens before an object is still open when it begins."""
+    is_inside = any(before.count(opens) > before.count(closes) for opens, closes in ("{}", "[]"))
+    return is_inside or after.lstrip().startswith(("}", "]"))
 
 
 def _structure_in(text: str) -> Any:

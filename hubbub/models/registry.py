@@ -12,7 +12,6 @@ __all__ = [
     "ACCESS_VARIABLES",
     "Access",
     "OpenBackend",
-    "check_spec",
     "check_temperature",
     "open_backend",
     "open_embedder",
@@ -24,11 +23,6 @@ class OpenBackend(Backend, Protocol):
     async def aclose(self) -> None:
         """Release every connection and process."""
         ...
-
-
-def check_spec(spec: str) -> None:
-    """Raise `BadInput` unless `spec` names a model."""
-    model_of(spec)
 
 
 def check_temperature(spec: str, temperature: float | None) -> None:

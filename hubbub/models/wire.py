@@ -28,8 +28,9 @@ _ANSWER_PURPOSE = "Give your final answer by calling this tool, once."
 
 # The reasons with which a chat completion may end. After any other, it is half a reply.
 CUT_OFF = ("length", "max_tokens", "model_length")
-_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "function_call")
-_FINISHED = (*_ENDED, *CUT_OFF, "tool_call", "tool_use", "content_filter", "")
+_ENDED = ("stop", "eos", "eos_token", "end_turn", "end", "stop_sequence", "complete", "completed")
+_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
+_FINISHED = (*_ENDED, *CUT_OFF, *_CALLED, "content_filter", "")
 
 _BY_CODE: dict[str, Fault] = {
     "authentication_error": "auth",

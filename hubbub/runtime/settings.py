@@ -159,6 +159,7 @@ def _write_models(values: dict[str, Any], environment: dict[str, str]) -> None:
     def line(given: object) -> str:
         model, secrets = model_of(given).without_secrets()
         environment.update(secrets)
+        masking.add(secrets.values())
         return str(model)
 
     for name in ("model", "fallback_model"):

@@ -13,8 +13,7 @@ import support.worlds_that_ask
 from support.worlds_that_ask import Story, asking
 
 import hubbub
-from hubbub import BadInput
-from hubbub.actors.mcp.server import mcp
+from hubbub import BadInput, mcp
 from hubbub.models import ToolCall
 from hubbub.teams import Pipeline, Worker
 from hubbub.testing import ScriptedModel

@@ -35,8 +35,15 @@ def test_an_image_is_stored_once_stays_in_the_context_and_can_be_read_back():
             [shown] = calls_in(folder, folder.episode().number, 0, "ada")[0]["images"]
             assert (shown["media_type"], shown["width"]) == ("image/png", 40)
             assert folder.image(shown["id"]) == data
-    Path("page.png").write_bytes(picture("png", colour="blue"))
-    assert hubbub.replay(result.path, scenario=story.scenario).error.code == "divergence"
+
+
+def test_a_replay_notices_another_image():
+    def showing(colour):
+        return Story(asking("Look.", images=[Image(picture("png", colour=colour))]))
+
+    result = showing("red").run(ScriptedModel(["Red"]))
+
+    assert hubbub.replay(result.path, scenario=showing("blue").scenario).error.code == "divergence"
 
 
 @pytest.mark.parametrize("options", [None, {"max_turns": 1}])

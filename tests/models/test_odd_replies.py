@@ -9,9 +9,10 @@ from support.model_server import Call, ModelServer, Raw, Status
 from support.worlds_that_ask import API, Story, asking
 
 from hubbub import tool
-from hubbub.models import Tokens
+from hubbub.models import BackendError, Entry, Request, Tokens
+from hubbub.models.access import Endpoint
 from hubbub.models.servers.reasoning import split_reasoning
-from hubbub.models.servers.usage import charge, chat_counts
+from hubbub.models.servers.usage import charge, chat_counts, check_read_whole
 from hubbub.runtime.driver import breaker
 
 WORST = Tokens(500, 1000)
@@ -118,6 +119,15 @@ def test_a_server_that_cuts_the_prompt_has_the_context_trimmed_and_its_answer_dr
         result.outcome["ada"][:2] == ["Whole"] * 2 and "cut the prompt" in result.outcome["ada"][2]
     )
     assert (result.validity.trimmed, result.validity.unanswered) == (2, 1)
+
+
+@pytest.mark.parametrize("word", ["người ", "können ", "don't ", "中华人民", "-" * 30 + " ok "])
+def test_a_prompt_read_at_a_token_a_word_was_not_cut_and_at_half_of_that_it_was(word):
+    request, server = Request((Entry("user", word * 2000),)), Endpoint("http://127.0.0.1:9")
+
+    check_read_whole(server, request, Tokens(2000))
+    with pytest.raises(BackendError, match="cut the prompt"):
+        check_read_whole(server, request, Tokens(1000))
 
 
 @pytest.mark.parametrize("model", ["openai:local", "ollama:local", API])

@@ -9,8 +9,8 @@ from genai_prices import Usage, calc_price
 from hubbub.errors import BadInput
 from hubbub.models import BackendError, Tokens
 from hubbub.models.prices import Prices
-from hubbub.models.registry import Access, check_spec
-from hubbub.models.spec import Model
+from hubbub.models.registry import Access
+from hubbub.models.spec import Model, model_of
 
 MILLION = 1_000_000
 
@@ -23,7 +23,6 @@ from hubbub.models.builtin import random_model
 from hubbub.models.builtin import scripted
 from hubbub.models import Entry, Request, prices, registry
 for spec in ("claude-haiku-5-5", "anthropic:x", "openai:llama3:8b", "human", "offline", "random"):
-    registry.check_spec(spec)
     registry.worst_case(spec, Request((Entry("user", "Hi"),)))
 print(*{"anthropic", "claude_agent_sdk", "openai", "pydantic", "aiohttp"} & set(sys.modules))
 """
@@ -46,7 +45,7 @@ print(*{"anthropic", "claude_agent_sdk", "openai", "pydantic", "aiohttp"} & set(
 )
 def test_a_wrong_spec_is_told_the_fix(spec, fix):
     with pytest.raises(BadInput) as caught:
-        check_spec(spec)
+        model_of(spec)
 
     assert fix in caught.value.fix
 

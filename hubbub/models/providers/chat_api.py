@@ -176,7 +176,7 @@ def read_completion(completion: Json, request: Request, spec: str) -> Reply:
 
 
 def _read_choice(choice: Json, request: Request, spec: str) -> Reply:
-    message, reason = choice["message"], choice.get("finish_reason")
+    message, reason = choice["message"], str(choice.get("finish_reason")).lower()
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(part["text"] for part in text if part["type"] == "text")

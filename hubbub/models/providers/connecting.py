@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
-from pydantic_ai.exceptions import UserError
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from hubbub.errors import BadInput, needs_extra
@@ -27,6 +26,7 @@ class Heard:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Any = None
     error: BackendError | None = None
+    was_sent: bool = False
     needs: Any = None
     """A pattern that the request must hold, or else it is not sent."""
 
@@ -44,7 +44,7 @@ class Transport(httpx2.AsyncBaseTransport):
         try:
             if notes.needs and not notes.needs.search(content):
                 raise wire.no_temperature("This model")
-            headers = _passed(request.headers)
+            headers, notes.was_sent = _passed(request.headers), True
             async with self.http.open(str(request.url), headers, content, checked=False) as answer:
                 data = await answer.read()
             notes.headers, endpoint = answer.headers, self.http.endpoint
@@ -84,7 +84,7 @@ def connect(model: Model, endpoint: Endpoint, timeout_s: float) -> tuple[Provide
             provider = kind(http_client=client, **_arguments(model, endpoint))
     except ImportError:
         raise needs_extra(model.spec, model.provider.extra or "all") from None
-    except UserError as error:
+    except Exception as error:  # Each SDK has its own errors for missing credentials.
         raise BadInput(f"{model.spec} cannot be set up.", endpoint.redact(str(error))) from None
     transport.http = Http(replace(endpoint, url=provider.base_url), timeout_s)
     return provider, transport.http
@@ -119,7 +119,7 @@ def _bedrock(endpoint: Endpoint, timeout_s: float) -> Any:
         session = boto3.Session(**endpoint.settings)
         client = session.client("bedrock-runtime", endpoint_url=endpoint.url or None, config=config)
     except BotoCoreError as error:
-        raise UserError(f"{error} Check AWS_REGION and your AWS credentials.") from None
+        raise ValueError(f"{error} Check AWS_REGION and your AWS credentials.") from None
 
     def send_key(request: Any, **_: Any) -> None:
         request.headers.update({} if is_signed else {"Authorization": f"Bearer {endpoint.key}"})

@@ -200,6 +200,8 @@ def fault_of(model: Model, endpoint: Endpoint, error: Exception, notes: Heard) -
         return BackendError("auth", reason, tokens=Tokens())
     if isinstance(error, failures.UserError | failures.ModelRequestRejectedError):
         return wire.Refused("unsupported", reason, tokens=Tokens())
+    if not notes.was_sent and model.family != "bedrock":  # Such as missing credentials.
+        return BackendError("unsupported", reason, tokens=Tokens())
     return BackendError("server", reason)
 
 

@@ -11,8 +11,11 @@ from hubbub.models.protocol import BackendError, Miscount, Reply, Request, Token
 _ABSURD_EXCESS = 2_000_000
 # A count below any window is a server's placeholder, or leaves out what it had cached.
 _SMALLEST_WINDOW = 512
-# No tokenizer makes one token of two words, or of many letters outside ASCII.
-_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z]{1,24}|\d{1,6}|[^\W\x00-\x7f]{1,8}")
+# No tokenizer makes one token of two words, of a very long one, or of much Chinese or Thai.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_AT_LEAST_A_TOKEN = re.compile(rf"[{_UNSPACED}]{{1,6}}|[^\W_]\S{{0,15}}")
+# Only a prompt with more bytes than this for each token is worth counting.
+_USUAL_BYTES = 5
 
 
 class Counts(NamedTuple):
@@ -81,7 +84,7 @@ def check_read_whole(endpoint: Endpoint, request: Request, tokens: Tokens) -> No
     texts = [request.system]
     for entry in request.entries:
         texts += [entry.text, *(result.content for result in entry.tool_results)]
-    if sum(map(len, texts)) < (4 if all(map(str.isascii, texts)) else 1) * tokens.input:
+    if sum(len(text.encode(errors="replace")) for text in texts) < _USUAL_BYTES * tokens.input:
         return
     least = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
     if tokens.input < 0.9 * least:

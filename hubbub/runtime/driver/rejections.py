@@ -45,13 +45,16 @@ class Rejections:
             self._served[kind] = max(began, self._served.get(kind, 0.0))
 
     async def serves_others(
-        self, model: str, exchange: Exchange, probe: Callable[[], Awaitable[bool]]
+        self, model: str, exchange: Exchange, probe: Callable[[], Awaitable[bool]], *, at_once: bool
     ) -> bool:
-        """For a request that has just been rejected. `probe` sends one if nobody else has."""
+        """For a request that has just been rejected. `probe` sends one if nobody else has.
+
+        Unless it is to be sent `at_once`, a model that has never answered is not probed.
+        """
         since, kind = monotonic(), _kind(model, exchange)
         self._rejected[model] += 1
         try:
-            while not self._has_answered(model):
+            while not (at_once or self._has_answered(model)):
                 is_last = self._rejected[model] >= self._open[model]
                 if self._rejected[model] >= _ENOUGH or (is_last and monotonic() > since + _GRACE_S):
                     return False

@@ -70,6 +70,7 @@ class Call:
     """The server's words, while it is not known who is to blame."""
     is_suspect: bool = False
     """The model has served others since it rejected this request, so once more settles it."""
+    is_too_long: bool = False
     is_probe: bool = False
     is_degraded: bool = False
 
@@ -145,10 +146,15 @@ class Attempts:
             return (await self._until_answered(asked)).reply is not None
 
         self._shutdown.wait_on(call.exchange.key, call.model)
-        call.is_suspect = await self._rejections.serves_others(call.model, call.exchange, probe)
+        call.is_suspect = await self._rejections.serves_others(
+            call.model, call.exchange, probe, at_once=call.is_too_long
+        )
         call.rejection = None
         if not call.is_suspect:
             self._give_up(call, "credit" if _NO_CREDIT.search(words) else "model_refuses", words)
+
+    def _is_new(self, model: str) -> bool:
+        return model not in self._config.backends and not self.ledger.has_answered(model)
 
     def _give_up(self, call: Call, code: str, message: str) -> None:
         """Pause for what only a person can mend, unless the fallback model can take over."""
@@ -260,8 +266,12 @@ class Attempts:
         self._events.emit("error", **where, code=fault, message=message, model=call.model)
         if fault in ("overflow", "bad_request", "rejected"):
             self._breakers[call.model].succeeded(0)
-            if fault == "rejected" and not (call.is_suspect or call.is_probe):
-                call.rejection = message
+            # A server whose window is too small for any request says so to the first.
+            may_be_all = (
+                fault == "overflow" and error.tokens == Tokens() and self._is_new(call.model)
+            )
+            if (fault == "rejected" or may_be_all) and not (call.is_suspect or call.is_probe):
+                call.rejection, call.is_too_long = message, may_be_all
                 return None
             return Answer(fault="bad_request" if fault == "rejected" else fault, message=message)
         if fault == "unsupported":

@@ -70,6 +70,13 @@ def test_a_server_that_takes_text_and_refuses_all_tools_pauses_the_run():
     assert (result.error.code, result.ticks, result.failures) == ("model_refuses", 1, 0)
 
 
+def test_a_window_too_small_for_any_request_pauses_and_one_long_prompt_does_not():
+    with ModelServer(lambda seen: mock.TOO_LONG) as server:
+        assert Story(careful).run(API, server).error.code == "model_refuses"
+        server.answer = lambda seen: mock.TOO_LONG if "ada" in seen.prompt else None
+        assert Story(careful).run(API, server).outcome == {"ada": ["nothing"]}
+
+
 def test_spent_credit_that_has_no_code_is_named_and_lets_the_fallback_model_in():
     with ModelServer(lambda seen: mock.NO_CREDIT) as server:
         assert Story(asking()).run(API, server).error.code == "credit"

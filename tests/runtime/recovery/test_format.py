@@ -53,6 +53,15 @@ def test_a_folder_from_an_older_pydantic_replays_with_its_repairs_and_summaries(
     assert result.usage.replayed == result.usage.calls > 36 and result.validity.repaired == 3
 
 
+def test_in_an_old_folder_the_verdict_on_each_reply_stands():
+    """It has JSON amid prose, a wrapped answer, a cut-off, a refusal and a trim in a tool loop."""
+    shutil.copytree(KEPT / "readings", "run")
+
+    result = hubbub.replay("run")
+
+    assert (result.error, result.outcome) == (None, {"ada": [1, 0, 2, 3, "Cy", "Large.", 360]})
+
+
 def test_an_old_journal_reads_as_if_it_had_every_table_and_a_writer_adds_them(expected, server):
     with closing(sqlite3.connect("run/journal.db")) as db:
         db.executescript("DROP TABLE approvals; ALTER TABLE episodes DROP COLUMN failures")
