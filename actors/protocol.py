@@ -16,6 +16,7 @@ from hubbub.bus.roster import Group, Placement
 from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
 from hubbub.journal.sql.data_files import DataFile
+from hubbub.journal.sql.orders import Happening, TurnKey
 from hubbub.journal.ticks import Cast, FailureRow, Minutes, Notes, TickRow
 from hubbub.models.protocol import BackendError, Reply, Request
 
@@ -160,6 +161,14 @@ class GroupAnswer(Struct):
     failure: str | None = None
     is_slip: bool = False
     fingerprint: str = ""  # Of what was asked, beyond what the group's name covers.
+
+
+class TickOrders(Struct):
+    """In what order a tick's turns issued their calls. It is `whole` if the tick had ended."""
+
+    tick: int
+    turns: dict[TurnKey, list[Happening]]
+    whole: bool
 
 
 class StepResult(Struct):
@@ -316,6 +325,14 @@ class Driver(Protocol):
     async def end(self, status: EpisodeStatus) -> None:
         """Keep how an episode ended."""
 
+    async def orders_of(self, episode: int, tick: int) -> TickOrders:
+        """What `note_order` has kept of a tick."""
+
+    def note_order(
+        self, episode: int, tick: int, turn: TurnKey, position: int, happenings: list[Happening]
+    ) -> None:
+        """Keep the order of a turn's calls from a position on, unless the tick is on record."""
+
     def mark_invalid(self, key: Key, why: str) -> None:
         """Note what was wrong with a recorded reply."""
 
@@ -337,6 +354,9 @@ class Driver(Protocol):
 
 class HostCalls(Protocol):
     """What the tick loop asks of a host of agents."""
+
+    async def follow(self, orders: TickOrders) -> None:
+        """Hold the turns of the coming tick to their recorded order."""
 
     async def step(self, request: StepRequest) -> StepResult:
         """Deliver the mail, and run the steps of the agents that are awake."""
@@ -366,6 +386,8 @@ class HostCalls(Protocol):
 
 class ArbiterCalls(Protocol):
     """What the tick loop asks of the arbiter's host."""
+
+    async def follow(self, orders: TickOrders) -> None: ...
 
     async def open(self, number: int) -> ArbiterResult:
         """Run the tick's interventions, and then the arbiter's `open`."""

@@ -1,6 +1,7 @@
 """What `Turn` and `Tick` have in common: sending, asking and calling."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from asyncio import current_task
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from random import Random
@@ -194,6 +195,10 @@ class TurnBase(Struct, eq=False):
         self._open()
         if not isinstance(prompt, str) or not prompt.strip():
             raise BadInput(f"An ask's prompt is {prompt!r:.60}.", "Pass text that is not empty.")
+        calls = self._ordered()
+        if calls.order.follows:
+            await calls.order.wait_to_issue(prompt)
+        ticket = calls.order.issue(prompt, from_hook=current_task() in self._state.hook_tasks)
         memories = None if context is None else self._context(context)
         ask = Ask(
             self._state,
@@ -213,16 +218,17 @@ class TurnBase(Struct, eq=False):
             effort=effort,
             images=() if images == () else images_of(images),
         )
-        if ask.is_free and (self._calls is None or not self._calls.open):
+        if ask.is_free and not calls.open:
             try:
                 return await ask.answer_freely(self._asked())
             finally:
                 ask.remember()
+                calls.order.end(ticket, returned=True)
         if ask.is_free:
             asked = self._asked()
-            return await self._ordered().make(lambda _: ask.answer_freely(asked), ask.remember)
+            return await calls.make(lambda _: ask.answer_freely(asked), ask.remember, ticket=ticket)
         span = self._parent_span()
-        return await self._ordered().make(lambda number: ask.run(number, span), ask.remember)
+        return await calls.make(lambda number: ask.run(number, span), ask.remember, ticket=ticket)
 
     async def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         """Run a tool, or answer from the record. Any failure is raised as a `ToolError`."""
@@ -231,8 +237,9 @@ class TurnBase(Struct, eq=False):
         ready = tool_of(tool, not state.setup.strict)
         valid = ready.validate(arguments).model_copy(deep=True)
         key = Key(state.setup.episode, self._tick, self._slot.name, 0, 0)
-        return await self._ordered().make(
-            lambda number: call_tool(state, key._replace(number=number), ready, valid, span)
+        return await self._make_call(
+            f"{ready.name} {valid!r}",
+            lambda number: call_tool(state, key._replace(number=number), ready, valid, span),
         )
 
     @contextmanager
@@ -295,8 +302,17 @@ class TurnBase(Struct, eq=False):
 
     def _ordered(self) -> Calls:
         if self._calls is None:
-            self._calls = Calls(self._state.running)
+            self._calls = self._state.calls_of(self._slot.name, self._tick)
         return self._calls
+
+    async def _make_call(self, text: str, work: Callable[[int], Coroutine[Any, Any, T]]) -> T:
+        """`text` tells the call from the turn's others. `work` gets the call's number."""
+        calls = self._ordered()
+        if calls.order.follows:
+            await calls.order.wait_to_issue(text)
+            self._open()
+        from_hook = current_task() in self._state.hook_tasks
+        return await calls.make(work, ticket=calls.order.issue(text, from_hook=from_hook))
 
     def _asked(self) -> int:
         """Counts the turn's asks that need no model, to seed each differently."""

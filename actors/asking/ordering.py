@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from time import time
 from typing import Any, TypeVar
 
+from hubbub.actors.asking.issue_order import IssueOrder
 from hubbub.actors.failure import is_failure
 from hubbub.errors import BadInput
 
@@ -61,7 +62,8 @@ class Calls:
     _last: asyncio.Future[None] | None = None
     _tasks: list[asyncio.Task[Any]]
 
-    def __init__(self, running: set[asyncio.Task[Any]]) -> None:
+    def __init__(self, running: set[asyncio.Task[Any]], order: IssueOrder) -> None:
+        self.order = order
         self.began, self._running, self._tasks = time(), running, []
 
     @property
@@ -69,12 +71,16 @@ class Calls:
         return self.open > 0 or not all(task.done() for task in self._tasks)
 
     async def make(
-        self, work: Callable[[int], Coroutine[Any, Any, T]], then: Callable[[], None] | None = None
+        self,
+        work: Callable[[int], Coroutine[Any, Any, T]],
+        then: Callable[[], None] | None = None,
+        *,
+        ticket: int = -1,
     ) -> T:
         """Start `work` now. Run `then` and return once every earlier call has returned.
 
         The work is finished even if the agent stops waiting, so that what is recorded never
-        depends on timing.
+        depends on timing. The `ticket` is from `order.issue`.
         """
         if (outer := _inside.get()) is not None and outer.calls is self:
             raise BadInput(
@@ -92,12 +98,17 @@ class Calls:
         if not self.open:
             self._waiting_since = time()
         self.open += 1
+        is_returned = False
         try:
             result, error = await asyncio.shield(task)
             await place.reach()
+            if self.order.follows:
+                await self.order.wait_to_return(ticket)
+            is_returned = True
             if then is not None:
                 then()
         finally:
+            self.order.end(ticket, returned=is_returned)
             place.abandoned = True
             self.open -= 1
             if not self.open:
@@ -117,6 +128,7 @@ class Calls:
             await asyncio.wait([*self._tasks, self._last])
             self.waited_s += time() - began
             await self.settle()
+        self.order.flush()
 
     async def settle(self) -> None:
         """Wait until the agent has issued all the calls that it can issue for now."""

@@ -1,5 +1,6 @@
 """The arbiter's host."""
 
+from asyncio import current_task
 from collections.abc import Callable
 from inspect import isawaitable
 from itertools import islice
@@ -14,7 +15,7 @@ from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.state import AgentSlot, HostState
 from hubbub.actors.measures import as_measures
 from hubbub.actors.meeting import Meeting
-from hubbub.actors.protocol import Announced, ArbiterResult, StepResult
+from hubbub.actors.protocol import Announced, ArbiterResult, StepResult, TickOrders
 from hubbub.actors.tick import Decisions, Names, Tick
 from hubbub.actors.world import check_instance
 from hubbub.bus.batches import ROWS_FIRST
@@ -55,6 +56,9 @@ class ArbiterHost:
         arbiter = self.state.copier.private(arbiter, ARBITER)
         self._slot = self.state.slot(TO_ARBITER, ARBITER, arbiter, False)
         return self.state.report()
+
+    async def follow(self, orders: TickOrders) -> None:
+        self.state.orders = orders
 
     async def open(self, number: int) -> ArbiterResult:
         arbiter = self._slot.agent
@@ -161,6 +165,7 @@ class ArbiterHost:
         self.done.spawns.append((self.state.roster.add(name), str.__str__(name), pickled))
 
     async def _run(self, who: str, hook: Callable[..., Any], *arguments: Any) -> Any:
+        self.state.hook_tasks.add(current_task())
         self.underway = (self._tick, time()) if hasattr(self, "_tick") else None
         try:
             result = hook(*arguments)

@@ -48,7 +48,7 @@ _CUT_OFF = (
     *(WeakSet, WeakKeyDictionary, WeakValueDictionary),
 )
 _ITERATES_IN_PLACE = ("list_iterator", "tuple_iterator", "range_iterator", "count", "cycle")
-_REDUCED_HERE = ("itertools", "dataclasses")
+_REDUCED_HERE = ("functools", "itertools", "dataclasses")
 
 _loading: ContextVar[Guard] = ContextVar("loading")
 

@@ -21,6 +21,7 @@ from hubbub.actors.protocol import (
     Spoken,
     StepRequest,
     StepResult,
+    TickOrders,
 )
 from hubbub.actors.world import ArrayCrowd, Crowd, World, check_instance, parts_of
 from hubbub.bus.packets import Packet, pack
@@ -82,6 +83,9 @@ class Host:
             else:
                 self._build(first, *part)
         return self.state.report()
+
+    async def follow(self, orders: TickOrders) -> None:
+        self.state.orders = orders
 
     async def step(self, request: StepRequest) -> StepResult:
         state = self.state

@@ -7,6 +7,7 @@ import sys
 import threading
 from ast import literal_eval
 from collections.abc import Callable
+from functools import cache, lru_cache
 from itertools import count
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -26,6 +27,7 @@ from hubbub.actors.hosting.sets import (
 LOCKS: dict[type, Callable[[], object]] = {
     type(make()): make for make in (threading.Lock, threading.RLock)
 }
+_CACHED = type(cache(len))
 
 # The classes that travel by value and are whole here. A later copy must not replace their methods
 # and attributes, which running code relies on.
@@ -57,6 +59,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _new_lock, (LOCKS[type(obj)] is threading.RLock,)
         if type(obj) is count:
             return count_like, (repr(obj),)
+        if type(obj) is _CACHED and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, type):
             prepare(obj)
         reduced = super().reducer_override(obj)
@@ -149,6 +153,10 @@ def make_room_for_script() -> None:
 def count_like(written: str) -> "count[Any]":
     """From its `repr`. Python 3.14 neither copies nor pickles one."""
     return count(*literal_eval(f"[{written.removeprefix('count(').removesuffix(')')}]"))
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
+    return lru_cache(**parameters)(function)
 
 
 def _new_lock(reentrant: bool) -> object:

@@ -1,5 +1,6 @@
 """A host's side of meetings: it runs one member's hook for each line that it is asked for."""
 
+from asyncio import current_task
 from inspect import isawaitable
 from random import Random
 from time import time
@@ -35,9 +36,8 @@ class MeetingTurn(Turn[Any, Any], eq=False):
 
     def _ordered(self) -> Calls:
         if self._calls is None:
-            calls = super()._ordered()
-            calls.issued = calls.free = self._first
-        return super()._ordered()
+            self._calls = self._state.calls_of(self._slot.name, self._tick, self._first)
+        return self._calls
 
     def _turn_span(self) -> str:
         return f"{super()._turn_span()}/m{self._first // NUMBERS_PER_LINE}"
@@ -84,6 +84,7 @@ class Speaking:
     async def _run(self, turn: MeetingTurn, cue: Cue) -> Spoken:
         state, slot, stepper = self._state, turn._slot, self._stepper
         spoken = Spoken()
+        state.hook_tasks.add(current_task())
 
         async def hook() -> Any:
             agent = slot.agent

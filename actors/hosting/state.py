@@ -6,17 +6,22 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import replace
+from functools import partial
 from random import Random
 from types import coroutine
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from msgspec import Struct
 
+from hubbub.actors.asking import task_order
 from hubbub.actors.asking.context import ContextEntry
+from hubbub.actors.asking.issue_order import IssueOrder
+from hubbub.actors.asking.ordering import Calls
 from hubbub.actors.failure import Failure, describe
 from hubbub.actors.hosting.copying import Copier
 from hubbub.actors.hosting.pickling import from_pickle, pickle_for_host
-from hubbub.actors.protocol import Announced, Driver, Setup, StepResult
+from hubbub.actors.protocol import Announced, Driver, Setup, StepResult, TickOrders
 from hubbub.actors.typo_warnings import slips
 from hubbub.actors.variables.guard import Guard, Watched
 from hubbub.bus.codec import Codec
@@ -71,6 +76,10 @@ class HostState:
         self.records: list[tuple[int, str, dict[str, Any]]] = []
         self.counts: Counter[str] = Counter()
         self.running: set[asyncio.Task[Any]] = set()
+        self.hook_tasks: WeakSet[Any] = WeakSet()
+        """The tasks in which hooks run. A call from any other may have raced with its fellows."""
+        self.orders = TickOrders(-1, {}, False)
+        task_order.install()
         self.reporting: str | None = None
         """Whose `outcome` is running at this instant. The watchdog reads it from its thread."""
         self._failed: set[int] = set()
@@ -110,6 +119,15 @@ class HostState:
                 for warning in slips(agent):
                     self.driver.warn(warning)
         return slot
+
+    def calls_of(self, name: str, tick: int, first: int = 0) -> Calls:
+        """For one turn, whose calls are numbered from `first`."""
+        turn, orders = (name, first), self.orders
+        keep = partial(self.driver.note_order, self.setup.episode, tick, turn)
+        recorded = orders.turns.get(turn) if orders.tick == tick else None
+        calls = Calls(self.running, IssueOrder(keep, recorded, whole=orders.whole))
+        calls.issued = calls.free = first
+        return calls
 
     def connect(self, slot: AgentSlot) -> None:
         for pattern in slot.topics:

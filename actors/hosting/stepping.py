@@ -150,6 +150,7 @@ class Stepper:
 
     async def _work(self, seal: Callable[[Block], None]) -> None:
         queue, underway = self._queue, self.underway
+        self.state.hook_tasks.add(asyncio.current_task())
         while queue:
             step = queue.popleft()
             turn, block, slot = step.turn, step.block, step.turn._slot

@@ -27,6 +27,7 @@ from hubbub.journal.sql.calls import CallRows
 from hubbub.journal.sql.data_files import DataFileRows
 from hubbub.journal.sql.episodes import LATEST, EpisodeRows
 from hubbub.journal.sql.ledger import LedgerRows
+from hubbub.journal.sql.orders import OrderRows
 from hubbub.journal.sql.ticks import TickRows
 from hubbub.journal.ticks import Cast, expand
 
@@ -107,6 +108,7 @@ class RunFolder:
         self.db.row_factory = sqlite3.Row
         self.episode_rows, self.tick_rows = EpisodeRows(self), TickRows(self)
         self.call_rows, self.ledger_rows = CallRows(self), LedgerRows(self)
+        self.order_rows = OrderRows(self)
         self.approval_rows = ApprovalRows(self)
         self.data_file_rows = DataFileRows(self)
         self._rosters: dict[int, tuple[Roster, int]] = {}

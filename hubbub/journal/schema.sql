@@ -139,3 +139,14 @@ CREATE TABLE data_files (
     tick INTEGER NOT NULL,
     PRIMARY KEY (episode, path)
 );
+
+-- The order in which a turn's concurrent calls were issued and ended, in pieces from `position` on.
+CREATE TABLE orders (
+    episode INTEGER NOT NULL,
+    tick INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    turn INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    happenings TEXT NOT NULL,
+    PRIMARY KEY (episode, tick, agent, turn, position)
+) WITHOUT ROWID;

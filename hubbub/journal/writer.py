@@ -171,7 +171,7 @@ class Journal(RunFolder):
 
     def inherit(self, parent: RunFolder, source: int, episode: int, ticks: int) -> None:
         """Copy another episode's first ticks and their calls. Nothing of them is charged here."""
-        for table in ("ticks", "calls"):
+        for table in ("ticks", "calls", "orders"):
             rows = parent.stream(
                 f"SELECT * FROM {table} WHERE episode = ? AND tick < ?", [source, ticks]
             )

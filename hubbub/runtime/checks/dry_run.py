@@ -29,8 +29,12 @@ def rehearse(
     config: Config,
     out: Path,
     prepare: Callable[[Journal], None] | None = None,
+    *,
+    tolerant: bool = False,
+    restore_at: int | None = None,
 ) -> Result:
     """An ask gets its offline answer, or else noise, and is noted with the plan's model."""
     config = replace(config, settings=harmless(config.settings))
     spec = EpisodeSpec(1, plan, function, {}, config.settings, estimating=True)
+    spec.tolerant, spec.restore_at = tolerant, restore_at
     return complete(begin(spec, config, out, prepare))

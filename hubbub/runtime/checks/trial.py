@@ -29,12 +29,15 @@ class Trial:
 
     name: str
     cause: str = ""
-    hash_seed: int = 1
+    hash_seed: int = 0
     later: bool = False
     reseeded: bool = False
     twice: bool = False
     engine: str = "inline"
     hosts: int = 1
+    restore_at: int | None = None
+    tolerant: bool = True
+    """Let steps change shared variables, so that a later trial shows what comes of it."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,15 @@ def play(job: TrialInput, folder: Path) -> dict[str, object]:
 
     for _ in range(1 + trial.twice):
         shutil.rmtree(folder / "run", ignore_errors=True)
-        rehearse(function, job.plan, config, folder / "run", lend_tool_results)
+        rehearse(
+            function,
+            job.plan,
+            config,
+            folder / "run",
+            lend_tool_results,
+            tolerant=trial.tolerant,
+            restore_at=trial.restore_at,
+        )
     return {"used_global_random": _global_state() != before}
 
 

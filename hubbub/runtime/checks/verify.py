@@ -48,6 +48,10 @@ _CAUSES = {
         "shared state, such as a global or a closure that is changed",
         "Keep state in attributes of the agent or the arbiter, and share it by message.",
     ),
+    "checkpoint": (
+        "state that a checkpoint does not hold, such as a library's own",
+        "Keep state in attributes of the agent or the arbiter.",
+    ),
 }
 # A set of two has one chance in two of keeping its order under another hash seed.
 _HASH_SEEDS = (2, 3, 4, 5)
@@ -60,7 +64,8 @@ class Verdict:
     """`repeatable` is None when the scenario could not be played to its end; see `error`.
 
     `difference` has the `tick`, the `agent`, `what` differed, both sides as `first` and `other`,
-    the `trial`, and the likely `cause`: wall clock, global random, set order or shared state.
+    the `trial`, and the likely `cause`: wall clock, global random, set order, shared state or
+    checkpoint.
     `failures` are steps that raised in the first trial, whose remaining code went unchecked.
     """
 
@@ -105,7 +110,7 @@ def verify(
         return _Bench(found.function, plan, config, Path(scratch)).judge()
 
 
-def _rounds(agents: int, config: Config) -> list[list[Trial]]:
+def _rounds(agents: int, ticks: int, config: Config) -> list[list[Trial]]:
     """A later round is played only if the earlier ones agree, so that no cause hides another."""
     settings = config.settings
     apart = max(1, agents) if agents <= ONE_ACTOR_EACH else 3
@@ -120,6 +125,7 @@ def _rounds(agents: int, config: Config) -> list[list[Trial]]:
             Trial(f"twice in a process, {placed}", "shared state", twice=True, hosts=hosts),
         ],
         [on_ray] if settings.engine == "ray" else [],
+        [Trial("from a checkpoint", "checkpoint", restore_at=ticks // 2 or None, tolerant=False)],
     ]
 
 
@@ -136,20 +142,18 @@ class _Bench:
         self._trials: list[Figures] = []
         self._first: Path | None = None
         self._used_global_random = False
+        self._warnings: set[str] = set()
 
     def judge(self) -> Verdict:
         start = Trial("first run")
         self._play([start])
         self._first = self._folder(start) / "run"
-        for event in read_events(self._first):
-            if event.get("level") == "warning":
-                self._tell(event["message"], "warning")
         with RunFolder(self._first) as first:
             episode = first.episode()
             self._trials.append(Figures(name=start.name, digest=episode.digest, same=True))
             if episode.status != "finished":
                 return self._verdict(episode, None, _unfinished(episode))
-            for trials in _rounds(episode.agents, self._config):
+            for trials in _rounds(episode.agents, episode.ticks, self._config):
                 self._play(trials)
                 found = [(it, trial) for trial in trials if (it := self._compare(first, trial))]
                 if found:
@@ -202,6 +206,10 @@ class _Bench:
         report = json.loads((folder / "report.json").read_text())
         if "error" in report:
             raise (BadInput if report["bad_input"] else HubbubError)(**report["error"])
+        for event in read_events(folder / "run") if not trial.hash_seed else ():
+            if event.get("level") == "warning" and event["message"] not in self._warnings:
+                self._warnings.add(event["message"])
+                self._tell(event["message"], "warning")
         if self._first is None:
             self._used_global_random = report["used_global_random"]
 
@@ -218,6 +226,9 @@ class _Bench:
         # A scenario that seeds the generator itself gets past the trial that reseeds it.
         by_chance = trial.cause == "shared state" and self._used_global_random
         cause = "global random" if by_chance else trial.cause
+        with RunFolder(self._folder(trial) / "run") as other:
+            if (other.episode().error or {}).get("code") == "shared_state":
+                cause = "shared state"
         words, fix = _CAUSES[cause]
         message = (
             f"{difference.agent} is not repeatable. {difference.describe('first run', trial.name)}"

@@ -146,6 +146,10 @@ class Recorder:
                 status="ok" if status.status == "finished" else "error",
             )
 
+    def is_past(self, episode: int, tick: int) -> bool:
+        """Whether a tick is only being run again, so that nothing of it is to be kept."""
+        return self.replaying or (episode in self._known and tick < self._known[episode].ticks)
+
     def find(self, key: Key, digest: bytes, shown: Callable[[], Any]) -> sqlite3.Row | None:
         """The record under a key. None means that the call may be made."""
         known = self._known[key.episode]

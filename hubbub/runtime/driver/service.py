@@ -15,6 +15,7 @@ from hubbub.actors.protocol import (
     PerformGroupAsk,
     PerformModel,
     PerformTool,
+    TickOrders,
     ToolOutcome,
     ToolUse,
 )
@@ -23,6 +24,7 @@ from hubbub.errors import HubbubError, Pause
 from hubbub.journal.events import Events
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.sql.data_files import DataFile
+from hubbub.journal.sql.orders import Happening, TurnKey
 from hubbub.journal.ticks import Cast, TickRow
 from hubbub.runtime.driver.data import DataKeeper
 from hubbub.runtime.driver.models import ModelCalls, no_model
@@ -143,6 +145,18 @@ class DriverService:
     async def end(self, status: EpisodeStatus) -> None:
         self.recorder.end(status)
         await self.sync()
+
+    @_answers
+    async def orders_of(self, episode: int, tick: int) -> TickOrders:
+        turns = self.recorder.folder.order_rows.of_tick(episode, tick)
+        return TickOrders(tick, turns, self.recorder.is_past(episode, tick))
+
+    @_hears
+    def note_order(
+        self, episode: int, tick: int, turn: TurnKey, position: int, happenings: list[Happening]
+    ) -> None:
+        if not self.recorder.is_past(episode, tick):
+            self.recorder.journal.order_rows.keep(episode, tick, turn, position, happenings)
 
     @_hears
     def mark_invalid(self, key: Key, why: str) -> None:

@@ -214,6 +214,10 @@ class TickLoop:
     async def _tick(self) -> bool:
         """Returns True if another tick is sure to have something to do."""
         number, started = self.ticks, time()
+        if number <= self._horizon:
+            orders = await self._driver.orders_of(self._setup.episode, number)
+            if orders.turns:
+                await together([it.follow(orders) for it in (self._arbiter, *self._hosts)])
         opening = await self._arbiter.open(number)
         self._absorb(opening.report)
         if self._sorting is not None:

@@ -2,12 +2,13 @@
 
 import asyncio
 import random
+import time
 import zlib
 
 import pytest
 from support.worlds_that_ask import Story
 
-from hubbub import HubbubError, tool
+from hubbub import HubbubError, fork, tool
 from hubbub.testing import BackendError, ScriptedModel
 
 latencies = random.Random()
@@ -117,3 +118,64 @@ def test_gathered_asks_fly_together_see_one_context_and_are_remembered_in_order(
 
     seen = [" ".join(entry.text for entry in request.entries) for request in model.requests]
     assert seen == ["1", "2", "1 r1 2 r2 3"]
+
+
+async def jostle():
+    await asyncio.to_thread(time.sleep, random.Random().random() / 100)
+
+
+async def after_threads(turn):
+    async def one(n):
+        await jostle()
+        return await turn.ask(f"Point {n}?"), await turn.call(look, label=n)
+
+    return await asyncio.gather(*map(one, range(4)))
+
+
+async def the_same_prompt_after_timers(turn):
+    async def one(n):
+        await asyncio.sleep(random.Random().random() / 100)
+        return await turn.ask("A number?", int, model="random"), await turn.ask("Again?")
+
+    return await asyncio.gather(*map(one, range(4)))
+
+
+async def as_completed(turn):
+    return [await it for it in asyncio.as_completed([turn.ask(f"{n}?") for n in range(5)])]
+
+
+async def over_the_done_set(turn):
+    done, _ = await asyncio.wait({asyncio.create_task(turn.ask(f"{n}?")) for n in range(5)})
+    return [await turn.ask(f"After {task.result()}") for task in done]
+
+
+@pytest.mark.parametrize(
+    "step", [after_threads, the_same_prompt_after_timers, as_completed, over_the_done_set]
+)
+def test_calls_issued_in_any_order_replay_and_fork(step):
+    story = Story(step, agents=2, ticks=3)
+
+    result = story.run(ScriptedModel(answer))
+
+    assert (result.status, result.failures) == ("finished", 0)
+    assert story.replays() and story.replays()
+    assert fork(result.path, 3, model=ScriptedModel(answer)).digest == result.digest
+    if step in (as_completed, over_the_done_set):
+        assert story.run(ScriptedModel(answer)).digest == result.digest
+
+
+def test_an_ask_that_a_timer_gave_up_on_is_given_up_on_in_a_replay():
+    async def slow(request):
+        await asyncio.sleep(0.2)
+        return "late"
+
+    async def step(turn):
+        try:
+            return await asyncio.wait_for(turn.ask("Quick!"), 0.02)
+        except TimeoutError:
+            return "gave up"
+
+    story = Story(step)
+
+    assert story.run(ScriptedModel(slow)).outcome == {"ada": ["gave up"]}
+    assert story.replays()

@@ -83,6 +83,33 @@ def test_state_that_is_shared_through_a_global_shows_on_ray():
     )
 
 
+def test_a_world_that_a_run_would_refuse_is_not_called_repeatable():
+    verdict = verify(flawed("len(BOARD)"), engine="inline")
+
+    assert (verdict.repeatable, verdict.difference.cause) == (False, "shared state")
+    assert "`BOARD` was changed" in verdict.error.message
+
+
+def test_state_that_a_checkpoint_loses_shows_in_the_trial_that_restores_one():
+    world = Path(flawed("self.token is cached()"))
+    keeps = """
+import functools
+cached = functools.cache(object)
+Odd.token = None
+
+async def step(self, turn, first=Odd.step):
+    self.token = self.token or cached()
+    return await first(self, turn)
+
+Odd.step = step
+"""
+    world.write_text(world.read_text().replace("BOARD[:] = [tick.number]", "pass") + keeps)
+
+    found = verify(world, engine="inline").difference
+
+    assert (found.agent, found.cause, found.trial) == ("bob", "checkpoint", "from a checkpoint")
+
+
 def test_the_verdict_shows_both_sides_and_the_fix():
     done = hubbub("verify", flawed("int(time.time() // 3600)"))
 
@@ -117,7 +144,7 @@ def test_a_world_that_keeps_the_rules_passes_with_no_model_and_no_effect():
     verdict = verify(careful, engine="inline", model="claude-haiku-5-5", allow_destructive=True)
 
     assert (verdict.repeatable, verdict.error, verdict.failures) == (True, None, 1)
-    assert len(verdict.trials) == 8 and {trial.digest for trial in verdict.trials} == {
+    assert len(verdict.trials) == 9 and {trial.digest for trial in verdict.trials} == {
         verdict.digest
     }
     assert (os.listdir(), Path("reads").read_text()) == (["reads"], ".")
