@@ -20,7 +20,7 @@ from hubbub.models.spec import essence_of
 from hubbub.runtime.loading.code import keep_copy, not_while_loading, source_hash
 from hubbub.runtime.settings import Config, PathName
 
-_PACKAGES = ("hubbub", "ray", "pydantic", "claude-agent-sdk", "anthropic", "openai")
+_PACKAGES = ("hubbub", "ray", "pydantic", "claude-agent-sdk", "pydantic-ai-slim", "openai")
 
 
 def essence(segment: Segment) -> Segment:
