@@ -223,7 +223,8 @@ class Conversation:
                 raise ModelError(answer.message)
             if not recall.kept:
                 recall.spare()  # The context was not to blame.
-                raise ModelError(answer.message, "Shorten the prompt or the tools' results.")
+                fix = "Shorten the prompt or the tools' results."
+                raise ModelError(answer.message, fix, "overflow")
             recall.shrink(recall.tokens // 2)
             self._trimmed = True
 

@@ -95,6 +95,23 @@ def test_a_misread_line_that_equals_another_is_mended_and_not_dropped():
     assert row["fields"]["items"] == [right["value"]] * 2
 
 
+def test_a_line_that_is_listed_more_often_than_it_is_there_is_flagged():
+    write(a="Parking | 4.50\nParking | 4.50")
+    line = cite({"what": "Parking", "amount": 4.5}, "Parking | 4.50")
+    [row] = process("a", [{"items": [line] * 3}], schema=ITEMS)[0].rows()
+    assert [it["verified"] for it in row["evidence"]["items"]] == [True, True, False]
+
+
+def test_a_part_that_is_too_long_for_the_model_is_split():
+    def small(request):
+        return (
+            BackendError("overflow", "Too long.") if len(request.prompt) > 900 else total(request)
+        )
+
+    write(a="Some words.\n" * 200 + "The total is 7.")
+    assert totals(process("a", small)[0]) == {"a": 7}
+
+
 TICKETS = [{"id": f"0{n}", "Text": f"The total is {n}."} for n in (3, 1, 2)]
 
 

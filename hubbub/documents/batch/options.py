@@ -21,7 +21,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import TIERS, read_manifest
 from hubbub.journal.reader import RunFolder
 from hubbub.models.protocol import Backend
-from hubbub.models.spec import Model
+from hubbub.models.spec import Model, window_of
 from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.settings import Config, PathName, configure
 from hubbub.settings.options import Options
@@ -32,6 +32,7 @@ Inputs = PathName | Iterable[Any]
 ITEMS = "items.jsonl"
 # A full answer, with a quote for each value, is far longer than an agent's usual reply.
 MAX_TOKENS = 8192
+_MIN_CHUNK_CHARACTERS = 500
 _MAX_CHUNK_CHARACTERS = 200_000  # at four bytes each, within a message's default limit
 _MAX_INSTRUCTIONS = 50_000
 _CHOICES = (
@@ -107,8 +108,8 @@ class BatchPlan:
         sample, size = self.sample, self.chunk_characters
         if sample is not None and (type(sample) is not int or sample < 1):
             raise BadInput(f"A sample cannot be of {sample!r} files.", "Give 1 or more.")
-        if type(size) is not int or not 500 <= size <= _MAX_CHUNK_CHARACTERS:
-            fix = f"Give a number from 500 to {_MAX_CHUNK_CHARACTERS:,}."
+        if type(size) is not int or not _MIN_CHUNK_CHARACTERS <= size <= _MAX_CHUNK_CHARACTERS:
+            fix = f"Give a number from {_MIN_CHUNK_CHARACTERS} to {_MAX_CHUNK_CHARACTERS:,}."
             raise BadInput(f"A part cannot be of {size!r} characters.", fix)
         if not isinstance(text := self.instructions or "", str) or len(text) > _MAX_INSTRUCTIONS:
             fix = f"Give a text of at most {_MAX_INSTRUCTIONS:,} characters."
@@ -196,6 +197,8 @@ def take_order(
         **{name: rest.pop(name) for name in _CHOICES if name in rest},
     )
     config = order.configure(rest, None)
+    if "chunk_characters" not in options:
+        order = replace(order, chunk_characters=_part_size(order, config))
     if items is None:
         yield order, config, path, None
         return
@@ -231,6 +234,14 @@ def gather(
         entries.sample(order.sample)
     entries.add(*left)
     return hidden
+
+
+def _part_size(order: BatchPlan, config: Config) -> int:
+    """A part takes about a third of the smallest context window that a model is known to have."""
+    segment = config.segment(0, 0)
+    models = (segment.model_for("analyzer", it) for it in (None, "fast", *(order.ladder or ())))
+    windows = (window_of(model) for model in models if model)
+    return max(_MIN_CHUNK_CHARACTERS, min([CHUNK_CHARACTERS, *filter(None, windows)]))
 
 
 def _ladder(options: dict[str, Any]) -> tuple[str, ...] | None:

@@ -18,6 +18,7 @@ STATES = (*STATUSES, "pending")
 MARKS = {
     "flagged": "a value that failed its check",
     "unchecked": "a value that was read from a picture, and not checked against text",
+    "withdrawn": "a value that the model took back",
     "conflicts": "conflicting values",
     "corrected": "a value that a person set",
 }
@@ -25,8 +26,8 @@ COUNTED = (*STATES, *MARKS)
 ITEM_COLUMNS = ("file", "item", "quote", "page", "checked", "problem")
 
 _OWN_COLUMNS = (
-    "file status reason format pages flagged unchecked corrected conflicts violations summary "
-    "summary_kind"
+    "file status reason format pages flagged unchecked withdrawn corrected conflicts violations "
+    "summary summary_kind"
 )
 # JSON leaves these as they are, and many readers take them for line ends.
 _LINE_ENDS = re.compile("[\x85\u2028\u2029]")
@@ -119,7 +120,7 @@ def _write_results(folder: Path, columns: Columns) -> None:
 
     def cells(row: Row) -> Row:
         found = {key: cell_text(row.get(key)) for key in own}
-        found["corrected"] = cell_text(list(row["corrected"]))
+        found |= {key: cell_text(list(row[key])) for key in ("withdrawn", "corrected")}
         found["conflicts"] = "\n".join(
             f"{name}: {_words(other['value'])} (page {other['page']})"
             for name, others in row["conflicts"].items()

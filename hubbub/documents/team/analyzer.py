@@ -68,7 +68,7 @@ class Analyzer(Agent):
             return error
 
     async def _analyze(self, turn: Turn[Any, Any], part: Part) -> Findings:
-        """A reply that is cut off has too many items, so the part is split and none is lost.
+        """A part is split if the model cannot take it, or has no room for all of its items.
 
         The halves are asked in turn, so that a limit that no split can meet is soon given up on.
         """
@@ -77,7 +77,8 @@ class Analyzer(Agent):
             return await self._ask(turn, prompt, self._schema, part)
         except ModelError as error:
             has_lists = any(field["many"] for field in self._schema["fields"])
-            if error.code != "cut_off" or not has_lists or not (smaller := halves(part)):
+            too_long = error.code == "overflow" or (error.code == "cut_off" and has_lists)
+            if not too_long or not (smaller := halves(part)):
                 raise
         return _together([await self._analyze(turn, half) for half in smaller])
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from hubbub import Agent, Message, Turn
 from hubbub.documents.checking.values import Context
-from hubbub.documents.findings import CheckedFindings, Evidence, amend, check, unverified
+from hubbub.documents.findings import (
+    CheckedFindings,
+    Evidence,
+    amend,
+    check,
+    unverified,
+    with_repeats_flagged,
+)
 from hubbub.documents.quotes import Source
 from hubbub.documents.schemas.loading import CLASS, for_class
 from hubbub.documents.team.messages import Analysis, Checked, Part, schema_in
@@ -56,9 +63,9 @@ class Checker(Agent):
             turn.send("arbiter", f"The analysis of {part} failed: {message.payload}", "error")
 
     def _pass_on(self, turn: Turn[Any, Any], part: Part, checked: Checked) -> None:
-        if part.copied:
-            checked = replace(checked, findings=_against_ocr(checked.findings, part))
-        turn.send("arbiter", checked, "result")
+        findings = with_repeats_flagged(checked.findings, source_of(part))
+        findings = _against_ocr(findings, part) if part.copied else findings
+        turn.send("arbiter", replace(checked, findings=findings), "result")
 
 
 def source_of(part: Part) -> Source:

@@ -64,9 +64,10 @@ class Parser(Agent):
         parts = parts_of(document, self.chunk_characters, copied)
         for part in parts:
             turn.publish("text", part, "task", task_id=part.number)
-        row = row_of(document) | {"vision_pages": list(copied)}
+        row = row_of(document)
+        row["vision_pages"] = list(copied)
         if self.for_model and (note := read_as_one(document)):
-            row["reason"] = " ".join(filter(None, [row["reason"], note]))
+            row["reason"] = " ".join(filter(None, [document.reason, note]))
         turn.reply(message, {"row": row, "parts": len(parts)})
 
     async def _copy_out(
