@@ -13,15 +13,18 @@ import uvicorn
 
 from hubbub.errors import BadInput
 from hubbub.journal import lock
+from hubbub.models.prices import Prices
+from hubbub.runtime.driver.catalog import Catalog
 from hubbub.runtime.settings import Settings, configure, specs_of
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.http.app import app_for
-from hubbub.service.jobs.work import MODELS_VARIABLE
+from hubbub.service.jobs.work import PRELOAD_VARIABLE
 from hubbub.service.parts import Service
 
 # How long requests that are under way get to end.
 _SHUTDOWN_S = 5
+_START_S = 600
 
 
 def serve(
@@ -34,9 +37,10 @@ def serve(
     on_ready: Callable[[str], object],
 ) -> None:
     """`on_ready` is given the service's address. Returns when it has been told to stop."""
-    settings = configure(config.options).settings
-    _check(config, settings)
-    os.environ[MODELS_VARIABLE] = json.dumps(specs_of(settings))
+    flags = configure(config.options)
+    _check(config, flags.settings)
+    models = [specs_of(flags.settings), flags.access.base_url, flags.access.owner]
+    os.environ[PRELOAD_VARIABLE] = json.dumps(models)
     # As the command line does for itself, so that a job has the digest that `hubbub run` gives.
     os.environ["PYTHONHASHSEED"] = "0"
     with ExitStack() as exits:
@@ -81,6 +85,7 @@ async def _serve(
         tasks.create_task(service.scheduler.run())
         tasks.create_task(server.serve([listener]))
         on_ready()
+        await service.processes.call(os.getpid, timeout_s=_START_S)  # So that no caller waits.
 
 
 def _check(config: ServiceConfig, settings: Settings) -> None:
@@ -90,9 +95,13 @@ def _check(config: ServiceConfig, settings: Settings) -> None:
     if settings.metrics_port is not None:
         fix = "Leave out --metrics-port, and read /metrics."
         raise BadInput("A service has one port for everything.", fix, "bad_setting")
-    if config.scenarios is None:
-        return
-    if not config.scenarios.is_dir():
+    prices = Prices(settings.prices)
+    for label in map(Catalog(prices, ()).label, specs_of(settings)):
+        if config.monthly_budget_usd is not None and not prices.known(label):
+            message = f"A monthly cap cannot be held on {label}, which has no known price."
+            fix = f"Give its USD per million tokens with --price {label}=INPUT,OUTPUT."
+            raise BadInput(message, fix, "unpriced_model")
+    if config.scenarios is not None and not config.scenarios.is_dir():
         raise BadInput(f"{config.scenarios} is not a folder.", "Check --scenarios.", "bad_path")
 
 
@@ -110,7 +119,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _take_root(config: ServiceConfig) -> int:
-    config.root.mkdir(parents=True, exist_ok=True)
+    config.root.mkdir(0o700, parents=True, exist_ok=True)
     if not (config.root / "service.id").exists():
         for folder in (config.jobs, config.uploads, config.scratch):
             if folder.exists() and any(folder.iterdir()):

@@ -43,6 +43,8 @@ def test_a_full_queue_refuses_a_new_job_and_still_knows_a_repeat(tmp_path):
             jobs.add(Job("c", "run", {}, {}, "same"))
         assert jobs.start_next([]).id == "a"
         assert jobs.add(Job("c", "run", {}, {}, "same")).id == "c"
+        jobs.settle("a", "finished", {"odd": [float("nan"), "a\0\ud800"]}, 0)
+        assert jobs.get("a").result["odd"][0] is None
 
 
 def test_a_trial_gets_its_share_of_the_jobs():

@@ -1,5 +1,6 @@
 """Opens the database, brings its schema up to date, and ties it to one root."""
 
+import json
 import secrets
 import sqlite3
 import threading
@@ -14,6 +15,7 @@ from pydantic_core import to_json
 from sqlalchemy import URL, Connection, Engine, create_engine, event, insert, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from hubbub.actors.failure import clean
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import write_whole
 from hubbub.service.database.tables import service
@@ -106,4 +108,8 @@ def _engine_for(text: str | None, root: Path) -> Engine:
 
 
 def _as_json(value: object) -> str:
-    return to_json(value, inf_nan_mode="null").decode()
+    try:
+        return to_json(value, inf_nan_mode="null").decode()
+    except ValueError:  # Half of a surrogate pair, which no database takes.
+        mended = json.loads(clean(json.dumps(value, ensure_ascii=False)))
+        return to_json(mended, inf_nan_mode="null").decode()

@@ -97,8 +97,9 @@ class Jobs:
             )
 
     def start_next(self, but: Sequence[str]) -> Job | None:
-        """Mark the oldest queued job as running."""
-        ready = jobs.c.status == "queued", jobs.c.id.not_in(but)
+        """Mark the oldest queued job as running. `but` must name every job that really is."""
+        # One may have been marked already, just as the database went away.
+        ready = jobs.c.status.in_(["queued", "running"]), jobs.c.id.not_in(but)
         with self._database.writing() as connection:
             oldest = select(jobs.c.id).where(*ready).order_by(jobs.c.number).limit(1)
             if (job_id := connection.scalar(oldest)) is None:

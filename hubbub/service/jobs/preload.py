@@ -2,16 +2,27 @@
 
 import gc
 import json
+import multiprocessing.popen_forkserver  # noqa: F401
 import os
+from contextlib import suppress
 
-import hubbub.cli.main  # noqa: F401  Each child runs the `hubbub` script's imports again.
+import anyio
+
+import hubbub.cli.main  # Each child runs the `hubbub` script's imports again.
+import hubbub.service.jobs.processes  # noqa: F401
 from hubbub.actors.hosting.backends import Backends
+from hubbub.errors import BadInput
 from hubbub.models.access import Access
 from hubbub.models.prices import Prices
+from hubbub.runtime.commands.folders import new_manifest
+from hubbub.runtime.settings import configure
 from hubbub.service.jobs import work
 
-_models: list[str] = json.loads(os.environ.pop(work.MODELS_VARIABLE, "[]"))
-Backends(Access(None, {})).warm(_models)
+_models, _base_url, _owner = json.loads(os.environ.pop(work.PRELOAD_VARIABLE, "[[], null, null]"))
+Backends(Access(_base_url, os.environ, _owner)).warm(_models)
 for _model in _models:
     Prices().known(_model)
+anyio.run(anyio.sleep, 0)  # It loads its backend at first use.
+with suppress(BadInput):  # This reads the packages' versions, and builds the validators.
+    new_manifest("run", "", configure({}))
 gc.freeze()

@@ -10,7 +10,7 @@ from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import OperationalError, StatementError
 
 import hubbub.log as log
 from hubbub.errors import HubbubError
@@ -203,7 +203,7 @@ class Scheduler:
             await _patiently(
                 lambda: self._jobs.set_rows(job.id, folders.rows_in(folder, job.kind, result))
             )
-        except (HubbubError, OSError, ValueError) as error:
+        except (HubbubError, OSError, ValueError, LookupError, StatementError) as error:
             log.warning("Cannot read a job's results.", job=job.id, error=str(error))
 
 
