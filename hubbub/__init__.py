@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from hubbub.experiments.reopening import analyse
     from hubbub.experiments.results import SweepResult
     from hubbub.experiments.sweeps import sweep
+    from hubbub.improving.running import improve
     from hubbub.journal.reports.insights import insights
     from hubbub.journal.reports.opened import Run, open_run
     from hubbub.models.images import Image
@@ -61,7 +62,7 @@ __all__ = [  # In the order of docs/api.md.
     "World", "Crowd", "scenario", "tool", "mcp", "Model", "Image",
     "run", "arun", "run_many", "resume", "replay", "fork", "approve", "Result",
     "sweep", "counterfactual", "SweepResult", "verify", "estimate",
-    "analyse", "remeasure", "survey", "Question", "Interview", "score", "Findings",
+    "analyse", "remeasure", "survey", "Question", "Interview", "score", "Findings", "improve",
     "open_run", "Run", "insights",
     "HubbubError", "BadInput", "UnknownAgent", "Unsendable", "PrivateTopic",
     "ModelError", "InvalidAnswer", "ModelTimeout", "ToolError", "ToolDenied",
@@ -88,6 +89,7 @@ _HOMES = {
     "experiments.reopening": "analyse",
     "experiments.results": "SweepResult",
     "experiments.sweeps": "sweep",
+    "improving.running": "improve",
     "journal.reports.insights": "insights",
     "journal.reports.opened": "Run open_run",
     "models.images": "Image",
