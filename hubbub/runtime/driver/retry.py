@@ -182,12 +182,12 @@ class Attempts:
         worst = worst_case(model, exchange.request)
         timeout_s = min(self._settings.request_timeout_s, exchange.timeout_s or inf)
         need = Need(max_turns(exchange.request), worst, timeout_s)
-        caches = not exchange.request.sdk_options and call.model not in self._config.backends
+        is_own = call.model in self._config.backends
         least = None
         if exchange.request.sdk_options and model.family == "claude":
             least = replace(worst, input=min(worst.input, api_bound(exchange.request).input))
         # The slot is held until the reply is durable, so a crash repeats no more than that.
-        async with self.slots.hold(call.model, exchange, need, tell, caches=caches) as slot:
+        async with self.slots.hold(call.model, exchange, need, tell, is_own=is_own) as slot:
             tell(FOR_BUDGET)
             usd = await self.ledger.room_for(call.model, worst, least=least)
             await self._shutdown.wait_if_stopping()

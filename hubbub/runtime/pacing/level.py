@@ -12,6 +12,8 @@ from math import inf
 from msgspec import Struct
 
 _START = 8
+# What is known not to be a small local server takes this many calls at once.
+PLENTY = 16
 # Before the first reply, the server may be one that takes this long and serves one call at a time.
 _SLOW_CALL_S = 2.5
 # If the user has named a number of calls at once, the server is taken to be this quick.
@@ -60,8 +62,10 @@ class _Average:
 class Level:
     """`start` is the user's own number of calls at once, if there is one."""
 
-    def __init__(self, start: int | None = None) -> None:
+    def __init__(self, start: int | None = None, least: int = 1) -> None:
         self._start = start
+        self.least = least
+        """No guess at a queue takes the level below this. A time-out in one, or a refusal, does."""
         self._is_guessing = True
         """Until the server falls behind, the level is no lower than it was at the start."""
         self._answered, self._seconds = _Average(), _Average()
@@ -85,7 +89,7 @@ class Level:
 
     def allows(self, timeout_s: float) -> int:
         """How many calls may be in flight, counting a new one that has this time-out."""
-        level = self._cleared(*self._proven, timeout_s)
+        level = max(self.least, self._cleared(*self._proven, timeout_s))
         if self._is_guessing:
             call_s = _QUICK_CALL_S if self._start else _SLOW_CALL_S
             level = max(level, min(self._start or _START, timeout_s / call_s), 2)
@@ -115,7 +119,7 @@ class Level:
         """A call that was merely slow has seen others answered out of turn, and changes nothing."""
         if trip.ahead > trip.ended and (self._queues or not trip.answered):
             self._proven, self._is_guessing = (trip.answered, max(trip.seconds, 1e-6)), False
-            self._overtaken /= 2
+            self._overtaken, self.least = self._overtaken / 2, 1
 
     def overloaded(self, trip: Trip, in_flight: int) -> None:
         """A busy provider turns away a few of everyone's calls, however many we send."""

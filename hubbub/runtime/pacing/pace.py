@@ -11,7 +11,7 @@ from msgspec import Struct
 from hubbub.models.protocol import BackendError, Reply, Tokens
 from hubbub.models.rate_limits import Measure, RateLimit
 from hubbub.runtime.pacing.bucket import Bucket
-from hubbub.runtime.pacing.level import Level, Trip
+from hubbub.runtime.pacing.level import PLENTY, Level, Trip
 
 Ending = Literal["answered", "refused", "overloaded", "timeout", "failed"]
 
@@ -60,12 +60,13 @@ class Pace:
     """Lets calls go in the order in which they came, as fast as the server takes them.
 
     `enter` waits for a place, `send` says that the request is leaving, and `leave` gives the place
-    back. `start` is the user's own number of calls at once, if there is one.
+    back. `start` is the user's own number of calls at once, if there is one, and `least` is as in
+    `Level`.
     """
 
-    def __init__(self, start: int | None = None) -> None:
+    def __init__(self, start: int | None = None, *, least: int = 1) -> None:
         self._loop = asyncio.get_running_loop()
-        self._level = Level(start)
+        self._level = Level(start, least)
         self._buckets: dict[Measure, Bucket] = {}
         self._line: deque[tuple[Place, asyncio.Future[None]]] = deque()
         self._timer: asyncio.TimerHandle | None = None
@@ -143,6 +144,8 @@ class Pace:
             fresh = (used.input - used.cache_read) / max(1, worst.input)
             self._input_share += (fresh - self._input_share) * weight
             self._output_share += (used.output / max(1, worst.output) - self._output_share) * weight
+        if outcome.limits:  # Only a provider states its limits.
+            self._level.least = max(self._level.least, PLENTY)
         for said in outcome.limits:
             if said.measure not in self._buckets:
                 self._buckets[said.measure] = Bucket(now)

@@ -15,6 +15,7 @@ from math import inf
 import msgspec
 
 from hubbub.models.protocol import Request, Tokens
+from hubbub.models.servers.ways import choices_in_words
 
 # No provider caches less than 1,024 tokens. These sizes are in bytes.
 _SHORTEST, _SHORTEST_BRANCH = 3000, 1000
@@ -52,16 +53,14 @@ class Prefixes:
         self._uncached = 0
         """The longest prefix that the server was seen not to cache, for which nobody waits."""
 
-    async def find(self, request: Request, *, with_schema: bool) -> "Opening | None":
-        """What this request shares with others, if that is enough to cache.
-
-        `with_schema` says that the schema goes before the text, as tools do.
-        """
+    async def find(self, request: Request) -> "Opening | None":
+        """What this request shares with others, if that is enough to cache."""
         told = takewhile(lambda entry: entry.role == "user", request.entries)
         texts = [request.system, *(entry.text for entry in told)]
         if not request.tools and sum(map(_size, texts)) < _SHORTEST:
             return None
-        ahead = request.tools, request.effort, request.schema if with_schema else None
+        # Tools and a schema go before the text, and a list of choices after it.
+        ahead = request.tools, request.effort, None if choices_in_words(request) else request.schema
         blocks = [msgspec.json.encode(ahead), *(text.encode(errors="replace") for text in texts)]
         whole, found, at = _END.join([*blocks, b""]), list[Prefix](), 0
         while len(found) < _MOST_CUTS:

@@ -1,15 +1,15 @@
 """All that an attempt waits for before the budget: the cache, the server, and the user's limits."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import anyio
-
 from hubbub.actors.protocol import Exchange
 from hubbub.models.protocol import BackendError, Reply
 from hubbub.runtime.pacing import causes
+from hubbub.runtime.pacing.level import PLENTY
 from hubbub.runtime.pacing.pace import Need, Outcome, Pace, Place
 from hubbub.runtime.pacing.prefixes import Opening, Prefixes
 from hubbub.runtime.pacing.rates import Load, Rates
@@ -54,7 +54,7 @@ class Slot:
 class Slots:
     def __init__(self, settings: Settings, rates: Rates) -> None:
         self._rates, self._most = rates, settings.most_in_flight
-        self._ceiling = anyio.Semaphore(self._most, fast_acquire=True)
+        self._ceiling = asyncio.Semaphore(self._most)
         self._start, self._paces = settings.concurrency, dict[str, Line]()
         self._prefixes: defaultdict[str, Prefixes] = defaultdict(Prefixes)
         self._timeout_s = settings.request_timeout_s
@@ -77,21 +77,17 @@ class Slots:
         need: Need,
         tell: Callable[[str], None],
         *,
-        caches: bool,
+        is_own: bool,
     ) -> AsyncIterator[Slot]:
-        """`tell` hears what the call is waiting on. `caches` says that there is a prompt cache."""
+        """`tell` hears what the call is waiting on. `is_own` is for a backend of the user's."""
         if model not in self._paces:
-            shared = joined()
-            self._paces[model] = Pace(self._start) if shared is None else shared.line_to(model)
+            self._paces[model] = self._line_to(model, is_own)
         load = Load.of(need)
         slot = Slot(self._paces[model], None, None, load)
         try:
-            if caches:
+            if not is_own and not exchange.request.sdk_options:
                 tell(causes.FOR_CACHE)
-                # The options of a `choices` ask go after its text, and so part no prefix.
-                slot._opening = await self._prefixes[model].find(
-                    exchange.request, with_schema=exchange.form != "choice"
-                )
+                slot._opening = await self._prefixes[model].find(exchange.request)
             if slot._opening is not None:
                 await slot._opening.wait_for_cache()
             tell(causes.FOR_PROVIDER)
@@ -104,3 +100,9 @@ class Slots:
                     slot.end(None)
         finally:
             slot.end(None)
+
+    def _line_to(self, model: str, is_own: bool) -> Line:
+        if (shared := joined()) is not None:
+            return shared.line_to(model)
+        # The user's own backend may gather calls into batches, and answer none until one is full.
+        return Pace(self._start, least=(self._start or PLENTY) if is_own else 1)

@@ -25,7 +25,7 @@ async def call(prefixes, it, *, seconds=1, tokens=CACHED):
     """When the request was sent, to the nearest second, and the starts that it marked."""
     loop = asyncio.get_running_loop()
     began = loop.time()
-    if opening := await prefixes.find(it, with_schema=True):
+    if opening := await prefixes.find(it):
         await opening.wait_for_cache()
         opening.send()
     sent = round(loop.time() - began)
