@@ -5,14 +5,16 @@
 It runs the real command on generated reports of every format. The model is the tests' loopback
 server, in this process, and quotes truly, so each document takes two calls. The floor is the time
 that those calls take with the concurrency limit always full. Wall time includes starting Ray and
-writing the outputs. For memory the model answers at once. `rows` measures memory too, for one table
-of `--documents` rows and one of `--rows`.
+writing the outputs. For memory the model answers at once. `rows` runs one table of `--rows`
+rows in this process, with a scripted model. It takes minutes, and runs only when it is named.
 """
 
 import argparse
 import hashlib
+import itertools
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -25,10 +27,11 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.document_model import answer
+from support.document_model import answer, scripted
 from support.model_server import ModelServer
 from support.sample_documents import report
 
+from hubbub.documents import process_documents
 from hubbub.journal.reader import RunFolder
 
 MODEL = "anthropic:claude-haiku-5-5"
@@ -130,14 +133,26 @@ def memory(options):
 
 
 def rows(options):
-    for count in (options.documents, options.rows):
-        with trial(0, 0, options) as it:
-            table, schema = (it.out.parent / "in" / name for name in ("t.csv", ".schema.yaml"))
-            lines = (f"{n},Report {n} of a late parcel\n" for n in range(count))
-            table.write_text("id,text\n" + "".join(lines))
-            schema.write_text("title: The title.")
-            peak = it.finish(it.start(*it.docs, "--rows", "text", "--schema", schema), count)
-        print(f"rows: {count:,} rows: driver's peak {peak:.0f} MB")
+    def quote(request):
+        model.requests.clear()
+        if next(calls) == options.rows // 10:
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        return answer(request)
+
+    model, calls, peaks = scripted(quote), itertools.count(1), []
+    with tempfile.TemporaryDirectory() as scratch:
+        with open(table := Path(scratch, "tickets.csv"), "w") as file:
+            file.write("id,text\n")
+            file.writelines(f"{n},Report {n} of a late parcel\n" for n in range(options.rows))
+        how = {"rows": "text", "schema": {"title": "str"}, "model": model, "engine": "inline"}
+        batch = process_documents(table, out=Path(scratch, "out"), **how)
+    if (batch.counts.ok, batch.counts.flagged) != (options.rows, 0):
+        sys.exit(f"The batch went wrong: {batch}")
+    early, late = (it / 1000 for it in (*peaks, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+    print(
+        f"rows: peak memory {early:.0f} MB after {options.rows // 10:,} rows, and {late:.0f} MB "
+        f"after {options.rows:,} with the outputs written"
+    )
 
 
 if __name__ == "__main__":
@@ -151,5 +166,5 @@ if __name__ == "__main__":
     parser.add_argument("--latency-s", type=float, default=1.0)
     parser.add_argument("--engine", default="ray")
     arguments = parser.parse_args()
-    for part in arguments.parts or parts:
+    for part in arguments.parts or ("speed", "kill", "memory"):
         parts[part](arguments)
