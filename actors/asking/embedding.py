@@ -31,7 +31,7 @@ async def embed(turn: "TurnBase", texts: Sequence[str], name: str) -> list[bytes
     key = Key(state.setup.episode, turn._tick, turn._slot.name, 0, 0)
     lots = [texts[at : at + _TEXTS_AT_ONCE] for at in range(0, len(texts), _TEXTS_AT_ONCE)]
     call = partial(_call, state, key, model, lots, turn._parent_span())
-    return await turn._ordered().make(call)
+    return await turn._make_call("".join(texts), call)
 
 
 async def _call(

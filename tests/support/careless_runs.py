@@ -18,7 +18,6 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-import numpy  # noqa: F401  So that no fork has to import it.
 from support.careless import HABITS, habits_for, write_world
 
 import hubbub
@@ -92,7 +91,7 @@ def in_a_fork(work, kill_when=None):
 def kill_drivers(work, rng, kills, requests):
     """Returns the ending, and how many kills there was time for."""
     for done in range(kills):
-        moment = size("requests") + rng.randint(1, max(2, requests // (kills + 1)))
+        moment = size("requests") + 1 + int(rng.uniform(0.4, 1.1) * requests / (kills + 1))
         soon = time.monotonic() + rng.uniform(0, 0.1) if rng.random() < 0.2 else float("inf")
 
         def is_time(moment=moment, soon=soon):
@@ -166,8 +165,10 @@ def main(jobs):
     # A checkpoint after every tick, where a run would wait two seconds.
     world_runner.CHECKPOINT_S = world_runner._CHECKPOINT_SHARE = 0
     tick_loop._FLUSH_S = -1
+    # So that no fork has anything to import.
     with tempfile.TemporaryDirectory() as warming, chdir(warming):
-        hubbub.run_many("town", ticks=1, engine="inline", model=ScriptedModel(answer))
+        Path("ledger").touch()
+        command("run", write_world(warming, ["a write tool", "a view of an array"]), 0, 2)
     for job in jobs:
         kind, seed, kills = job.split(":")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
