@@ -223,12 +223,15 @@ def _mutable_attributes(cls: type) -> list[str]:
     return [
         name
         for name, value in found.items()
-        if not name.startswith(("__", "_abc_")) and name != "accepts" and _can_change(value)
+        if type(value) not in _UNCHANGING
+        and not name.startswith(("__", "_abc_"))
+        and name != "accepts"
+        and _can_change(value)
     ]
 
 
 def _can_change(value: object) -> bool:
-    if isinstance(value, frozenset) and holds_text(value):  # Its order is to be settled.
+    if type(value) is frozenset and holds_text(value):  # Its order is to be settled.
         return True
     if isinstance(value, tuple | frozenset):
         return any(map(_can_change, value))

@@ -64,6 +64,13 @@ class Scope:
         self._home, self._refuses, self._settles = function.__module__, refuses, settles_order
         self._changes: dict[Key, _Change] = {}
         self._fingerprints: dict[Key, object] = {}
+        self._kept: dict[Key, Snapshot] = {}
+        self._sees: set[Key] = set()
+        self._code: list[Any] = []
+        self.watched = Watched(self._home)
+        if self._home.startswith("hubbub.") and not (function.__closure__ or interventions):
+            self.world = build()  # None of it is the user's code.
+            return
         with _as_imported():
             reach = self._settled(lambda it: [Reach([function], it, into_tools=True)])[0]
             try:
