@@ -5,7 +5,8 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hubbub.errors import BadInput
 from hubbub.experiments import intervals
-from hubbub.experiments.analysis import matching, no_measure
+from hubbub.experiments.analysis import Analysis, matching, no_measure
 from hubbub.experiments.rows import is_number, metrics_of, shallowest_first
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.reports.drawing import (
@@ -27,9 +28,7 @@ from hubbub.journal.reports.drawing import (
     time_axis,
 )
 from hubbub.journal.reports.naming import label, name_of
-
-if TYPE_CHECKING:
-    from hubbub.experiments.results import SweepResult
+from hubbub.runtime.result import Figures
 
 _LINES = 10
 _DOTS = 60
@@ -40,7 +39,31 @@ _GATHERED = 100
 Series = dict[str, dict[str, dict[int, "array[float]"]]]
 
 
-def draw(result: "SweepResult", folder: RunFolder) -> list[tuple[str, bytes]]:
+class Plotted(Protocol):
+    """What plots read of a sweep's result."""
+
+    @property
+    def scenario(self) -> str: ...
+    @property
+    def path(self) -> Path: ...
+    @property
+    def seeds(self) -> list[int]: ...
+    @property
+    def rows(self) -> list[Figures]: ...
+    @property
+    def conditions(self) -> list[Figures]: ...
+    @property
+    def episodes(self) -> Figures: ...
+    @property
+    def analysis(self) -> Analysis: ...
+    @property
+    def all_effects(self) -> Mapping[str, Any]: ...
+
+    def effects(self, measure: str) -> dict[str, Figures]: ...
+    def analyse(self, *, measures: Sequence[str] | None) -> "Plotted": ...
+
+
+def draw(result: Plotted, folder: RunFolder) -> list[tuple[str, bytes]]:
     """Each file's name and content. There is no plot of nothing."""
     with styled():
         figures = {
@@ -51,7 +74,7 @@ def draw(result: "SweepResult", folder: RunFolder) -> list[tuple[str, bytes]]:
         return [it for name, figure in figures.items() if figure for it in _saved(name, figure)]
 
 
-def plot(result: "SweepResult", measures: Sequence[str], kind: str) -> Figure:
+def plot(result: Plotted, measures: Sequence[str], kind: str) -> Figure:
     if kind not in ("outcomes", "effects", "metrics"):
         raise BadInput(f"There is no plot of {kind!r:.60}.", "Use outcomes, effects or metrics.")
     with styled():
@@ -67,7 +90,7 @@ def plot(result: "SweepResult", measures: Sequence[str], kind: str) -> Figure:
     return figure
 
 
-def _effects(result: "SweepResult") -> Figure | None:
+def _effects(result: Plotted) -> Figure | None:
     measures = list(result.conditions[0]["means"])
     if not measures or len(result.conditions) < 2:
         return None
@@ -99,7 +122,7 @@ def _name_rows(axes: Axes, names: list[str]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
-def _outcomes(result: "SweepResult") -> Figure | None:
+def _outcomes(result: Plotted) -> Figure | None:
     conditions = result.conditions
     measures = list(conditions[0]["means"])
     if not measures:
@@ -147,7 +170,7 @@ def _curves(conditions: Sequence[Mapping[str, Any]]) -> tuple[str | None, dict[s
 
 
 def _gathered(
-    result: "SweepResult", folder: RunFolder, wanted: Sequence[str]
+    result: Plotted, folder: RunFolder, wanted: Sequence[str]
 ) -> tuple[Series, dict[int, Any]]:
     """The series, and the world's time in each tick for which all episodes give the same."""
     series: Series = {}
@@ -172,7 +195,7 @@ def _gathered(
 
 
 def _metrics(
-    result: "SweepResult", folder: RunFolder, wanted: Sequence[str], *, strict: bool
+    result: Plotted, folder: RunFolder, wanted: Sequence[str], *, strict: bool
 ) -> Figure | None:
     """Unless it is `strict`, the names that are wanted may be those of outcomes alone."""
     series, times = _gathered(result, folder, wanted)
@@ -223,7 +246,7 @@ def _metrics(
 
 
 def _figure(
-    result: "SweepResult", names: list[str], height: float, remarks: list[str], sharey: bool = False
+    result: Plotted, names: list[str], height: float, remarks: list[str], sharey: bool = False
 ) -> tuple[Figure, dict[str, Axes]]:
     title = f"{label(result.scenario)}: means and 95% intervals over {len(result.seeds):,} seeds"
     return panels_for(names, title, height, remarks, sharey)

@@ -49,6 +49,8 @@ _RESUMERS = {
     "many": "hubbub.runtime.commands.many",
     "sweep": "hubbub.experiments.sweeps",
     "docs": "hubbub.documents.batch.running",
+    "survey": "hubbub.studies.resuming",
+    "score": "hubbub.studies.resuming",
     "improve": "hubbub.improving.running",
 }
 # What a parent was allowed or limited to says nothing of its fork.
@@ -303,6 +305,7 @@ def forked(
     hook: Function | None = None if intervention is None else find_function(intervention)
     if hook is not None:
         hooks.setdefault(at, []).append(hook)
+    is_other = hook is not None or seed is not None
     seed = segment_at(plan.segments, at).seed if seed is None else seed
     digest = parent.tick_rows.digest(source.number, at - 1)
     origin = {"run": parent.manifest.id, "episode": source.id, "tick": at}
@@ -315,7 +318,27 @@ def forked(
             "parent": origin | {"digest": digest.hex() if digest else source.cell},
         }
     )
-    return EpisodeSpec(1, plan, function, hooks, config.settings)
+    spec = EpisodeSpec(1, plan, function, hooks, config.settings)
+    _check_can_run(parent, source, spec, at, is_copy=not is_other and ticks in (None, at))
+    return spec
+
+
+def _check_can_run(
+    parent: RunFolder, source: Episode, spec: EpisodeSpec, at: int, *, is_copy: bool
+) -> None:
+    """A fork that ends before its own first tick would pass for one in which nothing changed."""
+    if at and (reason := parent.tick(source.number, at - 1).covered.stop) is not None:
+        if not (is_copy and spec.plan.ticks == at):
+            raise BadInput(
+                f"The world stopped after {at:,} ticks ({reason:.200}), so tick {at} can never run.",
+                f"Fork at an earlier tick. To question its agents: hubbub survey {parent.path}",
+                "unknown_tick",
+            )
+    elif not is_copy:
+        ended = source.status == "finished" and at == source.ticks
+        if ended if spec.limit is None else spec.limit <= at:
+            message = f"The run ends after {at:,} ticks, so tick {at} can never run."
+            raise BadInput(message, "Give it more with --ticks, or fork earlier.", "unknown_tick")
 
 
 def settings_of(segment: Segment) -> dict[str, Any]:
@@ -339,9 +362,6 @@ async def _perform(journal: Journal, config: Config, spec: EpisodeSpec) -> Resul
                 journal.episode_rows.keep_pace(spec.episode, pace)
         episode, replayed = journal.episode(spec.episode), session.driver.exchanges.replayed
         result = result_of(journal, episode, replayed, **changes)
-        if result.status == "finished" and max(spec.interventions, default=-1) >= result.ticks:
-            why = "The world stopped there." if result.reason else "Give it more with --ticks."
-            session.log(f"The run ended before its intervention. {why}", "warning")
         session.finish(result.status, result.error)
         if isinstance(ended, BadInput):
             raise ended
