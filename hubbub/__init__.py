@@ -69,7 +69,7 @@ __all__ = [  # In the order of docs/api.md.
 ]
 # fmt: on
 
-_MODULES = ("documents", "extending", "models", "teams", "testing", "viewer", "worlds")
+_MODULES = ("documents", "extending", "memory", "models", "teams", "testing", "viewer", "worlds")
 _HOMES = {
     "actors.agent": "Agent Arbiter",
     "actors.failure": "Failure",

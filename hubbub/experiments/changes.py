@@ -5,7 +5,7 @@ the same, it is as good as a new one. If the record answers all of its calls, it
 from the record, as a new attempt.
 """
 
-import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -81,9 +81,8 @@ class Review:
             plan = with_sources(job.plan, journal)
             number = journal.add_episode(episode.cell, episode.attempt + 1, plan, label)
             # The calls of the tick in which one failed may be the cause, and were not replayed.
-            end = episode.ticks if episode.status == "failed" else math.inf
-            calls = [row for row in journal.call_rows.of(episode.number) if row["tick"] < end]
-            journal.call_rows.inherit(calls, number)
+            end = episode.ticks if episode.status == "failed" else sys.maxsize
+            journal.inherit_calls(journal, episode.number, number, end)
         for episode, job in self.changed:
             plan = with_sources(job.plan, journal)
             number = journal.add_episode(episode.cell, episode.attempt + 1, plan, job.label)

@@ -71,7 +71,7 @@ def _into_a_new_folder(
 
     def inherit(journal: Journal) -> None:
         journal.inherit(parent, source.number, spec.episode, 0)
-        journal.call_rows.inherit(parent.call_rows.of(source.number), spec.episode)
+        journal.inherit_calls(parent, source.number, spec.episode, source.ticks)
         copy_sources(parent.path, journal)
 
     return complete(begin(spec, config, out, inherit))

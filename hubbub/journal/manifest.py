@@ -89,7 +89,7 @@ class Manifest(_Data):
     """A single run's plan is repeated here for people. A batch has `job` instead."""
 
     format: int = FORMAT
-    kind: Literal["run", "many", "sweep", "docs", "improve"]
+    kind: Literal["run", "many", "sweep", "docs", "improve", "survey", "score"]
     id: str
     created: str
     scenario: str

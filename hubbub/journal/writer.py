@@ -171,16 +171,8 @@ class Journal(RunFolder):
 
     def inherit(self, parent: RunFolder, source: int, episode: int, ticks: int) -> None:
         """Copy another episode's first ticks and their calls. Nothing of them is charged here."""
-        for table in ("ticks", "calls", "orders"):
-            rows = parent.stream(
-                f"SELECT * FROM {table} WHERE episode = ? AND tick < ?", [source, ticks]
-            )
-            width = len(parent.query(f"PRAGMA table_info({table})"))
-            marks = ", ".join("?" * width)
-            self.write_many(
-                f"INSERT INTO {table} VALUES ({marks})", ((episode, *r[1:]) for r in rows)
-            )
-        self.write("UPDATE calls SET source = 'inherited' WHERE episode = ?", [episode])
+        self._copy("ticks", parent, source, episode, ticks)
+        self.inherit_calls(parent, source, episode, ticks)
         for table, marks in (("classes", "?, ?, ?, ?"), ("parts", "?, ?")):
             rows = parent.stream(f"SELECT * FROM {table}")
             self.write_many(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", map(tuple, rows))
@@ -191,6 +183,19 @@ class Journal(RunFolder):
         self.write(
             "UPDATE episodes SET roster = ?, ticks = ? WHERE number = ?", [roster, ticks, episode]
         )
+
+    def inherit_calls(self, parent: RunFolder, source: int, episode: int, ticks: int) -> None:
+        """Copy the calls of another episode's first ticks, whose parts this folder must have."""
+        for table in ("calls", "orders"):
+            self._copy(table, parent, source, episode, ticks)
+        self.write("UPDATE calls SET source = 'inherited' WHERE episode = ?", [episode])
+
+    def _copy(self, table: str, parent: RunFolder, source: int, episode: int, ticks: int) -> None:
+        rows = parent.stream(
+            f"SELECT * FROM {table} WHERE episode = ? AND tick < ?", [source, ticks]
+        )
+        marks = ", ".join("?" * len(parent.query(f"PRAGMA table_info({table})")))
+        self.write_many(f"INSERT INTO {table} VALUES ({marks})", ((episode, *r[1:]) for r in rows))
 
     def close(self) -> None:
         """Leaves one file, which can be read from a read-only disk."""

@@ -119,9 +119,10 @@ def _published(vendor: str, name: str) -> tuple[_Rate, ...]:
     hours = (datetime.now(UTC) + timedelta(hours=hour) for hour in range(24))
     tables = map(found.model.get_prices, hours)
     table = max(tables, key=lambda it: _price_above(-1, it.output_mtok or 0))
-    if table.input_mtok is None or table.output_mtok is None:
+    # An embedding model writes no tokens, and so has no price for them.
+    if table.input_mtok is None or (table.output_mtok is None and "embed" not in name):
         return ()
-    columns: list[Any] = [table.input_mtok, table.output_mtok]
+    columns: list[Any] = [table.input_mtok, table.output_mtok or 0]
     columns += [table.cache_read_mtok or columns[0], table.cache_write_mtok or columns[0]]
     starts = {tier.start for column in columns for tier in getattr(column, "tiers", ())}
     return tuple(

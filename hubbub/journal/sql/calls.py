@@ -74,7 +74,7 @@ class CallRows(Table):
         rows = self._db.query(
             "SELECT episode, count(*), sum(fault NOT NULL OR invalid NOT NULL) FROM ("
             " SELECT episode, fault, invalid, max(step) FROM calls WHERE kind = 'model'"
-            " GROUP BY episode, tick, agent, number) GROUP BY episode"
+            " AND purpose != 'embed' GROUP BY episode, tick, agent, number) GROUP BY episode"
         )
         return {episode: (asks, failed) for episode, asks, failed in rows}
 
@@ -114,12 +114,6 @@ class CallRows(Table):
         """Keep another folder's calls under the same keys."""
         for row in rows:
             columns = dict(row)
-            self.keep(tuple(columns.pop(name) for name in _KEY), columns)
-
-    def inherit(self, rows: Iterable[sqlite3.Row], episode: int) -> None:
-        """Keep another episode's calls as this one's. Nothing of them is charged here."""
-        for row in rows:
-            columns = dict(row) | {"episode": episode, "source": "inherited"}
             self.keep(tuple(columns.pop(name) for name in _KEY), columns)
 
     def mark_invalid(self, key: CallKey, why: str) -> None:

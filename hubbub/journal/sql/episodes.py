@@ -14,6 +14,11 @@ class EpisodeRows(Table):
     def any_finished(self) -> bool:
         return bool(self._value("SELECT 1 FROM episodes WHERE status = 'finished' LIMIT 1"))
 
+    def labelled(self, name: str) -> Iterator[tuple[int, Any]]:
+        """Each episode's number, in order, with one entry of its label."""
+        sql = "SELECT number, json_extract(label, ?) FROM episodes ORDER BY number"
+        return ((number, value) for number, value in self._db.stream(sql, [f"$.{name}"]))
+
     def standings(self) -> Iterator[tuple[str, dict[str, int], int, int]]:
         """For last attempts of like status and validity: those, their failures, and how many."""
         for status, validity, failures, count in self._db.query(

@@ -330,7 +330,7 @@ def _check_can_run(
     if at and (reason := parent.tick(source.number, at - 1).covered.stop) is not None:
         if not (is_copy and spec.plan.ticks == at):
             raise BadInput(
-                f"The world stopped after {at:,} ticks ({reason:.200}), so tick {at} can never run.",
+                f"The run stopped after {at:,} ticks ({reason:.200}), so tick {at} can never run.",
                 f"Fork at an earlier tick. To question its agents: hubbub survey {parent.path}",
                 "unknown_tick",
             )

@@ -107,7 +107,8 @@ class ModelCalls:
         try:
             if call.model == "human":
                 return await keep(Answer(await self._ask_person(exchange)), 0.0)
-            if self._dry_model is not None and call.model not in ("offline", "random"):
+            is_free = call.model in ("offline", "random") or call.model.startswith("onnx:")
+            if self._dry_model is not None and not is_free:
                 if self._dry_model == "offline" and not exchange.has_offline_answer:
                     raise no_model(key)
                 call.model = self._dry_model
