@@ -19,7 +19,7 @@ class LocalEmbedder:
         try:
             import onnxruntime
             from huggingface_hub import hf_hub_download
-            from tokenizers import Tokenizer
+            from tokenizers import Tokenizer, Truncation
         except ImportError:
             raise needs_extra(model.spec, "embeddings") from None
         name = model.served_as
@@ -28,7 +28,9 @@ class LocalEmbedder:
             weights, tokenizer = (
                 str(folder / it) if folder.is_dir() else hf_hub_download(name, it) for it in _FILES
             )
-            self._tokenizer = Tokenizer.from_file(tokenizer)
+            editable = Tokenizer.from_file(tokenizer)
+            editable.truncation, editable.padding = Truncation(max_length=_MAX_TOKENS), None
+            self._tokenizer = editable.compile()
             self._session = onnxruntime.InferenceSession(
                 weights, providers=["CPUExecutionProvider"]
             )
@@ -37,8 +39,6 @@ class LocalEmbedder:
                 f"{model.spec} cannot be loaded: {str(error).strip().splitlines()[0]:.300}",
                 f"Check the network, or name a folder that has {' and '.join(_FILES)}.",
             ) from None
-        self._tokenizer.enable_truncation(_MAX_TOKENS)
-        self._tokenizer.no_padding()
 
     async def complete(self, request: Request) -> Reply:
         return await asyncio.to_thread(self._embed, [entry.text for entry in request.entries])
