@@ -2,22 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from hubbub import (
-    Agent,
-    Arbiter,
-    ArrayCrowd,
-    ArrayTurn,
-    Crowd,
-    Population,
-    Tick,
-    Turn,
-    World,
-    scenario,
-)
+from hubbub import Agent, Arbiter, ArrayCrowd, Crowd, Population, Tick, Turn, World, scenario
+
+if TYPE_CHECKING:  # Without `arrays`, no process has to import NumPy.
+    from hubbub import ArrayTurn
 
 MOD = 1_000_003
 
@@ -62,7 +54,7 @@ class Gossipers(Population):
     def __init__(self, index: Any, agents: int) -> None:
         self.agents, self.value = agents, index
 
-    def step(self, turn: ArrayTurn) -> Any:
+    def step(self, turn: "ArrayTurn") -> Any:
         self.value = (self.value + turn.inbox.sum("value")) % MOD
         receiver = (7 * turn.index + 13 * turn.tick + 1 + self.value) % self.agents
         turn.send(receiver, Gossip(turn.tick, self.value))

@@ -79,15 +79,19 @@ class Entries:
     def count(self) -> Array:
         return np.bincount(self._row, minlength=self._rows)
 
-    def sum(self, field: str | None = None) -> Array:
-        """Each row's total, added in the order of the entries. It is 0 for a row that has none."""
+    def sum(self, field: str | None = None, *, default: Any = None) -> Array:
+        """Each row's total, added in the order of the entries. It is 0 for a row that has none.
+
+        If each entry is a row of numbers, a `default` such as (0, 0) keeps the result's shape in
+        a step without any entry.
+        """
         values = self._numbers(field)
         total = np.zeros((self._rows, *values.shape[1:]), values.dtype)
         np.add.at(total, self._row, values)
-        return total
+        return total if default is None else _or_else(total, self.count() > 0, default)
 
     def mean(self, field: str | None = None, *, default: Any) -> Array:
-        """`default`, a number or a column, is for the rows that have no entry."""
+        """`default`, a number, a tuple or a column, is for the rows that have no entry."""
         total, count = self.sum(field), self.count()
         return _or_else((total.T / np.maximum(count, 1)).T, count > 0, default)
 
@@ -290,6 +294,8 @@ class Inbox(Entries):
 def _or_else(values: Array, present: Array, default: Any) -> Array:
     if isinstance(default, str):
         default = np.array(default, object)
+    elif isinstance(default, tuple):  # As in a payload, it is one value for all the rows.
+        default = np.array([default])
     wide = max(values.ndim, np.ndim(default)) == 2
     if wide and values.ndim == 1:  # There was no entry to take the width from.
         values = values[:, None]

@@ -1,7 +1,10 @@
 """Rows are agents like any other: the same world gives the same result and the same record."""
 
+import subprocess
+import sys
+
 import pytest
-from support.twins import nest
+from support.twins import Coin, nest
 
 from hubbub import fork, open_run, replay, run
 
@@ -60,3 +63,47 @@ def test_a_run_of_rows_replays_and_forks(twins, tmp_path):
     rows = twins[1]
     assert replay(rows.path, engine="inline").digest == rows.digest
     assert fork(rows.path, at=5, engine="inline", hosts=3, out=tmp_path / "f").digest == rows.digest
+
+
+def test_a_run_of_rows_is_the_same_on_ray(twins):
+    result = run(nest, engine="ray", hosts=2)
+    assert (result.digest, result.validity) == (twins[1].digest, twins[1].validity)
+
+
+@pytest.mark.parametrize("at, before, after", [(2, 1, 3), (6, 3, 2)])
+def test_a_checkpoint_brings_rows_and_their_mail_back(twins, monkeypatch, at, before, after):
+    monkeypatch.setattr("hubbub.runtime.commands.world_runner.CHECKPOINT_S", 0)
+    monkeypatch.setattr("hubbub.runtime.commands.world_runner._CHECKPOINT_SHARE", 0)
+    monkeypatch.setattr("hubbub.runtime.loop.tick_loop._FLUSH_S", -1)
+    run(nest, engine="inline", hosts=before, ticks=at + 1, out="run")
+    events = []
+
+    result = fork("run", at=at, ticks=8, engine="inline", hosts=after, on_event=events.append)
+
+    assert f"Going on from the checkpoint at tick {at}." in [it.get("message") for it in events]
+    assert (result.digest, result.validity) == (twins[1].digest, twins[1].validity)
+
+
+def test_a_diff_names_the_row_where_two_runs_part(twins):
+    def give(arbiter, tick):
+        tick.crowd("ant").send([2], Coin(1, "tails"))
+
+    other = fork(twins[1].path, at=3, intervention=give, engine="inline", out="fork")
+
+    with open_run(twins[1].path) as opened:
+        difference = opened.diff(other.path)["difference"]
+    assert (difference["tick"], difference["what"]) == (3, "message")
+    assert difference["right"]["receiver"] == "ant-2"
+
+
+def test_reading_a_run_of_rows_needs_no_numpy(twins):
+    program = f"""
+import sys, hubbub
+from hubbub.viewer.transcript import transcript
+with hubbub.open_run({str(twins[1].path)!r}) as run:
+    print(run.turn("ant-2", 3)["awake"], len(list(run.rows("messages"))) > 100)
+hubbub.run("gossip", {{"agents": 3}}, engine="inline")
+print("numpy" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "True", "False"], done.stderr
