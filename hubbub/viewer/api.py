@@ -14,10 +14,10 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import VALIDITY, RunFolder
 from hubbub.journal.reports.status import live_status
-from hubbub.viewer.batches import BatchAnswers
-from hubbub.viewer.episode import EpisodeAnswers
+from hubbub.viewer.batch.answers import BatchAnswers
+from hubbub.viewer.episode.answers import EpisodeAnswers
+from hubbub.viewer.episode.spans import Spans
 from hubbub.viewer.paging import MAX_PAGE, Row
-from hubbub.viewer.spans import Spans
 
 OF_EPISODE = ("episode", "series", "tick", "transcript", "graph", "turn", "spans")
 OF_BATCH = ("episodes", "sweep", "documents", "document")

@@ -2,12 +2,15 @@
 
 import base64
 import hashlib
+import posixpath
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "([\w./-]+\.js)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.MULTILINE)
 _STYLESHEET = re.compile(r'<link rel="stylesheet" href="([\w-]+\.css)">\n')
 _SCRIPT = '<script type="module" src="main.js"></script>'
@@ -23,12 +26,16 @@ SERVED_POLICY = (
 
 @cache
 def assets() -> dict[str, tuple[str, str]]:
-    """The media type and text of each file, by name. No other file is ever served."""
-    return {
-        file.name: (_TYPES[suffix], file.read_text(encoding="utf-8"))
-        for file in (files("hubbub.viewer") / "static").iterdir()
-        if (suffix := file.name.rpartition(".")[2]) in _TYPES
-    }
+    """The media type and text of each file, by its path. No other file is ever served."""
+    return dict(_walk(files("hubbub.viewer") / "static", ""))
+
+
+def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, tuple[str, str]]]:
+    for file in folder.iterdir():
+        if file.is_dir():
+            yield from _walk(file, f"{prefix}{file.name}/")
+        elif (suffix := file.name.rpartition(".")[2]) in _TYPES:
+            yield prefix + file.name, (_TYPES[suffix], file.read_text(encoding="utf-8"))
 
 
 def single_file(data: str) -> str:
@@ -53,10 +60,15 @@ def _bundle(name: str, seen: set[str]) -> list[str]:
     if name in seen:
         return []
     seen.add(name)
-    source = assets()[name][1]
-    needed = [part for _, other in _IMPORT.findall(source) for part in _bundle(other, seen)]
+    source, needed = assets()[name][1], []
+
+    def linked(found: re.Match[str]) -> str:
+        other = posixpath.normpath(posixpath.join(posixpath.dirname(name), found[2]))
+        needed.extend(_bundle(other, seen))
+        return f'const {found[1]} = modules["{other}"];'
+
     exported = ", ".join(found for _, found in _EXPORT.findall(source))
-    body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', source))
+    body = _EXPORT.sub(r"\1", _IMPORT.sub(linked, source))
     return [*needed, f'modules["{name}"] = (() => {{\n{body}return {{ {exported} }};\n}})();\n']
 
 

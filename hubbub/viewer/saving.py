@@ -9,9 +9,9 @@ from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import write_whole
 from hubbub.viewer.api import Api, to_json
+from hubbub.viewer.episode.transcript import RULINGS
 from hubbub.viewer.page import single_file
 from hubbub.viewer.paging import Row
-from hubbub.viewer.transcript import RULINGS
 
 MAX_BYTES = 16_000_000  # of answers; the tick or document that passes it is the last
 MAX_TICKS = 1000

@@ -12,8 +12,9 @@ from support.viewer_worlds import HOSTILE, HUGE, ODD_NAME, toss
 
 from hubbub import BadInput, run_many
 from hubbub.journal.reader import RunFolder
-from hubbub.viewer import api, transcript, view
-from hubbub.viewer.series import Series
+from hubbub.viewer import api, view
+from hubbub.viewer.episode import transcript
+from hubbub.viewer.episode.series import Series
 
 
 def request(viewer, target, method="GET", **headers):

@@ -97,18 +97,21 @@ def _registered(entry: Entry) -> DocumentRow:
 
 def rows_in(folder: RunFolder) -> Iterator[tuple[Row, Episode | None]]:
     """Every document's row as the team left it, in order, with its episode."""
-    for listed in DocumentRows(folder).in_order():
-        row: Row = {"file": listed.name, "status": None, "reason": None, "pending": False}
-        row |= {"episode": None, "sha256": None}
-        row |= {key: listed.facts[key] for key in ("row", "columns") if key in listed.facts}
-        episode = None if listed.episode is None else folder.episode(listed.episode)
-        if episode is not None:
-            row |= {"episode": episode.id, "sha256": listed.sha256} | _outcome(episode)
-        elif refusal := listed.facts.get("refusal"):
-            row |= row_of(Document(*refusal))
-        else:
-            row |= {"pending": True} | row_of(_PENDING)
-        yield row, episode
+    return (row_for(folder, listed) for listed in DocumentRows(folder).in_order())
+
+
+def row_for(folder: RunFolder, listed: DocumentRow) -> tuple[Row, Episode | None]:
+    row: Row = {"file": listed.name, "status": None, "reason": None, "pending": False}
+    row |= {"episode": None, "sha256": None}
+    row |= {key: listed.facts[key] for key in ("row", "columns") if key in listed.facts}
+    episode = None if listed.episode is None else folder.episode(listed.episode)
+    if episode is not None:
+        row |= {"episode": episode.id, "sha256": listed.sha256} | _outcome(episode)
+    elif refusal := listed.facts.get("refusal"):
+        row |= row_of(Document(*refusal))
+    else:
+        row |= {"pending": True} | row_of(_PENDING)
+    return row, episode
 
 
 def has_failed(episode: Episode) -> bool:

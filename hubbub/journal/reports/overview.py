@@ -33,7 +33,7 @@ def overview(
     if now["live"] and (episode is None or shown["status"] == "paused"):
         shown |= {"status": "running", "error": None}
     elif episode is None or (shown["status"] == "paused" and not shown["error"]):
-        shown |= _last_ending(folder, now["killed"], shown["status"], episode is None)
+        shown |= last_ending(folder, now["killed"], shown["status"], episode is None)
     usage, by_agent = folder.usage(episode), folder.usage_by("agent", episode)
     if ladders := folder.call_rows.ladders(episode):
         usage["ladder"] = ladders
@@ -111,7 +111,7 @@ def _batch(folder: RunFolder, page: slice) -> Data:
     }
 
 
-def _last_ending(folder: RunFolder, killed: bool, status: str, whole_batch: bool) -> Data:
+def last_ending(folder: RunFolder, killed: bool, status: str, whole_batch: bool) -> Data:
     """The journal knows why an episode ended. Only the events know why a command did."""
     if killed:
         fix = f"Go on with: hubbub resume {folder.path}"

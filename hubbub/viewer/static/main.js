@@ -1,16 +1,16 @@
 // The frame: the header, which page is on show, and the following of a live folder.
 
-import { get, saved } from "./api.js";
-import { documentsPage } from "./documents.js";
-import { fill, h, icon, svg } from "./dom.js";
-import { clip, inline } from "./format.js";
-import { help, listenToKeys } from "./keyboard.js";
-import { empty, pill } from "./parts.js";
-import { runPage } from "./run.js";
-import { goes, onState, state } from "./state.js";
-import { sweepPage } from "./sweep.js";
-import { restoreTheme, toggleTheme } from "./theme.js";
-import { waiting } from "./waiting.js";
+import { get, saved } from "./common/api.js";
+import { documentsPage } from "./batch/documents.js";
+import { fill, h, icon, svg } from "./common/dom.js";
+import { clip, inline } from "./common/format.js";
+import { help, listenToKeys } from "./common/keyboard.js";
+import { empty, pill } from "./common/parts.js";
+import { runPage } from "./run/run.js";
+import { goes, onState, state } from "./common/state.js";
+import { sweepPage } from "./batch/sweep.js";
+import { restoreTheme, toggleTheme } from "./common/theme.js";
+import { waiting } from "./common/waiting.js";
 
 const POLL_MS = 1000;
 const BATCHES = { sweep: "sweep", many: "episodes", docs: "documents" };

@@ -1,12 +1,12 @@
 // One agent's tick: what it was shown and sent, what it asked, and what it decided.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { costOf, duration, number } from "./format.js";
-import { closer, empty, pill, section, who } from "./parts.js";
-import { goes } from "./state.js";
+import { get } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { costOf, duration, number } from "../common/format.js";
+import { closer, empty, pill, section, who } from "../common/parts.js";
+import { goes } from "../common/state.js";
 import { address, sentBy } from "./transcript.js";
-import { text, value } from "./value.js";
+import { text, value } from "../common/value.js";
 
 const ASLEEP = {
   "not woken": "The arbiter did not wake it in this tick.",

@@ -1,10 +1,10 @@
 // Who talked to whom: a ring for a small cast, and a matrix for a large one.
 
-import { get, lane } from "./api.js";
-import { h, loader, svg } from "./dom.js";
-import { clip, number, plural } from "./format.js";
-import { choices, colourOf, empty } from "./parts.js";
-import { goes } from "./state.js";
+import { get, lane } from "../common/api.js";
+import { h, loader, svg } from "../common/dom.js";
+import { clip, number, plural } from "../common/format.js";
+import { choices, colourOf, empty } from "../common/parts.js";
+import { goes } from "../common/state.js";
 
 const RING = 20;
 

@@ -1,8 +1,8 @@
 // A sweep's conditions, and the episodes of a sweep or of any other batch.
 
-import { get } from "./api.js";
-import { fill, h, loader } from "./dom.js";
-import { clip, costOf, inline, number, plural } from "./format.js";
+import { get } from "../common/api.js";
+import { fill, h, loader } from "../common/dom.js";
+import { clip, costOf, inline, number, plural } from "../common/format.js";
 import { intervals } from "./intervals.js";
 import {
   batchStats,
@@ -15,8 +15,8 @@ import {
   search,
   table,
   wholeNumber,
-} from "./parts.js";
-import { go, goes, state } from "./state.js";
+} from "../common/parts.js";
+import { go, goes, state } from "../common/state.js";
 
 const PAGE = 50;
 const MEASURES = 4;

@@ -1,9 +1,9 @@
 // A small chart for each metric, with a cursor at the tick on show.
 
-import { fill, h, percent, svg } from "./dom.js";
-import { compact, niceTicks, number } from "./format.js";
-import { colour } from "./parts.js";
-import { value } from "./value.js";
+import { fill, h, percent, svg } from "../common/dom.js";
+import { compact, niceTicks, number } from "../common/format.js";
+import { colour } from "../common/parts.js";
+import { value } from "../common/value.js";
 
 export function charts(move) {
   const plots = h("div.charts");

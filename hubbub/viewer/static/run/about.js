@@ -1,9 +1,9 @@
 // What stands beside the transcript until a turn is chosen: the outcome and the set-up.
 
-import { h } from "./dom.js";
-import { duration, number } from "./format.js";
-import { facts, section } from "./parts.js";
-import { value } from "./value.js";
+import { h } from "../common/dom.js";
+import { duration, number } from "../common/format.js";
+import { facts, section } from "../common/parts.js";
+import { value } from "../common/value.js";
 
 export function about(episode) {
   const segment = (it) =>

@@ -15,7 +15,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.reports.status import Pulse
-from hubbub.viewer.episode import status_of
+from hubbub.viewer.episode.answers import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

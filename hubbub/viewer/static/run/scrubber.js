@@ -1,7 +1,7 @@
 // The timeline: activity in each tick, phases, and the controls that move through them.
 
-import { fill, h, icon, percent, svg } from "./dom.js";
-import { niceTicks, number } from "./format.js";
+import { fill, h, icon, percent, svg } from "../common/dom.js";
+import { niceTicks, number } from "../common/format.js";
 
 const PLAY = "M5 3v10l8-5z";
 const PAUSE = "M5.5 3.5v9M10.5 3.5v9";

@@ -1,11 +1,11 @@
 // The page of one episode: it lays out the parts, and keeps them on the same tick.
 
 import { about } from "./about.js";
-import { get, lane } from "./api.js";
+import { get, lane } from "../common/api.js";
 import { charts } from "./charts.js";
 import { cost } from "./cost.js";
-import { fill, h, loader } from "./dom.js";
-import { number } from "./format.js";
+import { fill, h, loader } from "../common/dom.js";
+import { number } from "../common/format.js";
 import { graph } from "./graph.js";
 import {
   problem,
@@ -16,10 +16,10 @@ import {
   stat,
   usageStats,
   wholeNumber,
-} from "./parts.js";
+} from "../common/parts.js";
 import { scrubber } from "./scrubber.js";
 import { spans } from "./spans.js";
-import { go, state } from "./state.js";
+import { go, state } from "../common/state.js";
 import { transcript } from "./transcript.js";
 import { turn } from "./turn.js";
 

@@ -1,9 +1,9 @@
 // One measure of a sweep: each condition's mean and interval, and its difference from the first.
 
-import { h, percent } from "./dom.js";
-import { compact, niceTicks, number } from "./format.js";
-import { colour } from "./parts.js";
-import { goes } from "./state.js";
+import { h, percent } from "../common/dom.js";
+import { compact, niceTicks, number } from "../common/format.js";
+import { colour } from "../common/parts.js";
+import { goes } from "../common/state.js";
 
 const METHODS = { t: "Student's t", wilson: "Wilson", "bonett-price": "Bonett–Price" };
 

@@ -1,11 +1,11 @@
 // The transcript, or the rulings alone. It reads on from a tick as the reader scrolls.
 
-import { lane } from "./api.js";
-import { fill, h } from "./dom.js";
-import { inline, number } from "./format.js";
-import { empty, pill, who } from "./parts.js";
-import { go, goes, state } from "./state.js";
-import { value } from "./value.js";
+import { lane } from "../common/api.js";
+import { fill, h } from "../common/dom.js";
+import { inline, number } from "../common/format.js";
+import { empty, pill, who } from "../common/parts.js";
+import { go, goes, state } from "../common/state.js";
+import { value } from "../common/value.js";
 
 const RULINGS = "rejection,failure,spawn,removal,stop";
 const PAGE = 60;

@@ -1,10 +1,10 @@
 // A tick's spans as a tree, each with a bar for when it ran.
 
-import { lane } from "./api.js";
-import { h, icon, loader, percent } from "./dom.js";
-import { compact, duration, usd } from "./format.js";
-import { empty, pager } from "./parts.js";
-import { goes } from "./state.js";
+import { lane } from "../common/api.js";
+import { h, icon, loader, percent } from "../common/dom.js";
+import { compact, duration, usd } from "../common/format.js";
+import { empty, pager } from "../common/parts.js";
+import { goes } from "../common/state.js";
 
 const PAGE = 200;
 

@@ -1,9 +1,9 @@
 // A document batch as a table: a row for each file, and a column for each field.
 
-import { get } from "./api.js";
+import { get } from "../common/api.js";
 import { evidence } from "./evidence.js";
-import { h, loader } from "./dom.js";
-import { clip, inline, number } from "./format.js";
+import { h, loader } from "../common/dom.js";
+import { clip, inline, number } from "../common/format.js";
 import {
   batchStats,
   choices,
@@ -15,8 +15,8 @@ import {
   sideFault,
   table,
   wholeNumber,
-} from "./parts.js";
-import { go, goes, state } from "./state.js";
+} from "../common/parts.js";
+import { go, goes, state } from "../common/state.js";
 
 const PAGE = 50;
 

@@ -8,11 +8,11 @@ from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports.turns import Turns
-from hubbub.viewer import graph
+from hubbub.viewer.episode import graph
+from hubbub.viewer.episode.series import Series
+from hubbub.viewer.episode.spans import Spans
+from hubbub.viewer.episode.transcript import TYPES, transcript
 from hubbub.viewer.paging import PAGE, Row, page, shorten
-from hubbub.viewer.series import Series
-from hubbub.viewer.spans import Spans
-from hubbub.viewer.transcript import TYPES, transcript
 
 _DEAREST = 50
 _LONG_OUTCOME = 200_000

@@ -1,8 +1,8 @@
 // What an episode cost, and how far its answers can be trusted.
 
-import { h, loader, percent } from "./dom.js";
-import { costOf, number, usd } from "./format.js";
-import { VALIDITY, empty, section, table, who } from "./parts.js";
+import { h, loader, percent } from "../common/dom.js";
+import { costOf, number, usd } from "../common/format.js";
+import { VALIDITY, empty, section, table, who } from "../common/parts.js";
 
 function spending(title, rows, name) {
   const most = Math.max(...rows.map((row) => row.cost_usd));

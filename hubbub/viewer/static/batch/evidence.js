@@ -1,10 +1,10 @@
 // One document: each value, with its quote marked in the text around it.
 
-import { h } from "./dom.js";
-import { plural } from "./format.js";
-import { closer, empty, facts, pill, section } from "./parts.js";
-import { goes } from "./state.js";
-import { text, value } from "./value.js";
+import { h } from "../common/dom.js";
+import { plural } from "../common/format.js";
+import { closer, empty, facts, pill, section } from "../common/parts.js";
+import { goes } from "../common/state.js";
+import { text, value } from "../common/value.js";
 
 // The record keeps this many characters on each side of a quote.
 const CONTEXT = 160;

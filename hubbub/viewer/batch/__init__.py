@@ -1,0 +1,1 @@
+"""What the viewer says about a folder as a whole: episodes, documents, surveys and scores."""

@@ -1,0 +1,1 @@
+"""What the viewer says about one episode."""
