@@ -1,4 +1,4 @@
-"""The two classes that users subclass."""
+"""The class that users subclass for an agent."""
 
 from collections.abc import Callable, Mapping, Sequence
 from inspect import isawaitable
@@ -7,7 +7,6 @@ from typing import Any
 from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.failure import is_failure
 from hubbub.actors.mcp.server import McpServer
-from hubbub.actors.tick import Tick
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import Kind, Message
 
@@ -81,27 +80,6 @@ class Agent(Speaker):
 
     def outcome(self) -> Any:
         """Its final state, for the arbiter's `outcome`."""
-
-
-class Arbiter(Speaker):
-    """Holds the world. If one of its hooks raises, the run fails."""
-
-    accepts: Any = None
-    """The type of a decision. A decision of any other is that agent's failure."""
-
-    def open(self, tick: Tick[Any, Any]) -> Any:
-        """Runs before the agents: show them the world, and wake some."""
-
-    def resolve(self, tick: Tick[Any, Any]) -> Any:
-        """Runs after the agents: apply their decisions."""
-
-    def outcome(self, agents: dict[str, Any]) -> Any:
-        """The run's outcome as JSON data. By default, the agents' outcomes that are not None."""
-        return {name: outcome for name, outcome in agents.items() if outcome is not None}
-
-    def tasks_unanswered(self) -> int:
-        """How many answers it still waits for. Each is a failure if the tick limit comes first."""
-        return 0
 
 
 async def _handle_mail(agent: Agent, turn: Turn[Any, Any]) -> Any:

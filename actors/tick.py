@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 from msgspec import field
 
+from hubbub.actors.agent import Agent
 from hubbub.actors.failure import Failure, clean
+from hubbub.actors.hosting.tick_base import TickBase
 from hubbub.actors.measures import as_row, as_time
 from hubbub.actors.meeting import MAX_TURNS, Meeting
 from hubbub.actors.protocol import Invitation
 from hubbub.actors.turn import Decision, View
-from hubbub.actors.turn_base import TurnBase
 from hubbub.bus.message import ARBITER, Kind
 from hubbub.bus.packets import encode
 from hubbub.bus.roster import Roster
@@ -20,9 +21,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.ticks import WORLD_TIME
 
 if TYPE_CHECKING:
-    from hubbub.actors.agent import Agent
-    from hubbub.actors.arrays.arbiter import CrowdTick
-    from hubbub.actors.hosting.arbiter_host import ArbiterHost
+    from hubbub.actors.arrays.arbiter import CrowdTick, RowArbiter
 
 
 class Names(list[str]):
@@ -66,7 +65,7 @@ class Decisions(dict[str, Any]):
         return dict, (self.items(),)
 
 
-class Tick(TurnBase, Generic[View, Decision], eq=False):
+class Tick(TickBase, Generic[View, Decision], eq=False):
     """One tick, from `open` to the end of `resolve`. `phase` lasts until it is set again."""
 
     decisions: dict[str, Decision] = field(default_factory=Decisions)
@@ -77,12 +76,7 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
     """In `resolve`: this tick's meetings, in the order in which they were called."""
     _time: date | float | str | None = None
     _met: set[int] | None = None
-    _arbiter_host: "ArbiterHost" = None  # type: ignore[assignment]
-    _resolving: bool = False
-
-    @property
-    def number(self) -> int:
-        return self._tick
+    _rows: "RowArbiter | None" = None
 
     @property
     def agents(self) -> list[str]:
@@ -170,12 +164,12 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
     def crowd(self, prefix: str) -> "CrowdTick":
         """An array crowd: its decisions as columns, and ways to show, wake, spawn and remove."""
         self._open()
-        if self._arbiter_host.rows is None:
+        if self._rows is None:
             fix = "Read tick.decisions, or add a hubbub.ArrayCrowd to the world."
             raise BadInput(f"There is no array crowd named {prefix!r:.80}.", fix)
-        return self._arbiter_host.rows.crowd(prefix, self)
+        return self._rows.crowd(prefix, self)
 
-    def spawn(self, name: str, agent: "Agent") -> None:
+    def spawn(self, name: str, agent: Agent) -> None:
         """Add a copy of an agent at the roster's end when this hook ends. It can get mail now."""
         self._open()
         self._arbiter_host.spawn(name, agent)
@@ -195,11 +189,3 @@ class Tick(TurnBase, Generic[View, Decision], eq=False):
         if places and min(places) < 0:
             raise BadInput("The arbiter is not one of the agents.", "Leave 'arbiter' out.")
         return places
-
-    def _only_in_open(self, what: str) -> None:
-        self._open()
-        if self._resolving:
-            raise BadInput(
-                f"tick.{what} was called in resolve, when the agents have already acted.",
-                "Call it in open.",
-            )

@@ -14,7 +14,7 @@ from typing import Any
 
 from hubbub.actors.annotations import signature_of
 
-_OURS = ("hubbub.actors.agent", "hubbub.actors.arrays.population")
+_OURS = ("hubbub.actors.agent", "hubbub.actors.arbiter", "hubbub.actors.arrays.population")
 _HANDLERS = ("on_task", "on_result", "on_error", "on_revise")
 _HOOKS = ("step", "open", "resolve", "outcome", "on_meeting", "after_meeting", *_HANDLERS)
 _SETTINGS = ("system", "topics", "tools", "accepts", "keep_last")

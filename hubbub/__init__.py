@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 import hubbub.auditing  # noqa: F401
 
 if TYPE_CHECKING:
-    from hubbub.actors.agent import Agent, Arbiter
+    from hubbub.actors.agent import Agent
+    from hubbub.actors.arbiter import Arbiter
     from hubbub.actors.arrays.population import Population
     from hubbub.actors.arrays.turn import ArrayTurn
+    from hubbub.actors.crowd import ArrayCrowd, Crowd
     from hubbub.actors.failure import Failure
     from hubbub.actors.mcp.server import mcp
     from hubbub.actors.meeting import Meeting
     from hubbub.actors.tick import Tick
     from hubbub.actors.tool import tool
     from hubbub.actors.turn import Turn
-    from hubbub.actors.world import ArrayCrowd, Crowd, World, scenario
+    from hubbub.actors.world import World, scenario
     from hubbub.bus.message import Kind, Message
     from hubbub.errors import (
         BadInput,
@@ -71,7 +73,9 @@ __all__ = [  # In the order of docs/api.md.
 
 _MODULES = ("documents", "extending", "memory", "models", "teams", "testing", "viewer", "worlds")
 _HOMES = {
-    "actors.agent": "Agent Arbiter",
+    "actors.agent": "Agent",
+    "actors.arbiter": "Arbiter",
+    "actors.crowd": "ArrayCrowd Crowd",
     "actors.failure": "Failure",
     "actors.meeting": "Meeting",
     "actors.mcp.server": "mcp",
@@ -80,7 +84,7 @@ _HOMES = {
     "actors.turn": "Turn",
     "actors.arrays.population": "Population",
     "actors.arrays.turn": "ArrayTurn",
-    "actors.world": "ArrayCrowd Crowd World scenario",
+    "actors.world": "World scenario",
     "bus.message": "Kind Message",
     "errors": "BadInput HubbubError InvalidAnswer ModelError ModelTimeout PrivateTopic "
     "ToolDenied ToolError UnknownAgent Unsendable",

@@ -3,31 +3,28 @@
 from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hubbub.actors.arrays.block import Block
 from hubbub.actors.arrays.columns import Array, repeated, widened
 from hubbub.actors.arrays.directory import Directory, Extent
 from hubbub.actors.arrays.entries import Entries
-from hubbub.actors.arrays.host import profile_of
+from hubbub.actors.arrays.host import build_block, profile_of
 from hubbub.actors.arrays.mailboxes import MixedMailboxes, RowLetter
 from hubbub.actors.arrays.outbox import NEWCOMERS, Mail, Outbox, kind_code
 from hubbub.actors.arrays.parts import Part, merged, part_of
 from hubbub.actors.arrays.population import Population
 from hubbub.actors.arrays.random_numbers import RowRandom
 from hubbub.actors.arrays.values import Values, values_of
+from hubbub.actors.crowd import MAX_AGENTS
 from hubbub.actors.hosting.state import HostState
+from hubbub.actors.hosting.tick_base import TickBase
 from hubbub.actors.protocol import ArbiterResult
-from hubbub.actors.world import MAX_AGENTS
 from hubbub.bus.batches import ROWS_FIRST, Batch, Use, decode_batch
 from hubbub.bus.message import ARBITER
 from hubbub.bus.packets import Packet, encode
 from hubbub.errors import BadInput
-
-if TYPE_CHECKING:
-    from hubbub.actors.tick import Tick
 
 _NOTHING = [encode(None)]
 
@@ -39,7 +36,7 @@ class CrowdTick:
     Without them, a call is about all the rows that are in the world.
     """
 
-    def __init__(self, rows: "RowArbiter", extent: Extent, tick: "Tick[Any, Any]") -> None:
+    def __init__(self, rows: "RowArbiter", extent: Extent, tick: TickBase) -> None:
         self._rows, self._extent, self._tick, self._state = rows, extent, tick, tick._state
         self._decisions: tuple[int, Entries] | None = None
 
@@ -127,7 +124,7 @@ class CrowdTick:
         for index in np.split(born, range(-start % rows, count, rows)):
             if not len(index):
                 continue
-            block = Block.built(extent.prefix, index.copy(), factory, state)
+            block = build_block(extent.prefix, index.copy(), factory, state)
             parcel = state.for_host(block)
             added = [(state.roster.add(name), name, None) for name in extent.names(index)]
             self._tick._arbiter_host.done.spawns += added
@@ -175,7 +172,7 @@ class RowArbiter:
         self.decided: dict[str, list[Part]] = {}
         self._crowds: dict[str, CrowdTick] = {}
 
-    def crowd(self, prefix: str, tick: "Tick[Any, Any]") -> CrowdTick:
+    def crowd(self, prefix: str, tick: TickBase) -> CrowdTick:
         extent = self.directory.extent(prefix)
         if not extent.block_rows:
             fix = "Its agents are in tick.decisions, and are shown and woken by name."
@@ -270,15 +267,15 @@ def places_of(entries: Entries) -> Array:
     return mail.directory.extent(entries._crowd).places(entries.index)
 
 
-def show_at(tick: "Tick[Any, Any]", places: Array, values: Values) -> None:
+def show_at(tick: TickBase, rows: RowArbiter | None, places: Array, values: Values) -> None:
     """Show agents of either kind a value each."""
     tick._only_in_open("show")
-    state, host = tick._state, tick._arbiter_host
+    state, done = tick._state, tick._arbiter_host.done
     shares = [(None, np.arange(len(places)), places)]
-    for extent, chosen, index in shares if host.rows is None else host.rows.directory.split(places):
+    for extent, chosen, index in shares if rows is None else rows.directory.split(places):
         own = values if len(chosen) == len(places) else values.take(chosen)
-        if extent is None or host.rows is None:
+        if extent is None or rows is None:
             bodies = own.bodies(state.codec, state.roster)
-            host.done.views.update(zip(index.tolist(), bodies, strict=True))
+            done.views.update(zip(index.tolist(), bodies, strict=True))
         else:
-            host.rows.show(extent, index, own)
+            rows.show(extent, index, own)

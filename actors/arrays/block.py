@@ -1,21 +1,18 @@
 """One `Population` with what the runtime keeps for it: its rows, their topics and their mail."""
 
 import dataclasses
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from pydantic import BaseModel
 
 from hubbub.actors.arrays.columns import Array, joined, repeated
 from hubbub.actors.arrays.parts import Head, Part, merged, part_of_letters
-from hubbub.actors.arrays.population import Population
-from hubbub.actors.arrays.random_numbers import RowRandom
+from hubbub.actors.asking.ladder import Wanted
 from hubbub.actors.hosting.state import HostState
-from hubbub.actors.world import check_instance
 from hubbub.bus.topics import matches, patterns
 from hubbub.errors import BadInput
 
@@ -23,10 +20,22 @@ _TABLES = "Keep any other array in a class attribute, a tuple or a dict."
 _PLAIN = (int, float, str, bytes, type(None), Enum, np.generic, range, set, frozenset)
 
 
+class Stepped(Protocol):
+    """What a block needs of its `Population`."""
+
+    topics: Sequence[str]
+    system: str
+    model: Wanted | None
+
+    def step(self, turn: Any) -> Any: ...
+
+    def outcome(self) -> Any: ...
+
+
 class Block:
     """Its `index` ascends, and has the rows that are in the world now."""
 
-    def __init__(self, crowd: str, index: Array, population: Population, state: HostState) -> None:
+    def __init__(self, crowd: str, index: Array, population: Stepped, state: HostState) -> None:
         for name in ("tools", "sdk_options", "keep_last"):
             if getattr(population, name, None):
                 message = f"{type(population).__name__} sets `{name}`, and rows cannot have that."
@@ -42,19 +51,6 @@ class Block:
         self.published: list[tuple[Head, Array]] = []
         """Each published letter, with the rows that heard it."""
         self.columns(len(index))
-
-    @classmethod
-    def built(
-        cls, crowd: str, index: Array, factory: Callable[..., Any], state: HostState
-    ) -> "Block":
-        try:
-            seeded = "rng" in inspect.signature(factory).parameters
-        except (TypeError, ValueError):
-            seeded = False
-        own, seed = index.copy(), state.segment.seed
-        made = factory(own, rng=RowRandom((seed, crowd, -1), index)) if seeded else factory(own)
-        check_instance(made, Population, f"What the factory gave for the crowd {crowd!r}")
-        return cls(crowd, index, made, state)
 
     @property
     def title(self) -> str:

@@ -1,6 +1,7 @@
 """The part of a host that holds blocks of rows and takes them through a tick."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -14,14 +15,16 @@ from hubbub.actors.arrays.groups import GroupAsks
 from hubbub.actors.arrays.mailboxes import MixedMailboxes, RowLetter
 from hubbub.actors.arrays.outbox import BATCH, Outbox
 from hubbub.actors.arrays.parts import Head, Part, merged, part_of, part_of_letters
+from hubbub.actors.arrays.population import Population
+from hubbub.actors.arrays.random_numbers import RowRandom
 from hubbub.actors.arrays.turn import ArrayTurn
 from hubbub.actors.arrays.values import Values, values_of
+from hubbub.actors.crowd import ArrayCrowd, check_instance
 from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.state import HostState
 from hubbub.actors.hosting.stepping import Stepper
 from hubbub.actors.protocol import Batched, PickledBlock, StepRequest
 from hubbub.actors.typo_warnings import slips
-from hubbub.actors.world import ArrayCrowd
 from hubbub.bus.batches import ROWS_FIRST, Batch, Use
 from hubbub.bus.message import ARBITER
 from hubbub.bus.packets import Packet, encode, pack
@@ -62,7 +65,7 @@ class RowHost:
                 continue
             index = np.arange(start, min(start + crowd.block_rows, crowd.count))
             try:
-                block = Block.built(crowd.prefix, index, crowd.factory, state)
+                block = build_block(crowd.prefix, index, crowd.factory, state)
             except Exception as error:
                 failed = hook_failed(f"The factory of {crowd.prefix!r}", error, "scenario_error")
                 raise BadInput(failed.message, "Mend the factory.", failed.code) from None
@@ -337,6 +340,17 @@ class _Blame:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is not None and is_failure(error):
             raise hook_failed(self._who, error, self._code) from None
+
+
+def build_block(crowd: str, index: Array, factory: Callable[..., Any], state: HostState) -> Block:
+    try:
+        seeded = "rng" in inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        seeded = False
+    own, seed = index.copy(), state.segment.seed
+    made = factory(own, rng=RowRandom((seed, crowd, -1), index)) if seeded else factory(own)
+    check_instance(made, Population, f"What the factory gave for the crowd {crowd!r}")
+    return Block(crowd, index, made, state)
 
 
 def profile_of(block: Block, first: int) -> Profile:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from hubbub.actors.arrays.columns import (
     take,
 )
 from hubbub.actors.arrays.entries import Entries, Inbox
-from hubbub.actors.arrays.groups import GroupQuestion
+from hubbub.actors.arrays.groups import GroupAsks, GroupQuestion
 from hubbub.actors.arrays.outbox import Mail, Outbox, kind_code
 from hubbub.actors.arrays.parts import Part
 from hubbub.actors.arrays.random_numbers import RowRandom
@@ -28,8 +28,15 @@ from hubbub.bus.message import TO_TOPIC, Letter
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput, HubbubError, PrivateTopic
 
-if TYPE_CHECKING:
-    from hubbub.actors.arrays.host import RowHost
+
+class TurnHost(Protocol):
+    """What a turn needs of the rows' host."""
+
+    groups: GroupAsks
+
+    def check_decisions(self, values: Values) -> None: ...
+
+    def change_topic(self, block: Block, topic: str, index: Array, on: bool) -> None: ...
 
 
 class ArrayTurn:
@@ -41,7 +48,7 @@ class ArrayTurn:
 
     def __init__(
         self,
-        host: "RowHost",
+        host: TurnHost,
         block: Block,
         awake: Array | None,
         views: list[Part],

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import ValidationError, msgpack
 
-from hubbub.actors.agent import Agent, Arbiter
+from hubbub.actors.agent import Agent
+from hubbub.actors.arbiter import Arbiter
+from hubbub.actors.crowd import check_instance
 from hubbub.actors.failure import Failure, clean, hook_failed, is_failure
 from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.state import AgentSlot, HostState
@@ -17,7 +19,6 @@ from hubbub.actors.measures import as_measures
 from hubbub.actors.meeting import Meeting
 from hubbub.actors.protocol import Announced, ArbiterResult, StepResult, TickOrders
 from hubbub.actors.tick import Decisions, Names, Tick
-from hubbub.actors.world import check_instance
 from hubbub.bus.batches import ROWS_FIRST
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.bus.packets import Packet, join, pack
@@ -66,7 +67,7 @@ class ArbiterHost:
         if self.rows is not None:
             self.rows.begin(number)
         tick = self._tick = Tick(self.state, self._slot, number, self._phase, [], [])
-        tick._arbiter_host = self
+        tick._arbiter_host, tick._rows = self, self.rows
         self.done = ArbiterResult(None, None)  # type: ignore[arg-type]
         for intervention in self._interventions.get(number, ()):
             await self._run("The intervention", intervention, arbiter, tick)

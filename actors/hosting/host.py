@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.annotations import signature_of
+from hubbub.actors.crowd import ArrayCrowd, Crowd, check_instance
 from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.speaking import Speaking
@@ -23,7 +24,7 @@ from hubbub.actors.protocol import (
     StepResult,
     TickOrders,
 )
-from hubbub.actors.world import ArrayCrowd, Crowd, World, check_instance, parts_of
+from hubbub.actors.world import World, parts_of
 from hubbub.bus.packets import Packet, pack
 from hubbub.errors import BadInput
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.errors import BadInput
 from hubbub.experiments.conduct import conduct
 from hubbub.experiments.design import Condition, Design, seeds_of

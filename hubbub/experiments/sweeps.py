@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Unpack
 
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.errors import BadInput
 from hubbub.experiments import counterfactuals
 from hubbub.experiments.analysis import Analysis, Baseline

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 import hubbub.masking as masking
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.errors import BadInput
 from hubbub.files import read_text
 from hubbub.journal.events import Listener

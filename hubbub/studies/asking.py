@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from hubbub.actors.agent import Agent, Arbiter
+from hubbub.actors.agent import Agent
+from hubbub.actors.arbiter import Arbiter
 from hubbub.actors.asking.ask import NO_ANSWER
 from hubbub.actors.asking.schemas import form_of
 from hubbub.actors.turn import Turn

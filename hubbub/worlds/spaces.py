@@ -16,7 +16,7 @@ from hubbub.actors.arrays.pictures import drawn
 from hubbub.actors.arrays.random_numbers import RowRandom
 from hubbub.actors.arrays.turn import ArrayTurn
 from hubbub.actors.arrays.values import values_of
-from hubbub.actors.world import Crowd
+from hubbub.actors.crowd import Crowd
 from hubbub.bus.batches import Picture
 from hubbub.bus.roster import Roster, check_name
 from hubbub.errors import BadInput, UnknownAgent
@@ -130,7 +130,12 @@ class Space(ABC):
             own, other = self.pairs(radius, of=numbers)
             columns["neighbours"] = Neighbours(np.bincount(own, minlength=self.size), places[other])
         chosen = None if len(numbers) == self.size else numbers
-        show_at(tick, places[numbers], values_of(columns, self.size, tick._state.codec, chosen))
+        show_at(
+            tick,
+            tick._rows,
+            places[numbers],
+            values_of(columns, self.size, tick._state.codec, chosen),
+        )
 
     @abstractmethod
     def _pairs(self, numbers: Array, radius: float) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.bus.roster import check_name
 from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput

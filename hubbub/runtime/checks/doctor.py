@@ -9,7 +9,8 @@ from typing import Any, Unpack
 
 from pydantic import BaseModel, Field
 
-from hubbub.actors.agent import Agent, Arbiter
+from hubbub.actors.agent import Agent
+from hubbub.actors.arbiter import Arbiter
 from hubbub.actors.tool import tool
 from hubbub.actors.turn import Turn
 from hubbub.actors.world import World, scenario

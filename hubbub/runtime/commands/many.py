@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Unpack
 
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, Manifest, Plan, read_manifest
 from hubbub.journal.writer import Journal

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
-from hubbub.actors.world import plain_int
+from hubbub.actors.crowd import plain_int
 from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal import checkpoints
 from hubbub.journal.events import Events
