@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from hubbub.cli.rendering.output import INTERRUPTED, Output
 from hubbub.errors import BadInput, HubbubError
+from hubbub.hash_seed.pinning import pin_command
 
 if TYPE_CHECKING:
     from typer import Typer
@@ -52,6 +53,8 @@ _WITH_PARAMS = ("improve", "run", "sweep", "estimate", "verify", "run_cluster.py
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and end the process with its exit code."""
+    if arguments is None:
+        pin_command(sys.argv[1:])
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if words[0] == "--json" and len(words) > 1 and not words[1].startswith("-"):
         words[:2] = words[1], words[0]
@@ -59,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def run_cluster() -> NoReturn:
+    pin_command(sys.argv[1:])
+
     def app() -> "Typer":
         from hubbub.cli.commands.running import run_on_ray
         from hubbub.cli.rendering.helping import Command

@@ -100,6 +100,8 @@ class Manifest(_Data):
     job: dict[str, Any] = {}
     settings: dict[str, Any]
     versions: dict[str, str]
+    pythonhashseed: int | None = None
+    """Of the processes that first ran the hooks. None if it was random, or was not recorded."""
 
 
 def damaged(folder: Path, why: object) -> BadInput:

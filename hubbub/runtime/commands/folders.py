@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
+from hubbub.hash_seed import pinning
 from hubbub.journal.manifest import Manifest, Plan, Segment, write_whole
 from hubbub.journal.sql.data_files import COPIES
 from hubbub.journal.writer import Journal, cannot_write
@@ -65,6 +66,7 @@ def new_manifest(kind: str, scenario: str, config: Config, **fields: Any) -> Man
     return Manifest.model_validate(
         {"kind": kind, "id": secrets.token_hex(16), "scenario": scenario, "versions": versions}
         | {"created": datetime.now(UTC).isoformat(timespec="seconds"), "settings": config.kept()}
+        | {"pythonhashseed": pinning.of_hooks(config.settings.engine)}
         | fields
     )
 

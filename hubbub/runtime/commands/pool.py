@@ -254,6 +254,8 @@ class _Pool:
             if self.skipped % 200 == 0:
                 await asyncio.sleep(0)
             return episode
+        if not (self._playing or self.ran):
+            self._session.mind_sets(job.function)
         self._playing[cell] = asyncio.Event()
         episode_pool = await self._open()
         plan = job.plan

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from hubbub.actors.protocol import EpisodeStatus
 from hubbub.bus.roster import Roster
 from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.hash_seed import pinning
 from hubbub.journal import checkpoints
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
@@ -23,6 +24,7 @@ from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost, TickLoop
 from hubbub.runtime.loop.watchdog import too_slow
 from hubbub.runtime.session.session import Session
+from hubbub.runtime.session.set_order import uses_sets
 from hubbub.settings.definition import MAX_HOSTS
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class WorldRunner:
         self._first_open: float | None = None
 
     async def play(self) -> EpisodeStatus:
+        self._session.mind_sets(self._spec.function)
         with self._spec.reads.watching(self._session.driver):
             return await self._play()
 
@@ -94,7 +97,12 @@ class WorldRunner:
 
     @cached_property
     def _stamps(self) -> list[str]:
-        return stamps_of(self._spec)
+        stamps = stamps_of(self._spec)
+        if not uses_sets(self._spec.function):
+            return stamps
+        # Under another hash seed, the run would go on in a way that its record does not replay.
+        seed = pinning.of_hooks(self._engine)
+        return [f"{it} {hash('unpinned') if seed is None else seed}" for it in stamps]
 
     async def _inline(self) -> EpisodeStatus:
         session, spec = self._session, self._spec

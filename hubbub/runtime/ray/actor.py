@@ -16,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 import hubbub.masking as masking
 from hubbub.clock import move_on_after
 from hubbub.errors import HubbubError
+from hubbub.hash_seed import pinning
 from hubbub.journal.manifest import Code
 from hubbub.runtime.driver.service import as_hubbub_error
 from hubbub.runtime.loading import shipping
@@ -75,9 +76,10 @@ class Remote:
         self.overdue: tuple[int, str] | None = None
         self._session, self._on_lost = session, on_lost
         placed = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        self._actor = _Actor.options(scheduling_strategy=placed, max_concurrency=100_000).remote(
-            boot, scratch_of(node)
-        )
+        options: dict[str, Any] = {"scheduling_strategy": placed, "max_concurrency": 100_000}
+        if not cluster.is_private():  # All of a private Ray has the seed, and starts actors sooner.
+            options["runtime_env"] = {"env_vars": {pinning.VARIABLE: str(pinning.for_workers)}}
+        self._actor = _Actor.options(**options).remote(boot, scratch_of(node))
         self.process: ActorProcess = stand_in(ActorProcess, self.call)
         self._line = DriverEnd(session.driver)
         self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from hubbub.hash_seed import pinning
 from hubbub.runtime.ray import local_ray, switches
 
 _DEFAULTS = {
@@ -31,6 +32,7 @@ class PrivateRay:
         """What a process needs in its environment to join."""
         # It has another home folder, through which Python would look for the user's packages.
         environment = _DEFAULTS | dict(os.environ) | {"PYTHONUSERBASE": site.getuserbase()}
+        environment[pinning.VARIABLE] = str(pinning.for_workers)
         environment.pop("RAY_ADDRESS", None)
         self._process = subprocess.Popen(
             [sys.executable, "-P", local_ray.__file__, str(os.getpid())],

@@ -13,18 +13,19 @@ import anyio
 
 from hubbub.actors.failure import Abort
 from hubbub.actors.hosting.backends import Backends
-from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.models.registry import check_temperature
 from hubbub.runtime.driver.service import DriverService, as_hubbub_error
 from hubbub.runtime.driver.shutdown import Shutdown
-from hubbub.runtime.loading.code import not_while_loading
+from hubbub.runtime.loading.code import Function, not_while_loading
 from hubbub.runtime.loop.inline import lazy_collector
 from hubbub.runtime.loop.watchdog import Sighting, Watchdog, too_slow
 from hubbub.runtime.pacing.causes import Causes
 from hubbub.runtime.session import signals
+from hubbub.runtime.session.set_order import doubt_about_sets
 from hubbub.runtime.settings import CUSTOM, Config, specs_of
 from hubbub.runtime.telemetry.attach import telemetry
 
@@ -59,6 +60,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._impatient = asyncio.Event()
         self._signals = 0
+        self._doubt: str | None = None
         self._started = time()
         self._exits = ExitStack()
 
@@ -108,6 +110,16 @@ class Session:
     def log(self, message: str, level: Literal["info", "warning"] = "info", **fields: Any) -> None:
         self.events.emit("log", level=level, message=message, **fields)
 
+    def mind_sets(self, function: Function) -> None:
+        """If the scenario's sets may be in another order next time, say so before anything is paid.
+
+        A divergence then names them as its likely cause.
+        """
+        seed = self.folder.manifest.pythonhashseed
+        self._doubt = doubt_about_sets(function, self.settings.engine, seed)
+        if self._doubt and specs_of(self.settings) and isinstance(self.folder, Journal):
+            self.log(self._doubt, "warning")
+
     def saw(self, process: object, sighting: Sighting) -> None:
         self.sightings[process] = sighting
         if sighting.overdue is not None:
@@ -127,6 +139,8 @@ class Session:
             if not shutdown.stopped.done():
                 return task.result()
             stopped = shutdown.stopped.result()
+            if isinstance(stopped, Divergence) and self._doubt:
+                stopped.fix = f"{self._doubt} Otherwise: {stopped.fix}"
             if shutdown.flying and not task.done():
                 self.log(f"Stopping once {shutdown.flying} calls in flight are recorded.")
                 hurried = stopped.code in ("interrupted", "deadline", "tick_deadline", "disk_full")
