@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Annotated, Any, Literal
@@ -147,7 +148,7 @@ def feed(
     rng: Random,
     users: Annotated[int, Field(ge=2, le=1000, description="How many, without `people`.")] = 20,
     people: Annotated[
-        str | None, Field(description="A CSV file of name, interest and scepticism.")
+        Path | None, Field(description="A CSV file of name, interest and scepticism.")
     ] = None,
     recommender: Literal["following", "popular", "random"] = "following",
     misinformation: Annotated[bool, Field(description="A tenth post a false claim.")] = False,

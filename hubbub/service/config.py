@@ -35,3 +35,8 @@ class ServiceConfig:
     def scratch(self) -> Path:
         """Emptied at every start."""
         return self.root / "scratch"
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """All that hold what callers have sent."""
+        return self.jobs, self.uploads, self.scratch

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from hubbub.errors import BadInput
-from hubbub.models.spec import model_of
+from hubbub.models.spec import FREE_SPECS, model_of
 from hubbub.runtime.loading.scenarios import BUNDLED, Scenario
 from hubbub.runtime.settings import configure, specs_of
+from hubbub.service.config import ServiceConfig
 
 _FILE = re.compile(r"((?:\w[\w .-]*/)*\w[\w .-]*\.py)(:[^\W\d]\w*)?")
 _PLACE = re.compile(
-    r"""^(/|\\\\|~\w*(/|$)|\.[/\\]|\$\{?[A-Za-z_]\w*\}?/)  # a path from some root
+    r"""^(/|\\\\|~[\w.-]*(/|$)|\.[/\\]|\$\{?[A-Za-z_]\w*\}?/)  # a path from some root
     | (^|[/\\])\.\.([/\\]|$)                               # a way up
     | ^\S*:// | ^(file|env|sqlite):\S                      # a URL, also inside a list or a spec
     | ^(localhost|\d{1,3}(\.\d{1,3}){3}|\[[\da-f:]+\])(:\d+)?(/\S*)?$""",
@@ -27,13 +28,16 @@ _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _MAX_NAME_BYTES = 255
 
 
-def scenario_under(folder: Path | None, name: str) -> str:
+def scenario_under(config: ServiceConfig, name: str) -> str:
     """What `find_scenario` is to be given for a caller's name."""
     if name in BUNDLED:
         return name
-    if folder is not None and (match := _FILE.fullmatch(name)):
+    if (folder := config.scenarios) is not None and (match := _FILE.fullmatch(name)):
         path = os.path.join(folder, match[1])
-        if os.path.isfile(path) and Path(path).resolve().is_relative_to(folder):
+        above = Path(os.path.realpath(path)).parents
+        # The root may lie under --scenarios, and an upload may be Python.
+        is_sent = any(it.resolve() in above for it in config.folders)
+        if os.path.isfile(path) and folder in above and not is_sent:
             return path + (match[2] or "")
     own = ", or file.py[:function] under the server's --scenarios" if folder else ""
     fix = f"Give one of {', '.join(BUNDLED)}{own}."
@@ -60,27 +64,37 @@ def offered_model(name: str, options: Mapping[str, Any], *, as_main: bool = True
 def check_params(
     scenario: Scenario,
     params: Mapping[str, Any],
+    vary: Mapping[str, Sequence[Any]],
     folders: Sequence[Path],
-    vary: Mapping[str, Sequence[Any]] | None = None,
+    models: Collection[str],
 ) -> None:
-    """Refuse a parameter whose type is for a place, or whose text names one.
+    """Refuse a parameter whose type is for a place, or whose text names a place or a model.
 
-    `folders` are those from which a scenario may follow a relative path. Nothing is validated
-    until all has been looked at, since that may itself touch the disk or import a module.
+    `folders` are those from which a scenario may follow a relative path, and `models` those that
+    the server offers. Nothing is validated until all has been looked at, since that may itself
+    touch the disk or import a module.
     """
+
+    def check_texts(name: str, value: object) -> None:
+        for text in map(str.strip, _texts(value)):
+            if _is_a_place(text, folders):
+                raise _forbidden(name, f"would name a path or an address with {text!r:.80}")
+            if _is_another_model(text, models):
+                raise _forbidden(name, f"would name the model {text!r:.80}")
+
     fields = {str(it.alias): it for it in scenario.parameters.model_fields.values()}
-    varied = [(name, value) for name, values in (vary or {}).items() for value in values]
+    varied = [(name, value) for name, values in vary.items() for value in values]
     for name in dict.fromkeys(name for name, it in [*params.items(), *varied] if it is not None):
         if name in fields and _is_for_a_place(fields[name]):
             raise _forbidden(name, "takes a path, an address or code")
     for name, value in [*params.items(), *varied]:
-        _check_texts(name, value, folders)
+        check_texts(name, value)
     # Text may be read as a list or as JSON, whose items are new texts.
     first = {**params, **dict(reversed(varied))}
     for given in [first, *(first | {name: value} for name, value in varied)]:
         checked = scenario.check(given)
         for name in given:
-            _check_texts(name, checked.get(name), folders)
+            check_texts(name, checked.get(name))
 
 
 def check_schema(schema: object) -> None:
@@ -117,20 +131,17 @@ def _is_for_a_place(field: FieldInfo) -> bool:
     )
 
 
-def _check_texts(name: str, value: object, folders: Sequence[Path]) -> None:
-    for text in map(str.strip, _texts(value)):
-        if (
-            _PLACE.search(text)
-            or _sets_up_a_model(text)
-            or (text and any(os.path.lexists(os.path.join(folder, text)) for folder in folders))
-        ):
-            raise _forbidden(name, f"would name a path or an address with {text!r:.80}")
+def _is_a_place(text: str, folders: Sequence[Path]) -> bool:
+    """Only a relative path's first step is looked up, since the rest may come to exist later."""
+    first = text.partition("/")[0]
+    is_here = first and any(os.path.lexists(os.path.join(folder, first)) for folder in folders)
+    return bool(is_here or _PLACE.search(text))
 
 
-def _sets_up_a_model(text: str) -> bool:
-    """A scenario may use any text as a model, and that can hold an address or a key's variable."""
+def _is_another_model(text: str, offered: Collection[str]) -> bool:
+    """A scenario may use any text as a model, and that can name an address, a folder or a key."""
     try:
-        return str(model := model_of(text)) != model.spec
+        return str(model_of(text)) not in (*FREE_SPECS, *offered)
     except (BadInput, TypeError):
         return False
 

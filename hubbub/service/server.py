@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, aclosing, closing, contextmanager
 
 import uvicorn
 
@@ -24,7 +24,6 @@ from hubbub.service.parts import Service
 
 # How long requests that are under way get to end.
 _SHUTDOWN_S = 5
-_START_S = 600
 
 
 def serve(
@@ -81,11 +80,11 @@ async def _serve(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    async with asyncio.TaskGroup() as tasks:
+    async with aclosing(service.processes), asyncio.TaskGroup() as tasks:
         tasks.create_task(service.scheduler.run())
         tasks.create_task(server.serve([listener]))
         on_ready()
-        await service.processes.call(os.getpid, timeout_s=_START_S)  # So that no caller waits.
+        await service.processes.open()  # So that no caller waits for its imports.
 
 
 def _check(config: ServiceConfig, settings: Settings) -> None:
@@ -121,12 +120,12 @@ def _listen(host: str, port: int) -> socket.socket:
 def _take_root(config: ServiceConfig) -> int:
     config.root.mkdir(0o700, parents=True, exist_ok=True)
     if not (config.root / "service.id").exists():
-        for folder in (config.jobs, config.uploads, config.scratch):
+        for folder in config.folders:
             if folder.exists() and any(folder.iterdir()):
                 fix = "Give the service a --root of its own."
                 raise BadInput(f"{folder} is in use, and not by a service.", fix, "out_exists")
     held = lock.acquire(config.root)
     shutil.rmtree(config.scratch, ignore_errors=True)
-    for folder in (config.jobs, config.uploads, config.scratch):
+    for folder in config.folders:
         folder.mkdir(exist_ok=True)
     return held

@@ -8,7 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import httpx2
+import psutil
 import pytest
+from support.processes import is_running, until
 from support.service import ok, refused
 
 from hubbub import replay, run
@@ -126,11 +128,14 @@ def test_an_approved_tool_runs_once_and_its_job_goes_on(server):
     assert (server.folder / "shredded.txt").read_text() == "will\n"
 
 
-def test_a_job_that_kills_its_process_fails_alone(server):
+def test_a_job_that_kills_its_process_fails_alone_and_leaves_nothing_running(server):
     crashing, other = server.submit("worlds.py:crash"), server.submit()
     failed = server.ended(crashing)
     assert (failed["status"], failed["result"]["error"]["code"]) == ("failed", "crash_loop")
     assert server.ended(other)["status"] == "finished"
+    orphans = list(map(int, (server.folder / "orphans.txt").read_text().split()))
+    assert len(orphans) == 3
+    until(lambda: not any(it.pid in orphans and is_running(it) for it in psutil.process_iter()))
 
 
 def test_a_viewer_link_shows_its_own_job_and_no_other(server):

@@ -1,18 +1,22 @@
 """What needs no running server."""
 
 import asyncio
+import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from support.cli import here
 
 from hubbub import BadInput
+from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.database.jobs import Job, Jobs
 from hubbub.service.database.setups import Setup
 from hubbub.service.database.tables import metadata
-from hubbub.service.jobs import month
+from hubbub.service.jobs import month, work
 
 
 def database_in(root, url=None):
@@ -55,12 +59,12 @@ def test_a_trial_gets_its_share_of_the_jobs():
 def test_a_call_waits_for_what_others_hold_and_a_new_month_starts_afresh(monkeypatch):
     async def story():
         budget = month.MonthlyBudget(10)
-        budget.begin({"2030-01": 3, "2029-12": 50})
+        budget.begin({"2030-01": 3, "2029-12": 50}, {})
         assert await budget.reserve("a", "m", 5, 5, False) == 5
         waiting = asyncio.create_task(budget.reserve("b", "m", 5, 5, False))
         await asyncio.sleep(0)
         assert not waiting.done()
-        budget.settle("a", "m", 5, 1, True)
+        budget.settle("a", "m", 5, 1, 0.0)
         assert await waiting == 5
         budget.close("b", None)  # Its process died, and its folder cannot say what was billed.
         assert budget.spent_usd == 9
@@ -70,3 +74,38 @@ def test_a_call_waits_for_what_others_hold_and_a_new_month_starts_afresh(monkeyp
 
     monkeypatch.setattr(month, "this_month", lambda: "2030-01")
     asyncio.run(story())
+
+
+def test_what_one_job_finds_a_model_to_overbill_is_reserved_for_all():
+    async def story():
+        budget = month.MonthlyBudget(10)
+        budget.begin({}, {"known": 2})
+        assert await budget.reserve("a", "m", 1, 1, False) == 1
+        budget.settle("a", "m", 1, 4, 4)
+        assert await budget.reserve("b", "known", 1, 1, False) == 3
+        budget.settle("b", "known", 3, 2, 0.0)
+        assert (await budget.reserve("b", "m", 1, 1, False)).code == "monthly_budget"
+
+    asyncio.run(story())
+
+
+def test_a_waiting_job_follows_its_model_to_a_new_address_and_never_to_another_vendors(tmp_path):
+    def config(model, port):
+        flags = {"model": model, "base_url": f"http://127.0.0.1:{port}"}
+        return ServiceConfig(tmp_path, None, None, 1, 1, 1, flags)
+
+    order = work.Order(config("openai:a", 1), "id", {"kind": "run", "scenario": "town"})
+    order = replace(order, settings=work.check(order))
+    for model, port in (("openai:b", 2), ("anthropic:b", 1)):
+        options = replace(order, config=config(model, 2)).options()
+        assert (options["model"], options["base_url"]) == ("openai:a", f"http://127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize(
+    ("words", "package", "extra"),
+    [(["serve"], "fastapi", "service"), (["improve", "town"], "gepa", "improve")],
+)
+def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch, words, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    done = here(*words)
+    assert done.returncode == 2 and f'pip install ".[{extra}]"' in done.stderr

@@ -3,7 +3,7 @@ import re
 
 import httpx2
 import pytest
-from support.service import TOKEN, ok, refused
+from support.service import MODEL, TOKEN, ok, refused
 
 TALK = {"kind": "run", "scenario": "worlds.py:talk"}
 READS = {"kind": "run", "scenario": "worlds.py:reads"}
@@ -36,9 +36,22 @@ def test_only_bundled_and_offered_scenarios_run(server):
     assert not (server.folder / "was-run").exists()
 
 
+def test_an_upload_is_no_scenario_though_the_root_is_among_them(server):
+    docs = {"job": json.dumps({"kind": "docs", "extract_only": True})}
+    code = {"files": ("mine.py", b"open('upload-was-run', 'w')")}
+    job = server.ended(ok(server.http.post("/jobs", data=docs, files=code)))
+    assert (server.folder / "offered" / (name := f"root/uploads/{job['id']}/mine.py")).is_file()
+    answer = server.http.post("/jobs", json=TALK | {"scenario": name})
+    assert refused(answer) == (400, "unknown_scenario")
+    assert not (server.folder / "upload-was-run").exists()
+
+
 @pytest.mark.parametrize(
     "job",
     [
+        {"kind": "run", "scenario": "feed", "params": {"people": "people.csv"}},
+        {"kind": "run", "scenario": "village", "params": {"embeddings": "onnx:/tmp/model"}},
+        {"kind": "run", "scenario": "village", "params": {"embeddings": "ollama:other"}},
         {"kind": "run", "scenario": "research", "params": {"sources": ["notes.md"]}},
         {"kind": "run", "scenario": "research", "params": {"sources": [{"url_env": "DB"}]}},
         {"kind": "sweep", "scenario": "research", "vary": {"sources": [["notes.md"]]}},
@@ -47,6 +60,8 @@ def test_only_bundled_and_offered_scenarios_run(server):
         READS | {"params": {"name": "/tmp/secret.txt"}},
         READS | {"params": {"name": "a/../../b"}},
         READS | {"params": {"name": "root/service.db"}},
+        READS | {"params": {"name": "root/jobs/not-there-yet.csv"}},
+        READS | {"params": {"name": "~www-data/a"}},
         READS | {"params": {"name": "worlds.py"}},
         READS | {"params": {"name": "http://127.0.0.1:9/"}},
         READS | {"params": {"name": "openai:x@127.0.0.1:9"}},
@@ -59,10 +74,11 @@ def test_no_parameter_names_a_path_an_address_or_code(server, job):
     assert refused(server.http.post("/jobs", json=job)) == (403, "forbidden_parameter")
 
 
-def test_ordinary_text_passes(server):
+def test_ordinary_text_and_the_servers_own_model_pass(server):
     topic = "Tea and/or coffee... ~5 cups, $3/day: see https://tea.example."
     assert server.ended(server.submit(params={"topic": topic}))["status"] == "finished"
     assert server.models.requests[0].prompt.startswith(topic)
+    server.ended(server.submit("worlds.py:reads", params={"name": MODEL}))
 
 
 def test_settings_are_the_servers(server):

@@ -17,6 +17,7 @@ PRICE = ["--price", "small=1000,1000"]
 
 WORLDS = '''
 import os
+import subprocess
 from pathlib import Path
 
 from pydantic import ImportString
@@ -69,6 +70,8 @@ def office():
 
 class Crasher(Agent):
     def step(self, turn):
+        with open("orphans.txt", "a") as file:
+            print(subprocess.Popen(["sleep", "600"]).pid, file=file)
         os._exit(1)
 
 
@@ -84,11 +87,11 @@ def reads(file: Path | None = None, name="", names: list[str] = [], code: Import
 
 
 class Server:
-    """It runs in `folder`, where it keeps its root and its scenarios."""
+    """It runs in `folder`, with its scenarios in `offered`, and its root among them."""
 
     def __init__(self, folder, *flags, environment=None):
         self.folder, self.flags, self.port = Path(folder), list(map(str, flags)), 0
-        self.root = self.folder / "root"
+        self.root = self.folder / "offered" / "root"
         self._environment = {"HUBBUB_TOKEN": TOKEN} if environment is None else environment
         (self.folder / "offered").mkdir(exist_ok=True)
         (self.folder / "offered" / "worlds.py").write_text(WORLDS)
@@ -108,7 +111,7 @@ class Server:
 
     def start(self, *flags):
         """On the same port as before, with any further flags."""
-        words = ["serve", "--root", "root", "--scenarios", "offered", "--port", str(self.port)]
+        words = ["serve", "--root", self.root, "--scenarios", "offered", "--port", str(self.port)]
         self.process = subprocess.Popen(
             [*COMMAND, *words, *self.flags, *map(str, flags), "--json"],
             cwd=self.folder,

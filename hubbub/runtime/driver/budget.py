@@ -177,8 +177,13 @@ class Ledger:
         usd = ticket.reserved_usd
         if tokens is not None:
             usd = self.prices.cost(ticket.model, tokens, batch=ticket.batch)
+            if answered:
+                self.calls += 1
+                self._learn(ticket, tokens, usd)
         if self._shared is not None:
-            self._shared.settle(ticket.id, usd, answered=answered)
+            self._shared.settle(
+                ticket.id, usd, self._surcharges[ticket.model] if answered else None
+            )
         if tokens is None:
             self._unconfirmed_usd += ticket.reserved_usd
             if not self._journal.broken:
@@ -188,9 +193,6 @@ class Ledger:
         is_billed = answered or tokens != Tokens()
         known = None if is_billed and not self.prices.known(ticket.model) else usd
         self.unpriced_calls += known is None
-        if answered:
-            self.calls += 1
-            self._learn(ticket, tokens, usd)
         saved = self.prices.saved(ticket.model, tokens, batch=ticket.batch)
         self._journal.ledger_rows.settle(
             ticket.id, tokens, answered=answered, cost_usd=known, saved_usd=saved

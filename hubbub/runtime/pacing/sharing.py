@@ -32,8 +32,11 @@ class SharedLimits(Protocol):
         """Wait for room, and return what has been reserved: `least_usd` or more. Raises `Pause`."""
         ...
 
-    def settle(self, model: str, usd: float, cost_usd: float, answered: bool) -> None:
-        """Give back a reservation of `usd`, and charge what the call cost."""
+    def settle(self, model: str, usd: float, cost_usd: float, surcharge_usd: float | None) -> None:
+        """Give back a reservation of `usd`, and charge what the call cost.
+
+        `surcharge_usd` is what the model may bill beyond a worst case. It is None with no answer.
+        """
         ...
 
 
@@ -81,12 +84,12 @@ class SharedAccount:
         assert self._offered is not None, "room_for must come just before reserve"
         self._held[ticket_id], self._offered = self._offered, None
 
-    def settle(self, ticket_id: int, cost_usd: float, *, answered: bool) -> None:
+    def settle(self, ticket_id: int, cost_usd: float, surcharge_usd: float | None) -> None:
         """A ticket that an earlier command left in a batch is already charged, in full."""
         if held := self._held.pop(ticket_id, None):
-            self._limits.settle(*held, cost_usd, answered)
+            self._limits.settle(*held, cost_usd, surcharge_usd)
 
     def _give_back(self) -> None:
         if self._offered is not None:
-            self._limits.settle(*self._offered, 0.0, False)
+            self._limits.settle(*self._offered, 0.0, None)
             self._offered = None

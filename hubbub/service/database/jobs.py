@@ -148,6 +148,12 @@ class Jobs:
         with self._database.reading() as connection:
             return Counter({month: total for month, total in connection.execute(query)})
 
+    def surcharges(self, month: str) -> dict[str, float]:
+        query = select(spending.c.model, func.max(spending.c.surcharge_usd)).group_by("model")
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(spending.c.month == month))
+            return {model: usd for model, usd in rows}
+
     def set_spending(self, job_id: str, rows: Sequence[Row]) -> None:
         with self._database.writing() as connection:
             connection.execute(delete(spending).where(spending.c.job_id == job_id))

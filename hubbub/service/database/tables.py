@@ -57,6 +57,8 @@ spending = Table(
     Column("cost_usd", Double, nullable=False),
     Column("unconfirmed_usd", Double, nullable=False),
     Column("unpriced_calls", BigInteger, nullable=False),
+    # The job's dearest call that was billed at more than its worst case, or 0.
+    Column("surcharge_usd", Double, nullable=False),
 )
 
 results = Table(

@@ -10,7 +10,8 @@ from typing import Any
 from hubbub.documents.review.evaluation import compare
 from hubbub.errors import BadInput
 from hubbub.journal.reader import RunFolder
-from hubbub.journal.reports.tables import COLUMNS, export
+from hubbub.journal.reports.opened import open_run
+from hubbub.journal.reports.tables import COLUMNS
 
 Row = dict[str, Any]
 
@@ -28,7 +29,9 @@ def opened(folders: Iterable[Path]) -> Iterator[RunFolder]:
 
 def spending_in(folder: Path) -> list[Row]:
     with RunFolder(folder) as run:
-        return run.ledger_rows.by_month()
+        more = run.ledger_rows.surcharges()
+        rows = run.ledger_rows.by_month()
+    return [row | {"surcharge_usd": more.get(row["model"], 0.0)} for row in rows]
 
 
 def rows_in(folder: Path, kind: str, result: Row | None) -> Iterator[Row]:
@@ -59,9 +62,8 @@ def table_file(folder: Path, name: str, format: str, scratch: Path) -> Path:
         raise BadInput(message, f"It has: {listed}.", "unknown_table")
     if (path := folder / f"{name}.{format}").is_file():
         return path
-    with RunFolder(folder) as run:
-        episodes = list(run.episodes())
-        export(run, episodes, scratch, format=format, tables=[name], force=True)
+    with open_run(folder) as run:
+        run.export(scratch, format=format, tables=[name])
     return scratch / path.name
 
 

@@ -2,7 +2,6 @@
 for Ray."""
 
 import asyncio
-import faulthandler
 import json
 import os
 import signal
@@ -16,7 +15,6 @@ from typing import Any
 
 from hubbub.errors import Pause
 from hubbub.runtime.pacing.pace import Need, Outcome, Place
-from hubbub.runtime.session.session import GRACE_S
 from hubbub.service.jobs.month import MonthlyBudget
 from hubbub.service.jobs.shared_ray import LentRay, SharedRay
 from hubbub.service.jobs.turns import Turn, Turns
@@ -47,12 +45,12 @@ class JobEnd:
 
     async def reserve(self, model: str, usd: float, least_usd: float, batch: bool) -> float:
         def undo(held: float) -> None:
-            self.settle(model, held, 0.0, False)
+            self.settle(model, held, 0.0, None)
 
         return float(await self.ask("reserve", model, usd, least_usd, batch, undo=undo))
 
-    def settle(self, model: str, usd: float, cost_usd: float, answered: bool) -> None:
-        self.tell("settle", model, usd, cost_usd, answered)
+    def settle(self, model: str, usd: float, cost_usd: float, surcharge_usd: float | None) -> None:
+        self.tell("settle", model, usd, cost_usd, surcharge_usd)
 
     def tell(self, method: str, *arguments: object) -> None:
         with self._sending, suppress(OSError):
@@ -82,8 +80,6 @@ class JobEnd:
             while True:
                 number, answer = self._pipe.recv()
                 self._asked.pop(number).set_result(answer)
-        # The next server waits for this process, so it must end even if its code will not stop.
-        faulthandler.dump_traceback_later(GRACE_S + 5, exit=True)
         os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -135,8 +131,8 @@ class ServerEnd:
 
         self._start(answer())
 
-    def settle(self, model: str, usd: float, cost_usd: float, answered: bool) -> None:
-        self._budget.settle(self._job_id, model, usd, cost_usd, answered)
+    def settle(self, model: str, usd: float, cost_usd: float, surcharge_usd: float | None) -> None:
+        self._budget.settle(self._job_id, model, usd, cost_usd, surcharge_usd)
 
     def enter(self, number: int, model: str, need: Need) -> None:
         async def hold() -> None:

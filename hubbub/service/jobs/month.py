@@ -26,7 +26,9 @@ class MonthlyBudget:
         self._held: dict[str, list[tuple[str, float]]] = {}
         """Each running job's open reservations."""
         self._surcharges: dict[str, float] = {}
-        """For each model that has answered, its dearest call that passed its worst case, or 0."""
+        """What each model may bill beyond a call's worst case, as any job has found."""
+        self._proven: set[str] = set()
+        """The models that have answered a job of this server."""
         self._open_for: Counter[str] = Counter()
         self._open_usd = 0.0
         self._changed = asyncio.Event()
@@ -39,8 +41,8 @@ class MonthlyBudget:
     def reserved_usd(self) -> float:
         return self._open_usd
 
-    def begin(self, spent: Mapping[str, float]) -> None:
-        self._spent = defaultdict(float, spent)
+    def begin(self, spent: Mapping[str, float], surcharges: Mapping[str, float]) -> None:
+        self._spent, self._surcharges = defaultdict(float, spent), dict(surcharges)
 
     async def reserve(
         self, job_id: str, model: str, usd: float, least_usd: float, batch: bool
@@ -51,20 +53,20 @@ class MonthlyBudget:
             surcharge = self._surcharges.get(model, 0.0)
             left = self.cap_usd - self.spent_usd
             # Until a model has shown how it bills, only one call to such a model is in flight.
-            probing = any(it not in self._surcharges for it in +self._open_for)
-            may_go = batch or model in self._surcharges or not probing
-            if may_go and self._open_usd + max(usd, surcharge) <= left:
-                usd = max(usd, surcharge)
+            probing = any(it not in self._proven for it in +self._open_for)
+            may_go = batch or model in self._proven or not probing
+            if may_go and self._open_usd + usd + surcharge <= left:
+                usd += surcharge
                 break
             if self._open_for.total():
                 await self._changed.wait()
-            elif max(least_usd, surcharge) <= left:
+            elif least_usd + surcharge <= left:
                 usd = left
                 break
             else:
                 return Pause(
                     f"The monthly budget of {dollars(self.cap_usd)} has {dollars(left)} left, and "
-                    f"the next call to {model} could cost up to {dollars(least_usd)}.",
+                    f"the next call to {model} could cost up to {dollars(least_usd + surcharge)}.",
                     f"Next month, or under a higher cap: POST /jobs/{job_id}/resume",
                     "monthly_budget",
                 )
@@ -73,16 +75,18 @@ class MonthlyBudget:
         self._open_usd += usd
         return usd
 
-    def settle(self, job_id: str, model: str, usd: float, cost_usd: float, answered: bool) -> None:
+    def settle(
+        self, job_id: str, model: str, usd: float, cost_usd: float, surcharge_usd: float | None
+    ) -> None:
         """Give back a reservation of `usd`, and charge what the call cost."""
         self._held[job_id].remove((model, usd))
         self._open_for[model] -= 1
         self._open_usd = self._open_usd - usd if self._open_for.total() else 0.0
         self._spent[this_month()] += cost_usd
         self._charged[job_id, this_month()] += cost_usd
-        if answered:
-            excess = cost_usd if cost_usd > usd + 1e-9 else 0.0
-            self._surcharges[model] = max(self._surcharges.get(model, 0.0), excess)
+        if surcharge_usd is not None:
+            self._proven.add(model)
+            self._surcharges[model] = max(self._surcharges.get(model, 0.0), surcharge_usd)
         self._wake()
 
     def close(self, job_id: str, added: Mapping[str, float] | None) -> None:
@@ -91,7 +95,7 @@ class MonthlyBudget:
         If the journal cannot say, whatever the job had reserved stays charged.
         """
         for model, usd in list(self._held.get(job_id, ())):
-            self.settle(job_id, model, usd, usd, answered=False)
+            self.settle(job_id, model, usd, usd, None)
         self._held.pop(job_id, None)
         for key in [key for key in self._charged if key[0] == job_id]:
             charged = self._charged.pop(key)

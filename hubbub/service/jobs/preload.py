@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import anyio
 
-import hubbub.cli.main  # Each child runs the `hubbub` script's imports again.
 import hubbub.service.jobs.processes  # noqa: F401
 from hubbub.actors.hosting.backends import Backends
 from hubbub.errors import BadInput

@@ -1,7 +1,7 @@
 """Processes for all that runs a scenario's code or takes long, so that the server only serves.
 
 Each is forked from one that has Hubbub loaded and has run nothing. So it starts in milliseconds,
-and no job sees another's globals.
+and no job sees another's globals. Each leads a process group, which ends with it.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -16,10 +17,13 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
+import psutil
+
 from hubbub.errors import BadInput, HubbubError
 from hubbub.runtime.driver.service import as_hubbub_error
 
 T = TypeVar("T")
+Listener = Callable[[Any], object]
 
 _HELPERS_AT_ONCE = 4
 # The server then gets a core before jobs do, and other programs still leave jobs a fair part.
@@ -29,9 +33,9 @@ _NICENESS = 5
 class Child:
     """The server's end of one process. `heard` is given each message as it comes."""
 
-    def __init__(
-        self, process: BaseProcess, pipe: Connection, heard: Callable[[Any], object]
-    ) -> None:
+    def __init__(self, process: BaseProcess, pipe: Connection, heard: Listener) -> None:
+        assert process.pid is not None
+        self.pid = process.pid
         self._process, self._pipe, self._heard = process, pipe, heard
         self._loop = asyncio.get_running_loop()
         self.ended = asyncio.Event()
@@ -43,9 +47,14 @@ class Child:
             self._pipe.send(message)
 
     def signal(self, number: int) -> None:
-        if not self.ended.is_set() and self._process.pid is not None:
+        if not self.ended.is_set():
             with suppress(ProcessLookupError):
-                os.kill(self._process.pid, number)
+                os.kill(self.pid, number)
+
+    def kill(self) -> None:
+        if not self.ended.is_set():
+            _kill_group(self.pid)
+            self.signal(signal.SIGKILL)  # One that has only just started has no group yet.
 
     def _read(self) -> None:
         try:
@@ -55,6 +64,7 @@ class Child:
             self._loop.remove_reader(self._pipe)
 
     def _end(self) -> None:
+        _kill_group(self.pid)  # What it left running; or itself, if it was its parent that died.
         self._read()
         self._loop.remove_reader(self._pipe)
         self._loop.remove_reader(self._process.sentinel)
@@ -69,21 +79,37 @@ class Processes:
         # Starting one process looks at all the others, which is not safe from two threads.
         self._starter = ThreadPoolExecutor(1)
         self._helpers = asyncio.Semaphore(_HELPERS_AT_ONCE)
+        self._sweeper: Child | None = None
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> Child:
+        """Start the process that ends the others if the server is killed, unless it is running."""
+        async with self._opening:
+            if self._sweeper is None or self._sweeper.ended.is_set():
+                self._sweeper = await self._start(_sweep_up, (), lambda message: None)
+            return self._sweeper
+
+    async def aclose(self) -> None:
+        if self._sweeper is not None:
+            self._sweeper.kill()
+            await self._sweeper.ended.wait()
 
     @asynccontextmanager
     async def started(
-        self, target: Callable[..., None], *arguments: object, heard: Callable[[Any], object]
+        self, target: Callable[..., None], *arguments: object, heard: Listener, grace_s: float = 0
     ) -> AsyncIterator[Child]:
-        """Run `target(pipe, *arguments)`. It is killed if it is still running at the end."""
-        ours, theirs = self._context.Pipe()
-        process = self._context.Process(target=_enter, args=(target, theirs, *arguments))
-        with theirs:
-            await asyncio.wrap_future(self._starter.submit(process.start))
-        child = Child(process, ours, heard)
+        """Run `target(pipe, *arguments)`.
+
+        It is killed at the end of the block, or `grace_s` after the server has been killed.
+        """
+        sweeper = await self.open()
+        child = await self._start(target, arguments, heard)
+        sweeper.send((child.pid, grace_s))
         try:
             yield child
         finally:
-            child.signal(signal.SIGKILL)
+            child.kill()
+            sweeper.send((child.pid, None))
 
     async def call(self, function: Callable[..., T], *arguments: object, timeout_s: float) -> T:
         """What the function returns or raises in a process of its own."""
@@ -100,6 +126,15 @@ class Processes:
         if isinstance(answers[0], HubbubError):
             raise answers[0]
         return answers[0]  # type: ignore[no-any-return]
+
+    async def _start(
+        self, target: Callable[..., None], arguments: tuple[object, ...], heard: Listener
+    ) -> Child:
+        ours, theirs = self._context.Pipe()
+        process = self._context.Process(target=_enter, args=(target, theirs, *arguments))
+        with theirs:
+            await asyncio.wrap_future(self._starter.submit(process.start))
+        return Child(process, ours, heard)
 
 
 def _enter(target: Callable[..., None], pipe: Connection, *arguments: object) -> None:
@@ -120,3 +155,27 @@ def _answer(pipe: Connection, function: Callable[..., object], arguments: tuple[
         answer = pickle.dumps(kind(plain.message, plain.fix, plain.code))
     with suppress(OSError):
         pipe.send_bytes(answer)
+
+
+def _sweep_up(pipe: Connection) -> None:
+    """A process cannot be left to end itself: its code may hold the interpreter's lock for ever."""
+    graces: dict[int, float] = {}
+    with suppress(EOFError, OSError):
+        while True:
+            pid, grace_s = pipe.recv()
+            if grace_s is None:
+                graces.pop(pid, None)
+            else:
+                graces[pid] = grace_s
+    gone = time.monotonic()
+    while graces:
+        for pid, grace_s in list(graces.items()):
+            if time.monotonic() >= gone + grace_s or not psutil.pid_exists(pid):
+                _kill_group(pid)
+                del graces[pid]
+        time.sleep(0.05)
+
+
+def _kill_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)

@@ -21,7 +21,7 @@ from hubbub.service.config import ServiceConfig
 from hubbub.service.database.jobs import Job, Jobs, Row, Status, conflict
 from hubbub.service.jobs import folders, work
 from hubbub.service.jobs.line import ServerEnd
-from hubbub.service.jobs.month import MonthlyBudget
+from hubbub.service.jobs.month import MonthlyBudget, this_month
 from hubbub.service.jobs.processes import Child, Processes
 from hubbub.service.jobs.shared_ray import SharedRay
 from hubbub.service.jobs.turns import Turns
@@ -33,6 +33,8 @@ MAX_CRASHES = 3
 # How often the database is told what a running job has spent.
 _REPORT_S = 10.0
 _RETRY_S = 1.0
+# How long a job has to record its calls in flight, before it is killed.
+_STOP_S = 2 * GRACE_S
 
 
 class Scheduler:
@@ -116,7 +118,8 @@ class Scheduler:
             await self._copy_spending(job)
             await _patiently(self._jobs.settle, job.id, "queued", None, job.crashes)
             log.info("Found a job that was under way.", job=job.id, status=job.status)
-        self.budget.begin(await _patiently(self._jobs.spent))
+        surcharges = await _patiently(self._jobs.surcharges, this_month())
+        self.budget.begin(await _patiently(self._jobs.spent), surcharges)
         recent = await _patiently(self._jobs.ran_since, datetime.now(UTC) - timedelta(minutes=1))
         paths = [self._config.jobs / job_id for job_id in recent]
         rates = await asyncio.to_thread(Rates, folders.opened(paths), self._settings)
@@ -149,7 +152,8 @@ class Scheduler:
         order = work.Order(self._config, job.id, job.request, job.settings)
         line = ServerEnd(job.id, self.budget, self._turns, self._ray)
         try:
-            async with self._processes.started(work.perform, order, heard=line) as child:
+            started = self._processes.started(work.perform, order, heard=line, grace_s=_STOP_S)
+            async with started as child:
                 line.send = child.send
                 async with self._choosing:  # It may have been cancelled while it was starting.
                     if (
@@ -163,6 +167,8 @@ class Scheduler:
                     try:
                         await asyncio.wait_for(child.ended.wait(), _REPORT_S)
                     except TimeoutError:
+                        if line.result is not None:  # A thread of the scenario's keeps it alive.
+                            child.kill()
                         await self._copy_spending(job)
         except (OSError, EOFError) as error:
             log.warning("Cannot start a job's process.", job=job.id, error=str(error))
@@ -209,7 +215,7 @@ class Scheduler:
 
 def _interrupt(child: Child) -> None:
     child.signal(signal.SIGTERM)
-    asyncio.get_running_loop().call_later(2 * GRACE_S, child.signal, signal.SIGKILL)
+    asyncio.get_running_loop().call_later(_STOP_S, child.kill)
 
 
 def _failure(message: str, fix: str, code: str) -> Row:

@@ -22,7 +22,7 @@ from hubbub.runtime.loading.scenarios import Scenario, find_scenario
 from hubbub.runtime.pacing import sharing
 from hubbub.runtime.ray import cluster
 from hubbub.runtime.session import signals
-from hubbub.runtime.settings import configure, environment_with
+from hubbub.runtime.settings import configure, environment_with, specs_of
 from hubbub.service import guards
 from hubbub.service.config import ServiceConfig
 from hubbub.service.jobs.line import JobEnd
@@ -31,6 +31,7 @@ from hubbub.service.requests import DocsJob, JobSettings, RunJob, SweepJob, read
 PRELOAD_VARIABLE = "HUBBUB_PRELOAD"
 # The settings that enter a result. A job keeps them, whatever flags a later server has.
 _SHAPING = {"model", "models", "fallback_model", *Asking.model_fields}
+_KEPT = {*_SHAPING, "base_url"}
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,16 @@ class Order:
         options, chosen = self.config.options, read_job(self.request).chosen()
         if "budget_usd" in chosen and (most := configure(options).settings.budget_usd) is not None:
             chosen["budget_usd"] = min(chosen["budget_usd"], most)
-        if self.settings is not None:
-            return {
-                k: v for k, v in (options | chosen).items() if k not in _SHAPING
-            } | self.settings
-        if "model" in chosen:
-            chosen["model"] = guards.offered_model(chosen["model"], options)
-        return options | chosen
+        if self.settings is None:
+            if "model" in chosen:
+                chosen["model"] = guards.offered_model(chosen["model"], options)
+            return options | chosen
+        kept = {k: v for k, v in (options | chosen).items() if k not in _KEPT} | self.settings
+        # A model's server may have moved. But another vendor's must not get this job's key.
+        server = configure(options)
+        if server.settings.base_url and server.access.owner == configure(kept).access.owner:
+            kept["base_url"] = server.settings.base_url
+        return kept
 
     def varied(self, job: SweepJob, scenario: Scenario) -> dict[str, list[Any]]:
         """A sweep's `vary`, in which a setting must be one that a caller may choose."""
@@ -82,19 +86,22 @@ def check(order: Order) -> dict[str, Any]:
         guards.check_schema([job.schema_, job.classes])
         check_options(_documents(order, job) | options)
     else:
-        scenarios = order.config.scenarios
-        scenario = find_scenario(name := guards.scenario_under(scenarios, job.scenario))
+        scenarios, models = (
+            order.config.scenarios,
+            specs_of(configure(order.config.options).settings),
+        )
+        scenario = find_scenario(name := guards.scenario_under(order.config, job.scenario))
         folders = [Path.cwd(), *([scenarios, Path(name).parent] if scenarios else [])]
         if isinstance(job, RunJob):
-            guards.check_params(scenario, job.params, folders)
+            guards.check_params(scenario, job.params, {}, folders, models)
             config.segment(0, job.seed)
         else:
             own = scenario.describe()["parameters"]
             varied = {key: values for key, values in job.vary.items() if key in own}
-            guards.check_params(scenario, job.params, folders, varied)
+            guards.check_params(scenario, job.params, varied, folders, models)
             conditions = conditions_of(scenario, job.params, order.varied(job, scenario), config)
             seeds_of(job.seeds, len(conditions), config)
-    return config.settings.model_dump(mode="json", include=_SHAPING, exclude_unset=True)
+    return config.settings.model_dump(mode="json", include=_KEPT, exclude_unset=True)
 
 
 def perform(pipe: Connection, order: Order) -> None:
@@ -133,7 +140,7 @@ def _go_on(order: Order) -> Any:
         shutil.rmtree(folder)
     if isinstance(job, DocsJob):
         return process_documents(".", **_documents(order, job), **options)
-    scenario = guards.scenario_under(order.config.scenarios, job.scenario)
+    scenario = guards.scenario_under(order.config, job.scenario)
     options |= {"ticks": job.ticks, "out": folder}
     if isinstance(job, RunJob):
         return run(scenario, job.params, seed=job.seed, **options)

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("cost_usd", sa.Double, nullable=False),
         sa.Column("unconfirmed_usd", sa.Double, nullable=False),
         sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+        sa.Column("surcharge_usd", sa.Double, nullable=False),
     )
     op.create_table(
         "results",
