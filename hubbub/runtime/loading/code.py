@@ -191,11 +191,9 @@ def load_file(
         if is_fresh and has_target and sys.modules.get(module.__name__) is module:
             return module
     else:
+        spellings = str(path), os.path.relpath(path)
         for module in list(sys.modules.values()):
-            if getattr(module, "__dict__", {}).get("__file__") in (
-                str(path),
-                os.path.relpath(path),
-            ):
+            if getattr(module, "__dict__", {}).get("__file__") in spellings:
                 return module
     _unload(path, {} if joining else _hashes(root, [*reachable(root, path)]))
     if not in_package:
