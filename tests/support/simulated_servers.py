@@ -23,6 +23,7 @@ class Server:
     slots: int = 10**6
     most: int = 10**6
     flaky: float = 0.0
+    flaky_as: str = "overloaded"
     per_minute: int = 0
     measure: str = "requests"
     headers: bool = True
@@ -74,15 +75,15 @@ class Server:
             if outcome.ending not in ("refused", "overloaded"):
                 return
             self.refused += 1
-            if self.per_minute:
-                self._not_before = self._now() + 1
+            if outcome.ending == "refused":
+                self._not_before = self._now() + (1 if self.per_minute else 0.4)
             else:
                 await asyncio.sleep(0.4)
 
     async def _serve(self, seconds):
         await asyncio.sleep(self._rng.uniform(0, self.jitter_s))
         if self._rng.random() < self.flaky:
-            return Outcome("overloaded")
+            return Outcome(self.flaky_as)
         admitted, limits = self.in_flight < self.most, ()
         if self.per_minute:
             refill, self._at = (self._now() - self._at) * self.per_minute / 60, self._now()

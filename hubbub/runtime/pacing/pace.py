@@ -11,7 +11,8 @@ from msgspec import Struct
 from hubbub.models.protocol import BackendError, Reply, Tokens
 from hubbub.models.rate_limits import Measure, RateLimit
 from hubbub.runtime.pacing.bucket import Bucket
-from hubbub.runtime.pacing.level import PLENTY, Level, Trip
+from hubbub.runtime.pacing.level import Level, Trip
+from hubbub.runtime.pacing.unstated import Unstated
 
 Ending = Literal["answered", "refused", "overloaded", "timeout", "failed"]
 
@@ -68,6 +69,7 @@ class Pace:
         self._loop = asyncio.get_running_loop()
         self._level = Level(start, least)
         self._buckets: dict[Measure, Bucket] = {}
+        self._unstated = Unstated(self._loop.time())
         self._line: deque[tuple[Place, asyncio.Future[None]]] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._rationed_until = -inf
@@ -137,7 +139,11 @@ class Pace:
         elif outcome.ending == "overloaded":
             self._level.overloaded(trip, in_flight)
         elif outcome.ending == "refused" and not any(map(_is_spent, outcome.limits)):
-            self._level.refused(trip, in_flight)
+            number = place.ahead + place.ends
+            if not self._unstated.refused(
+                number=number, sent_at=sent_at, in_flight=in_flight, now=now
+            ):
+                self._level.refused(trip, in_flight)
         if outcome.limits and (used := outcome.tokens) is not None:
             worst, weight = place.need.worst, max(_SMOOTHING, 1 / max(1, self._answers))
             # Providers do not count what is read from their cache against a limit.
@@ -145,7 +151,7 @@ class Pace:
             self._input_share += (fresh - self._input_share) * weight
             self._output_share += (used.output / max(1, worst.output) - self._output_share) * weight
         if outcome.limits:  # Only a provider states its limits.
-            self._level.least = max(self._level.least, PLENTY)
+            self._level.is_wide = True
         for said in outcome.limits:
             if said.measure not in self._buckets:
                 self._buckets[said.measure] = Bucket(now)
@@ -168,16 +174,21 @@ class Pace:
         need = place.need
         if self._entered >= self._level.allows(need.timeout_s):
             return False
-        now, wait_s, worst = self._loop.time(), 0.0, need.worst
+        now, worst = self._loop.time(), need.worst
+        wait_s = self._unstated.wait_s(now)
         for measure, bucket in self._buckets.items():
             amount = self._amount(measure, need.requests, worst.input, worst.output)
             wait_s = max(wait_s, bucket.wait_s(amount, now))
         if wait_s > 1e-4:
+            self._rationed_until = now + wait_s + 0.1
+        elif not self._buckets:
+            wait_s = self._unstated.spread_s(self._entered, self._level.call_s, now)
+        if wait_s > 1e-4:
             if self._timer is not None:
                 self._timer.cancel()
-            self._rationed_until = now + wait_s + 0.1
             self._timer = self._loop.call_later(wait_s, self._advance)
             return False
+        self._unstated.take(self._entered, now)
         self._entered += 1
         self._take(need, 1)
         place.taken = self._taken

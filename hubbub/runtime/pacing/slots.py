@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from hubbub.actors.protocol import Exchange
 from hubbub.models.protocol import BackendError, Reply
 from hubbub.runtime.pacing import causes
-from hubbub.runtime.pacing.level import PLENTY
 from hubbub.runtime.pacing.pace import Need, Outcome, Pace, Place
 from hubbub.runtime.pacing.prefixes import Opening, Prefixes
 from hubbub.runtime.pacing.rates import Load, Rates
 from hubbub.runtime.pacing.sharing import Line, joined
 from hubbub.settings.definition import Settings
+
+# A backend of the user's own is given at least this many calls at once.
+_OWN_BATCH = 16
 
 
 @dataclass(slots=True)
@@ -105,4 +107,4 @@ class Slots:
         if (shared := joined()) is not None:
             return shared.line_to(model)
         # The user's own backend may gather calls into batches, and answer none until one is full.
-        return Pace(self._start, least=(self._start or PLENTY) if is_own else 1)
+        return Pace(self._start, least=(self._start or _OWN_BATCH) if is_own else 1)

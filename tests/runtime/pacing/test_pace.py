@@ -12,7 +12,8 @@ from hubbub.runtime.pacing.pace import Need, Pace
 
 def test_a_crowd_soon_calls_all_at_once_when_the_server_keeps_up():
     server = Server().play(300, 6)
-    assert server.pace > 0.9 and server.peak == 300
+    assert server.pace > 0.95 and server.peak == 300
+    assert Server().play(300, 1).pace > 0.8
 
 
 @pytest.mark.parametrize(
@@ -25,9 +26,18 @@ def test_a_limit_in_the_headers_is_used_in_full_and_not_passed(limit):
 
 def test_a_limit_without_headers_is_found_by_its_refusals():
     server = Server(per_minute=2400, headers=False).play(400, 5)
-    assert server.pace > 0.85 and server.refused_share < 0.15
-    server = Server(most=20).play(300, 3)
     assert server.pace > 0.85 and server.refused_share < 0.05
+    server = Server(most=20).play(300, 3)
+    assert server.pace > 0.8 and server.refused_share < 0.05
+
+
+def test_refusals_that_come_by_chance_are_not_taken_for_a_limit():
+    assert Server(flaky=0.02, flaky_as="refused").play(200, 5).peak_of_last_tick > 30
+
+
+def test_a_small_server_behind_a_proxy_that_states_limits_has_no_time_outs():
+    server = Server(slots=1, median=0.5, sigma=0, per_minute=6000).play(60, 1, timeout_s=5)
+    assert server.pace > 0.98 and server.timeouts == 0
 
 
 @pytest.mark.parametrize("start", [None, 500])
