@@ -15,19 +15,23 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf
 _DASHES = "\\-\u2010-\u2015\u2212\uff0d"
 
 
-def token_pattern(letter: str, in_word: str) -> re.Pattern[str]:
-    """Numbers, words and single signs. After what `in_word` matches, a dash is no minus."""
+def token_pattern(letter: str, in_word: str, joiner: str) -> re.Pattern[str]:
+    """Numbers, words and single signs. After what `in_word` matches, a dash is no minus.
+
+    A word goes on past a `joiner`.
+    """
     return re.compile(
         rf"(?P<number>(?:(?<!{in_word}|[%)])[-\u2013\u2212\uff0d][$€£¥]?)?"
         rf"(?:(?<!{in_word}|\.)\.)?\d+(?:[.,'’]\d+)*|⁻?[⁰¹²³⁴-⁹]+)"
-        rf"|{letter}+(?:(?:['’\xad]|-\n){letter}+)*"
+        rf"|{letter}+(?:(?:{joiner}|-\n){letter}+)*"
         rf"|[^\s|│*_`#^•·▪●\xad\u200b-\u200f\u2060\ufeff{_DASHES}]"
     )
 
 
 # Korean has spaces, but joins its particles to the word before them.
 _JOINED = f"{UNSPACED}\uac00-\ud7a3\uff66-\uff9f"
-_TOKEN = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{_JOINED}]", rf"[^\W{_JOINED}]")
+# "Acme" is in "Acme's" and "d'Acme", but "can" is not in "can't".
+_TOKEN = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{_JOINED}]", rf"[^\W{_JOINED}]", r"\xad|['’](?=[tT]\b)")
 _QUOTE_MARKS = "\"'‘’‚‛“”„‟«»‹›"
 _ALIKE = str.maketrans(
     dict.fromkeys(_QUOTE_MARKS, "'") | dict.fromkeys("\u2013\u2212", "-") | {"\xad": ""}

@@ -1,6 +1,7 @@
 """A value is verified only if it follows from its quote."""
 
 import pytest
+from babel.numbers import format_compact_decimal
 
 from hubbub.documents.checking.values import Context
 from hubbub.documents.findings import Finding, check
@@ -49,11 +50,46 @@ def outcome(spec, value, text, quote=None, name="it"):
         ("合計１，２００円", 1200, [120]),
         ("المجموع ١٢٠", 120, [12]),
         ("대금은 500만원이다", 5_000_000, [500]),
+        ("1억 2천만 원", 120_000_000, [1, 20_000_000]),
+        ("일금 오백만원정", 5_000_000, [500]),
+        ("增长了百分之三十", 0.3, [3]),
+        ("Total 1 200 €", 1200, [1, 200]),
+        ("Total 1.200 €", 1200, [1.2]),
+        ("Summe 1.200,- €", 1200, [1.2, -1200]),
+        ("Summe 1.200 €\num 10.30 Uhr", 1200, [12]),
+        ("Diesel 1,859 €/l", 1.859, [18.59]),
+        ("Gewicht 1,234 kg\nTara 2,5 kg", 1.234, [1234]),
+        ("Qty 2   500.00", 500, [2500]),
+        ("Saldo 500,00-", -500, [500]),
+        ("EUR 5m", 5_000_000, [5]),
+        ("between $5 and $10 million", 5_000_000, [5000]),
+        ("twelve dollars and fifty cents", 12.5, [1250]),
+        ("half a million", 500_000, [1_000_000]),
+        ("a ten-day period", 10, [1]),
+        ("%5 indirim", 0.05, [0.5]),
+        ("Invoice no 77", 77, [0]),
+        ("un total de 120", 120, [1]),
     ],
 )
 def test_a_number_follows_however_it_is_written(text, right, wrong):
     assert outcome("float", right, text) == "value"
     assert {outcome("float", value, text) for value in wrong} == {"flagged"}
+
+
+LOCALES = "de es pt it nl sv da nb fi pl cs hu ro ru uk el tr ar he fa id vi th"
+
+
+@pytest.mark.parametrize("locale", LOCALES.split())
+def test_a_word_for_thousands_or_millions_counts_in_any_language(locale):
+    for number in (2000, 5000, 1_000_000, 2_500_000, 7_000_000, 3_000_000_000):
+        text = format_compact_decimal(number, format_type="long", locale=locale, fraction_digits=1)
+        assert outcome("float", number, text) == "value", text
+        assert outcome("float", number * 1000, text) == "flagged", text
+
+
+def test_a_profit_in_brackets_is_a_loss_but_a_cost_is_still_a_cost():
+    assert outcome("float", 1200, "Net income (1,200)", name="net_income") == "flagged"
+    assert outcome("float", 1200, "Rent (1,200)", name="rent") == "value"
 
 
 def test_a_quote_that_stops_short_of_its_scale_does_not_lose_it():
@@ -79,6 +115,13 @@ def test_a_quote_that_stops_short_of_its_scale_does_not_lose_it():
         "令和6年3月5日",
         "2024년 3월 5일",
         "20240305",
+        "5 MARZ 2024",
+        "5 במרץ 2024",
+        "5 มี.ค. 2567",
+        "5 III 2024",
+        "March 5-7, 2024",
+        "5 March to 7 April 2024",
+        "Tue Mar  5 10:00:00 UTC 2024",
         "05/03/2024\nIssued 28/02/2024",
         "03/05/2024\nIssued 02/28/2024",
     ],
@@ -104,6 +147,21 @@ def test_a_date_that_its_quote_leaves_open_says_so():
         ("Acme Holdings", "From Acme Ltd", "flagged"),
         ("Ann", "From Anna", "flagged"),
         ("John Smith", "Smith, John", "value"),
+        ("John Smith", "John A. Smith", "value"),
+        ("John Smith", "John Doe and Mary Smith", "flagged"),
+        ("12 Main Street, Leeds", "Street: 12 Main Street City: Leeds", "value"),
+        ("21 Main Street", "12 Main Street, flat 21", "flagged"),
+        ("Acme", "Acme's offer", "value"),
+        ("Air France", "un vol d'Air France", "value"),
+        ("we can", "we can't", "flagged"),
+        ("smith@example.com", "john.smith@example.com", "flagged"),
+        ("AB-12", "Part AB-12X", "flagged"),
+        ("C++", "a C# developer", "flagged"),
+        ("5551234567", "(555) 123-4567", "value"),
+        ("€1,200", "Total $1,200", "flagged"),
+        ("200 €", "Total 1 200 €", "flagged"),
+        ("PLN", "Razem 120 zł", "value"),
+        ("USD", "Total CA$120", "flagged"),
         ("Müller", "Muller", "flagged"),
         ("DE89370400440532013000", "IBAN DE89 3704 0044 0532 0130 00", "value"),
         ("DE89370400440532013001", "IBAN DE89 3704 0044 0532 0130 00", "flagged"),
@@ -138,6 +196,18 @@ def test_a_judgement_says_that_only_its_quote_was_checked():
     assert outcome({"enum": ["angry", "glad"]}, "angry", text, "I am furious") == "flagged"
 
 
+def test_a_score_is_a_judgement_unless_the_document_gives_one():
+    urgency = {"type": "integer", "description": "How urgent, from 1 to 5."}
+    assert outcome(urgency, 4, "I have waited 9 days") == "quote"
+    assert outcome("int", 4, "pretty good", name="rating") == "quote"
+    assert outcome(urgency, 4, "Rating: 2/5", name="rating") == "flagged"
+    assert outcome("int", 750, "Credit score 720", name="credit_score") == "flagged"
+
+
+def test_an_amount_is_no_judgement_whatever_its_field_is_called():
+    assert outcome("The type of fee.", "1200", "Total 120\nOrder 1200") == "flagged"
+
+
 def test_a_choice_that_its_quote_contradicts_is_flagged():
     assert outcome({"enum": ["EUR", "USD"]}, "EUR", "Total 5 €") == "value"
     assert outcome({"enum": ["EUR", "USD"]}, "USD", "Total 5 €") == "flagged"
@@ -147,6 +217,7 @@ def test_every_part_of_a_record_must_follow():
     lines, text = [{"what": "str", "count": "int", "price": "float"}], "Nails | 3 | 4.50"
     assert outcome(lines, {"what": "Nails", "count": 3, "price": None}, text) == "value"
     assert outcome(lines, {"what": "Nails", "count": 3, "price": 45}, text) == "flagged"
+    assert outcome(lines, {"what": "Saw", "count": 2, "price": 450}, "Saw 2 450.00") == "value"
     assert outcome(lines, {"what": "Screws", "count": 3, "price": 4.5}, text) == "flagged"
 
 

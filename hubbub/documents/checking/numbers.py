@@ -1,69 +1,73 @@
-"""The numbers that a passage states, in figures or in words."""
+"""The numbers that a passage states in figures, with their signs, scales and percentages."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Literal
 
-__all__ = ["DecimalMark", "Number", "decimal_mark", "figures", "in_figures", "plain", "scales_in"]
+from hubbub.documents.checking.number_words import HAN_COMPOUND, han_number
+from hubbub.files import DecimalMark
 
-DecimalMark = Literal[".", ","] | None
+__all__ = ["Number", "decimal_mark", "figures", "plain", "scales_in"]
 
+_CODE = "eur|usd|gbp|chf|sek|nok|dkk|pln|czk|huf|rub|cad|aud|nzd|jpy|cny|inr|brl|mxn|zar"
+_MONEY = rf"(?:[a-z]{{0,2}}[$€£¥₹₩₽₺₫]|\b(?:{_CODE}|euros?|dollars?|kr|zł|kč|tl|rp|rs)(?![a-z]))"
+_MONEY_BEFORE = re.compile(rf"{_MONEY}\.? ?$")
+_MONEY_AFTER = re.compile(rf"(?:[.,]-+)? ?{_MONEY}")
+_RATE = re.compile(rf" ?{_MONEY}? ?(?:/(?!-)|(?:per|pro|par|por|each)\b)")
+
+# The words for each power of ten. A longer one that holds another has the higher power.
 _SCALES = {
-    3: r"k|thousands?|tsd|tausend|mil|mille|mila|тыс\w*|teur|t€|千|천|1000",
-    4: r"[万萬만]",
-    5: r"lakhs?|lacs?|लाख",
-    6: r"m|mm|mn|mio|mln|mill|millions?|millionen|millon(?:es)?|millón|milh(?:ão|ões)|milion[ei]"
-    r"|miljoen|млн|миллион\w*|百万|百萬|백만|1000000",
-    7: r"crores?|करोड़|千万|千萬|천만",
+    12: r"tn|trn|tril+[iyhj]+(?:on|un|ão|õe)\w{0,2}|billionen|bil[ij]o+e?n\w{1,2}|billón|billones"
+    r"|трлн|триллион\w*|nghìn tỷ|ล้านล้าน|万亿|兆(?!候)|조",
+    9: rf"b(?:{_CODE})?|bn|billions?|mrd|mdr?|mld|mia|mil+[ijy]+[aá]r(?:d\w{{0,2}})?|bilh(?:ão|ões)"
+    r"|mil (?:millones|milhões)|млрд|м[иі]л[лиья]+а?рд\w*|δισ\w*|مليار\w*|میلیارد|מיליארד|अरब|tỷ"
+    r"|พันล้าน|1000000000",
     8: r"[亿億억]",
-    9: r"b|bn|billions?|mrd|mld|md|milliards?|milliarden?|miliard[oi]|miljard|bilh(?:ão|ões)|млрд"
-    r"|миллиард\w*|1000000000",
-    12: r"tn|trn|trillions?|万亿|[兆조]",
+    7: r"crores?|करोड़|千万|千萬|천만",
+    6: rf"m(?:{_CODE}|kr)?|mm|mn|mi[oj]|mln|mill|milj|mil+[ijy]+o+e?n(?:en|er|aa?|[seiuyů]|ów)?"
+    r"|millon(?:es)?|millón|millió|milh(?:ão|ões)|milioane|млн|м[иі]л[лиьй]+он\w*|εκατομμύρι\w"
+    r"|مليون|ملايين|میلیون|מיליון|juta|triệu|ล้าน|百万|百萬|백만|1000000",
+    5: r"lakhs?|lacs?|लाख",
+    4: r"[万萬만]",
+    3: rf"k|[kt](?:{_CODE}|kr)|t€|thousands?|tsd|tausend|duizend|tusen|tusind|tuhat(?:ta)?|ezer"
+    r"|mil|mille|mila|mii|tys|tysi[ąę]c\w?|tis|tisíce?|bin|ribu|nghìn|т[ыи]с(?:яч\w?)?|χιλιάδ\w+"
+    r"|ألف|آلاف|هزار|אלף|हज़ार|พัน|千|천|1000",
 }
-_ANY_SCALE = "|".join(f"(?P<e{power}>{_SCALES[power]})" for power in sorted(_SCALES, reverse=True))
-_SCALE = re.compile(rf"[⁰¹²³⁴-⁹]*[ -]?(?:{_ANY_SCALE})(?![a-zà-ÿ\d²³])")
+_ANY_SCALE = "|".join(f"(?P<e{power}>{words})" for power, words in _SCALES.items())
+_SCALE = re.compile(rf"[⁰¹²³⁴-⁹]*[ -]?(?:{_ANY_SCALE})(?![a-zà-ɏа-я\d²³])")
 _SCALE_WORD = re.compile(rf"(?<![a-z\d])(?:{_ANY_SCALE})(?![a-z\d])")
-_UNSURE = ("k", "m", "mm", "b", "md", "mil", "1000")
+# With no currency, these are as often metres, kelvins, a label or an ordinary word.
+_UNSURE = ("k", "m", "mm", "b", "md", "mil", "mill", "mia", "bin", "tis", "1000")
+_RANGE = re.compile(rf" ?(?:-|~|to|and|bis|und|à|et|a|y) ?{_MONEY}? ?\d+(?:[.,]\d+)?")
+
 _FIGURE = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,']\d+)*")
-_SPACED = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)")
+_SPACED = re.compile(r"(?<![\d.,/:])[1-9]\d{0,2}(?: \d{3})+(?:[.,]\d+)?(?!\d)")
 _FRACTION = re.compile(r"(?<![\d/.,])(?:(\d{1,9}) )?(\d{1,2})/([1-9]\d?)(?![\d/])")
 _POWER = re.compile(r"e([-+]?\d{1,3})(?!\w)| ?[x×·] ?10(?:\^([-+]?\d{1,3})|(⁻?[⁰¹²³⁴-⁹]{1,3}))")
+_POWER_OF_TEN = re.compile(r"(?<![\d.,])10(?:\^([-+]?\d{1,3})|(⁻?[⁰¹²³⁴-⁹]{1,3}))")
+_CENTS = re.compile(r"[€$](\d\d)(?!\d)| (?:euro|dollar|pound)s?,? (?:and )?(\d\d?) (?:cent|pence)")
+
 _CURRENCY = r"(?:[a-z]{0,2}[$€£¥₹₩₽₺]|[a-z]{3}(?= ?[\d-]))"
 _MINUS = re.compile(rf"(?:(?<![a-zà-ÿа-я\d%)])-(?:{_CURRENCY} ?)?|(?:minus|マイナス|负|負) ?)$")
+_MINUS_AFTER = re.compile(r"(?<=[.,]\d\d)-(?![\w-]| ?\d)")
+_OPENED, _CLOSED = re.compile(rf"\((?:{_MONEY} ?)?$"), re.compile(rf" ?{_MONEY}?\)")
 # Accounts write a negative in brackets, or with a mark beside it, and prose with a word.
 _MAYBE_BEFORE = re.compile(
     rf"(?:[(△▲] ?|- )(?:{_CURRENCY} ?)?$|\b(?:loss|negative|deficit|declin|decreas|fell|fall|drop"
-    r"|down|discount|refund|credit|debit|less\b|below|reduc)\D{0,30}$|(?:下降|减少|減少|亏损)\D{0,4}$"
+    r"|down|discount|refund|credit|debit|less\b|below|reduc|verlust|rückgang|rabatt|perte|baisse"
+    r"|pérdida|caída|perdita|prejuízo|убыт|снижен)\D{0,30}$|(?:下降|减少|減少|亏损)\D{0,4}$"
 )
 _MAYBE_AFTER = re.compile(
-    r"-(?![\w-])|%? ?(?:cr|dr|loss|decline|decrease|drop|discount|lower)\b|%?減"
+    r"-(?![\w-])|%? ?(?:cr|dr|loss|decline|decrease|drop|discount|lower)\b|%? ?(?:減|감소)"
 )
-_SHARES = {2: r" ?(?:%|per ?cent|prozent|pour ?cent|por ciento|pct\b|cents?\b|¢)|p\b", 3: " ?‰"}
-_SHARES[4] = r" ?(?:bps?\b|basis points?)"
-
-_HAN_DIGITS = dict(
-    zip(
-        "〇零一壹二两兩贰貳三叁參四肆五伍六陆陸七柒八捌九玖",
-        "0011222223334455666778899",
-        strict=True,
-    )
-)
-_HAN_UNITS = dict.fromkeys("十拾십", 1) | dict.fromkeys("百佰백", 2) | dict.fromkeys("千仟천", 3)
-_HAN_UNITS |= dict.fromkeys("万萬만", 4) | dict.fromkeys("亿億억", 8) | dict.fromkeys("兆조", 12)
-_HAN = re.compile(rf"(?:[{''.join(_HAN_DIGITS)}{''.join(_HAN_UNITS)}]|\d+(?:,\d{{3}})*(?:\.\d+)?)+")
-_LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl")
-# English words that are numbers in one of the other languages.
-_FALSE_FRIENDS = re.compile(r"\b(?:due|once|seize|elf|sept|(?<=[\dr] )cents?)\b")
-_IN_WORDS = {
-    r"\bhalf a dozen\b": "6",
-    r"\b(?:a|one) dozen\b": "12",
-    r"\b(?:nil|none|no|free)\b": "0",
+_SHARES = {
+    2: r" ?(?:[%٪]|per ?cent|pro[cz]ent|pour ?cent|por ci?ento|pct\b|cents?\b|¢|процент)|p\b",
+    3: r" ?‰",
+    4: r" ?(?:bps?\b|basis points?)",
 }
-_IN_WORDS |= {r"\btwice\b": "2", r"\b(?:once|single)\b": "1"}
-_SIGNS = str.maketrans("−–‐‑٫٬’", "----.,'")
+_SIGNS = str.maketrans("−–‐‑٫٬’", "----.,'", "\u200e\u200f\u061c")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +76,7 @@ class Number:
 
     `signs` are those that it may have. `scale` is the power of ten that a word after it stands for,
     and `surely_scaled` is false where that word may mean something else. `share` is 2 for a
-    percentage.
+    percentage. It is `bracketed` as accounts write a negative amount.
     """
 
     start: int
@@ -82,6 +86,7 @@ class Number:
     scale: int = 0
     surely_scaled: bool = False
     share: int = 0
+    bracketed: bool = False
 
 
 def plain(text: str) -> str:
@@ -91,16 +96,21 @@ def plain(text: str) -> str:
         text = re.sub("[^⁰¹²³⁴-⁻]+", lambda run: unicodedata.normalize("NFKC", run[0]), text)
         text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
         text = text.translate(_SIGNS).replace("⁄", "/")
+    text = re.sub(r"(?<=\d)(?:[^\S\n]{2,}|\t)(?=\d)", ";", text)  # columns, and not thousands
     return re.sub(r"[^\S\n]+", " ", text.lower())
 
 
-def decimal_mark(text: str) -> DecimalMark:
+def decimal_mark(text: str) -> DecimalMark | None:
     """The mark before the decimals, if all the numbers that show it agree."""
-    point, comma = (
-        re.search(rf"(?<![\d.,])(?:\d+|\d{{1,3}}(?:{g}\d{{3}})+){d}\d\d(?![.,]?\d)", text)
-        for d, g in ((r"\.", ","), (",", r"\."))
-    )
-    return None if bool(point) == bool(comma) else "." if point else ","
+
+    def shows(decimal: str, group: str, places: str) -> bool:
+        grouped = rf"\d{{1,3}}(?:{group}\d{{3}})"
+        number = rf"(?:\d+|{grouped}+){decimal}\d{places}|{grouped}{{2,}}"
+        return bool(re.search(rf"(?<![\d.,])(?:{number})(?![.,]?\d)", text))
+
+    # 2.1 may be a section's number in any language, so a point needs two decimals.
+    point, comma = shows(r"\.", ",", "{2}"), shows(",", r"\.", "{1,2}")
+    return None if point == comma else "." if point else ","
 
 
 def scales_in(text: str) -> set[int]:
@@ -109,33 +119,35 @@ def scales_in(text: str) -> set[int]:
     return {int(str(word.lastgroup)[1:]) for word in found}
 
 
-def figures(text: str, mark: DecimalMark = None) -> Iterator[Number]:
-    """Every reading of every number in `plain` text."""
-    for found in (*_FIGURE.finditer(text), *_SPACED.finditer(text)):
-        for size in _sizes(found[0].replace(" ", "'"), mark):
-            yield _in_context(text, *found.span(), size)
+def figures(text: str, mark: DecimalMark | None = None, *, row: bool = False) -> Iterator[Number]:
+    """Every reading of every number in `plain` text.
+
+    A piece of a number, such as the 200 of `1 200`, is none. But in a `row` of a table that has
+    only spaces between its cells, `2 500` may also be two numbers.
+    """
+    taken: set[int] = set()
+    for found in HAN_COMPOUND.finditer(text):
+        taken.update(range(*found.span()))
+        yield _in_context(text, *found.span(), han_number(found[0]))
     for found in _FRACTION.finditer(text):
+        taken.update(range(*found.span()) if found[1] and not row else ())
         size = int(found[1] or 0) + Decimal(found[2]) / Decimal(found[3])
         yield _in_context(text, *found.span(), size)
+    for found in _POWER_OF_TEN.finditer(text):
+        yield _in_context(text, *found.span(), Decimal(1).scaleb(_exponent(found)))
+    for found in _SPACED.finditer(text):
+        taken.update(() if row else range(*found.span()))
+        size = Decimal(found[0].replace(" ", "").replace(",", "."))
+        yield _in_context(text, *found.span(), size)
+    for found in _FIGURE.finditer(text):
+        for size in () if found.start() in taken else _sizes(found, mark):
+            yield (number := _in_context(text, *found.span(), size))
+            if cents := _CENTS.match(text, found.end()):
+                yield replace(number, size=size + Decimal(cents[1] or cents[2]) / 100)
 
 
-def in_figures(text: str) -> Iterator[str]:
-    """`plain` text with its number words as figures, once for each language that finds some."""
-    from text_to_num import alpha2digit
-
-    if (han := _HAN.sub(_han_figure, text)) != text:
-        yield re.sub(r"百分之([\d.]+)", r"\1%", han)
-    english = text
-    for words, figure in _IN_WORDS.items():
-        english = re.sub(words, figure, english)
-    for language in _LANGUAGES:
-        given = english if language == "en" else _FALSE_FRIENDS.sub("", text)
-        if (found := alpha2digit(given, language, 0)) != given or given is english:
-            yield re.sub(r"(?<=\d) and a half\b", ".5", found)
-
-
-def _sizes(written: str, mark: DecimalMark) -> Iterator[Decimal]:
-    groups, marks = re.split(r"[.,']", written), re.findall(r"[.,']", written)
+def _sizes(found: re.Match[str], mark: DecimalMark | None) -> Iterator[Decimal]:
+    groups, marks = re.split(r"[.,']", found[0]), re.findall(r"[.,']", found[0])
 
     def grouped(count: int) -> bool:
         """Whether the first groups are thousands, or India's lakhs."""
@@ -145,53 +157,58 @@ def _sizes(written: str, mark: DecimalMark) -> Iterator[Decimal]:
         return even and 1 <= len(first) <= 3 and first[0] != "0"
 
     if not marks:
-        yield Decimal(written)
-        return
-    whole = grouped(len(groups))
-    if whole and (len(marks) > 1 or marks[0] != mark):
-        yield Decimal("".join(groups))
-    if len(marks) == 1 and marks != ["'"]:
-        # Three decimals after a comma are too rare to accept without a sign of the convention.
-        if not whole or marks[0] == (mark or "."):
+        yield Decimal(found[0])
+    elif grouped(len(groups)):
+        is_open = marks in (["."], [","])
+        if not is_open or _may_be_thousands(found, mark):
+            yield Decimal("".join(groups))
+        if is_open and _may_be_decimals(found, mark):
             yield Decimal(".".join(groups))
-    elif not whole and marks[-1] != marks[0] and grouped(len(groups) - 1):
+    elif marks in (["."], [","]):
+        yield Decimal(".".join(groups))
+    elif marks[-1] != marks[0] and grouped(len(groups) - 1):
         yield Decimal(f"{''.join(groups[:-1])}.{groups[-1]}")
-    elif not whole:  # a date, a version or a list
+    else:  # a date, a version or a list
         yield from map(Decimal, filter(None, groups))
+
+
+def _may_be_thousands(found: re.Match[str], mark: DecimalMark | None) -> bool:
+    """For a figure such as 1.200. In `1.200 €`, a time such as 10.30 may have given the mark."""
+    money_after = _MONEY_AFTER.match(found.string, found.end())
+    return mark is None or mark not in found[0] or (mark == "." and bool(money_after))
+
+
+def _may_be_decimals(found: re.Match[str], mark: DecimalMark | None) -> bool:
+    """With no mark to go by, three decimals are too rare in a sum of money, or after a comma."""
+    if mark:
+        return mark in found[0]
+    text, (start, end) = found.string, found.span()
+    money_after, has_point = bool(_MONEY_AFTER.match(text, end)), "." in found[0]
+    if _SCALE.match(text, end) or _RATE.match(text, end):
+        return has_point or money_after
+    return has_point and not (money_after or _MONEY_BEFORE.search(text[max(0, start - 9) : start]))
 
 
 def _in_context(text: str, start: int, end: int, size: Decimal) -> Number:
     before, after, scale, sure = text[max(0, start - 50) : start], end, 0, False
     if power := _POWER.match(text, end):
-        exponent = unicodedata.normalize("NFKC", power[power.lastindex or 0]).replace("−", "-")
-        size, after = size.scaleb(int(exponent)), power.end()
-    elif word := _SCALE.match(text, end):
+        size, after = size.scaleb(_exponent(power)), power.end()
+    elif (word := _SCALE.match(text, end)) and not before.endswith(("第", "제")):  # an ordinal
         scale, after = int(str(word.lastgroup)[1:]), word.end()
-        # With no currency, these letters are as often metres, kelvins or a label.
-        sure = word[str(word.lastgroup)] not in _UNSURE or before.endswith(tuple("$€£¥₹"))
+        is_money = _MONEY_BEFORE.search(before) or _MONEY_AFTER.match(text, after)
+        sure = word[str(word.lastgroup)] not in _UNSURE or bool(is_money)
+    elif (to := _RANGE.match(text, end)) and (word := _SCALE.match(text, to.end())):
+        scale = int(str(word.lastgroup)[1:])  # 5 to 10 million
     signs: tuple[int, ...] = (1,)
-    if _MINUS.search(before):
+    if _MINUS.search(before) or _MINUS_AFTER.match(text, after):
         signs = (-1,)
     elif _MAYBE_BEFORE.search(before) or _MAYBE_AFTER.match(text, after):
         signs = (1, -1)
-    rest = text[after : after + 16]
+    rest = "%" if before.endswith("%") else text[after : after + 16]  # Turkish writes %5.
     share = next((power for power, unit in _SHARES.items() if re.match(unit, rest)), 0)
-    return Number(start, end, size, signs, scale, sure, share)
+    bracketed = bool(_OPENED.search(before) and _CLOSED.match(text, after))
+    return Number(start, end, size, signs, scale, sure, share, bracketed)
 
 
-def _han_figure(found: re.Match[str]) -> str:
-    """二百五十万, 1億2000万 and 二〇二四 in figures."""
-    written = "".join(_HAN_DIGITS.get(sign, sign) for sign in found[0]).replace(",", "")
-    if found[0].isascii() or found.string.startswith("分之", found.end()):
-        return found[0]
-    total = section = number = Decimal(0)
-    for piece in re.findall(r"\d+(?:\.\d+)?|[^\d.]", written):
-        if (power := _HAN_UNITS.get(piece)) is None:
-            number = Decimal(piece)
-        elif power < 4:
-            section, number = section + (number or 1) * 10**power, Decimal(0)
-        else:
-            worth = section + number
-            total = (total + worth) * 10**power if total < 10**power else total + worth * 10**power
-            section = number = Decimal(0)
-    return f"{total + section + number:f}"
+def _exponent(power: re.Match[str]) -> int:
+    return int(unicodedata.normalize("NFKC", power[power.lastindex or 0]).replace("−", "-"))

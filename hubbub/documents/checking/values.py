@@ -7,28 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from hubbub.documents.checking import dates, numbers
-from hubbub.documents.quotes import UNSPACED, Passage, Source
+from hubbub.documents.checking import currencies, dates, numbers, wording
+from hubbub.documents.checking.judgements import is_own_words, is_score
+from hubbub.documents.checking.number_words import in_figures
+from hubbub.documents.quotes import Passage, Source
 from hubbub.documents.schemas.loading import Schema
+from hubbub.files import DecimalMark
 
 __all__ = ["Context", "Verdict", "judge"]
 
-# A field that does not say whether it is a judgement is one if its name or description says so.
-_JUDGEMENT = re.compile(
-    r"\b(?:summar|sentiment|topic|theme|categor|classif|class\b|kind\b|type\b|tone\b|mood|emotion"
-    r"|reason|why\b|whether|how\b|descri|explain|explana|assess|opinion|verdict|language|sentence"
-    r"|risk|priority|urgen|severity|intent|purpose|label|tags?\b|keyword|gist|outcome|status"
-    r"|recommend|conclusion|finding|issue\b|problem|complaint|genre|stance|own words)"
-)
-_COPY = re.compile(
-    r"\b(?:name|names of|as written|verbatim|exact|number|id|code|company|who|address)\b"
-)
-_COPIED_NAME = re.compile(r"(?:title|heading|name|address|author|vendor)s?$")
-_WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?")
+# In brackets, a cost may be wanted without its sign, but a profit is a loss.
+_SIGNED = re.compile(r"income|profit|earnings|balance|ebit|cash.?flow|net.?result")
 _IN_UNITS = re.compile(r"(?:\bin|\ben|单位|単位|단위)\W{1,3}(?:\w{3} )?(\w+)|(000s?)\)")
 
 
@@ -57,7 +50,7 @@ class Context:
         return numbers.plain(self._text)
 
     @cached_property
-    def mark(self) -> numbers.DecimalMark:
+    def mark(self) -> DecimalMark | None:
         return numbers.decimal_mark(self.plain)
 
     @cached_property
@@ -72,8 +65,8 @@ class Context:
 
     @cached_property
     def sizes(self) -> set[Decimal]:
-        texts = [self.plain, *numbers.in_figures(self.plain)]
-        found = [number for text in texts for number in numbers.figures(text, self.mark)]
+        texts = [self.plain, *in_figures(self.plain)]
+        found = [number for text in texts for number in numbers.figures(text, self.mark, row=True)]
         return {n.size.scaleb(scale) for n in found for scale in (0, n.scale)}
 
 
@@ -86,12 +79,14 @@ def judge(value: Any, field: Schema, passage: Passage, context: Context) -> Verd
     if field["many"]:
         spec = _part(spec, spec.get("items"))
     about = f"{field['name']}\n{field['description']}"
-    return _Quote(passage, context).judge(value, spec, about)
+    is_row = isinstance(value, dict) and "|" not in passage.text
+    return _Quote(passage, context, is_row).judge(value, spec, about)
 
 
 class _Quote:
-    def __init__(self, passage: Passage, context: Context) -> None:
+    def __init__(self, passage: Passage, context: Context, is_row: bool) -> None:
         self._passage, self._context, self._text = passage, context, passage.text
+        self._is_row = is_row
 
     def judge(self, value: Any, spec: Schema, about: str) -> Verdict:
         spec = _fitting(spec, value)
@@ -110,6 +105,7 @@ class _Quote:
             verdict = self._words(value, spec, about)
         else:
             verdict = self._number(Decimal(str(value)), about)
+            chosen = chosen or (verdict is None and is_score(spec, about, self._text))
         if verdict is None and spec.get("judgement", chosen):
             return _UNTOLD
         return verdict or Verdict(problem=f"{value!r:.80} does not follow from the quote.")
@@ -117,6 +113,7 @@ class _Quote:
     def _number(self, wanted: Decimal, about: str) -> Verdict | None:
         asked = {0, *_scales_asked(about)}
         for number in self._numbers():
+            signs = (-1,) if number.bracketed and _SIGNED.search(about.lower()) else number.signs
             powers = {number.scale - unit for unit in asked} | {number.scale - number.share}
             if not number.surely_scaled:
                 powers.add(0)
@@ -124,7 +121,7 @@ class _Quote:
                 powers |= {given - unit for given in self._context.units for unit in asked}
             for power in powers:
                 size = number.size.scaleb(power)
-                if any(_same(sign * size, wanted) for sign in number.signs):
+                if any(_same(sign * size, wanted) for sign in signs):
                     return _FOLLOWS
         return None
 
@@ -133,29 +130,35 @@ class _Quote:
         """A quote may stop short of a number's sign, bracket or scale, so its sides are read."""
         sides = self._passage.before[-40:], self._text, self._passage.after[:24]
         before, own, after = map(numbers.plain, sides)
-        found = numbers.figures(before + own + after, self._context.mark)
+        found = numbers.figures(before + own + after, self._context.mark, row=self._is_row)
         return [n for n in found if n.end > len(before) and n.start < len(before) + len(own)]
 
     def _numbers(self) -> Iterator[numbers.Number]:
         yield from self._figures
-        own = numbers.plain(self._text)
-        seen = {number.size for number in numbers.figures(own, self._context.mark)}
-        for text in numbers.in_figures(own):
-            yield from (n for n in numbers.figures(text, self._context.mark) if n.size not in seen)
+        own, mark = numbers.plain(self._text), self._context.mark
+        seen = {number.size for number in numbers.figures(own, mark, row=True)}
+        if seen and not re.search(r"\b(?:one|zero|nil|single)\b", own):
+            seen |= {Decimal(0), Decimal(1)}  # Beside figures, "no" and "un" are just words.
+        for text in in_figures(own):
+            yield from (n for n in numbers.figures(text, mark) if n.size not in seen)
 
     def _words(self, value: str, spec: Schema, about: str) -> Verdict | None:
         if spec.get("format") == "duration":
             return _UNTOLD
-        if value.strip() == self._text or self._source.find(value):
-            return None if self._drops_scale(value, about) else _FOLLOWS
+        own, said = numbers.plain(self._text), numbers.plain(value).strip()
+        if wording.is_cut_short(said, own):
+            return None
+        is_whole = wording.keeps_signs(said, own)
+        if value.strip() == self._text or (is_whole and self._source.find(value)):
+            return None if self._is_piece_of_number(value, about) else _FOLLOWS
         if spec.get("format") == "time" or _ISO.fullmatch(value):
             return self._moment(value)
-        if self._is_respelled(value, about):
+        if is_whole and self._is_respelled(value, about):
             return _FOLLOWS
-        own = numbers.plain(self._text)
-        if _currency(value) and any(_is_currency(str(it), own) for it in spec.get("enum", ())):
+        is_currency = value.isupper() and currencies.is_code(value)
+        if is_currency and any(currencies.is_named(str(it), own) for it in spec.get("enum", ())):
             return Verdict(problem=f"The quote names another currency than {value}.")
-        if "enum" in spec or "const" in spec or not _is_judgement(value, spec, about):
+        if "enum" in spec or "const" in spec or not is_own_words(value, spec, about):
             return None
         # Its words are the model's own, but its figures must be the document's.
         for written in re.findall(r"(?<![\w.,])\d+(?:[.,]\d+)*", numbers.plain(value)):
@@ -164,13 +167,16 @@ class _Quote:
                 return Verdict(problem=f"The document does not state the figure {written}.")
         return _UNTOLD
 
-    def _drops_scale(self, value: str, about: str) -> bool:
-        """Whether a text ends in a figure that the document goes on from, as in "$45 million"."""
-        if not (value[-1].isdigit() and any(number.surely_scaled for number in self._figures)):
+    def _is_piece_of_number(self, value: str, about: str) -> bool:
+        """Whether a text stops short of the document's "$45 million", or starts within "1 200"."""
+        if not any(map(str.isdigit, value)):
             return False
         stated = list(numbers.figures(own := numbers.plain(value), self._context.mark))
-        last = [number for number in stated if number.end == len(own)]
-        return bool(last) and not any(self._states(number, about) for number in last)
+        if any(number.surely_scaled for number in self._figures):
+            last = [number for number in stated if number.end == len(own)]
+            return bool(last) and not any(self._states(number, about) for number in last)
+        is_amount = re.search(r"\d \d{3}(?:,\d\d)? ?(?:€|eur|kr|zł|kč|₽|руб)", self._text.lower())
+        return bool(is_amount and stated) and not any(self._states(it, about) for it in stated)
 
     def _sizes(self, wanted: set[Decimal]) -> set[Decimal]:
         own = {number.size for number in self._figures}
@@ -183,32 +189,33 @@ class _Quote:
     def _is_respelled(self, value: str, about: str) -> bool:
         """The same words in another order or spacing, or an amount or date in another form."""
         own, text = numbers.plain(value), numbers.plain(self._text)
-        if not (words := _WORD.findall(own)):
-            return own.strip() in text
-        stated = list(numbers.figures(own, self._context.mark))
-        if len(stated) > 2 or re.search(r"[a-z]\d|^\+|(?<![\d.,])0\d", own):
-            # An account or telephone number, whose groups are only for the eye.
-            spaced = r"[ ()./-]*".join(map(re.escape, "".join(words)))
-            if len(own) > 6 and re.search(rf"(?<![^\W_]){spaced}(?![^\W_])", text):
-                return True
+        if not (words := wording.WORD.findall(own)):
+            return own.strip() in text or (own in "$€£¥" and currencies.signs_agree(own, text))
+        if wording.is_regrouped(own, text):
+            return True
         if said := [days for days in dates.dates_in(own, self._context.order) if len(words) <= 5]:
             return any(said[0] & days for days in dates.dates_in(text, self._context.order))
         if month := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", own):
             first = re.sub(rf"\b{month[1]}\b", f"1 {month[1]}", text)
             every = (*dates.dates_in(text), *dates.dates_in(first))
             return any(f"{day:%Y-%m}" == own for days in every for day in days)
-        if not _keeps_digits(own, text):
+        if not (wording.keeps_digits(own, text) and wording.stands_together(own, text)):
             return False
         for word in words:
             if word.isdecimal() and (word[0] != "0" or re.search(rf"[.,]{word}|\b0\b", own)):
                 continue
-            if not (self._source.find(word) or numbers.scales_in(word) or _is_currency(word, text)):
+            if not (self._has(word, text) or numbers.scales_in(word)):
                 return False
-        places = {number.start for number in stated}
-        return bool(stated or self._source.find(words[0]) or _is_currency(words[0], text)) and all(
+        stated = list(numbers.figures(own, self._context.mark))
+        return bool(stated or self._has(words[0], text)) and all(
             any(self._states(number, about) for number in stated if number.start == place)
-            for place in places
+            for place in {number.start for number in stated}
         )
+
+    def _has(self, word: str, text: str) -> bool:
+        # Arabic and Hebrew join "and", "to" and the like to the next word.
+        joined = re.search(rf"\b[وبلفكהובלמשכ]{{1,2}}{re.escape(word)}\b", text)
+        return bool(self._source.find(word) or currencies.is_named(word, text) or joined)
 
     def _states(self, number: numbers.Number, about: str) -> bool:
         powers = {number.scale} if number.surely_scaled else {0, number.scale}
@@ -242,17 +249,9 @@ def _scales_asked(about: str) -> set[int]:
     return numbers.scales_in(about)
 
 
-def _keeps_digits(value: str, text: str) -> bool:
-    """In a text, groups of digits keep their order and their leading zeros."""
-    own, stated = (re.findall(r"(?<![\d.,])\d+(?![.,]?\d)", it) for it in (value, text))
-    padded = {group.lstrip("0") for group in stated if group[0] == "0"}.difference(stated)
-    rest = iter(stated)
-    return padded.isdisjoint(own) and all(group in rest for group in own if group in stated)
-
-
 def _with_figures(text: str) -> Iterator[str]:
     yield text
-    yield from numbers.in_figures(numbers.plain(text))
+    yield from in_figures(numbers.plain(text))
 
 
 def _same(stated: Decimal, wanted: Decimal) -> bool:
@@ -281,33 +280,3 @@ def _fitting(spec: Schema, value: Any) -> Schema:
         if own in (kind, None) or (kind is None and own in ("number", "integer")):
             return {**option, **spec}
     return spec
-
-
-def _is_judgement(value: str, spec: Schema, about: str) -> bool:
-    if "judgement" in spec:
-        return bool(spec["judgement"])
-    if "pattern" in spec or "format" in spec or _COPIED_NAME.search(about.split("\n")[0].lower()):
-        return False
-    words = value.split()
-    unspaced = len(re.findall(f"[{UNSPACED}]", value)) >= 20
-    if unspaced or (len(words) >= 5 and sum(word[0].islower() for word in words) >= 3):
-        return True  # a sentence
-    about = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", about).lower()
-    return bool(_JUDGEMENT.search(about)) and not _COPY.search(about)
-
-
-def _is_currency(word: str, text: str) -> bool:
-    """Whether a word is the code of a currency that the text names, as EUR is for € and euros."""
-    return len(word) == 3 and bool((names := _currency(word.upper())) and names.search(text))
-
-
-@cache
-def _currency(code: str) -> re.Pattern[str] | None:
-    from babel import Locale
-
-    english = Locale("en")
-    if code not in english.currencies:
-        return None
-    noun = english.currencies[code].split()[-1].lower()
-    sign = english.currency_symbols.get(code, code)[-1].replace("¥", "¥元円")
-    return re.compile(rf"\b{re.escape(noun)}" + ("" if sign.isalpha() else f"|[{sign}]"))

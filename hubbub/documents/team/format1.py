@@ -72,7 +72,7 @@ class Checked:
 
 
 class _Source(Source):
-    token = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{UNSPACED}]", r"\w")
+    token = token_pattern(rf"[^\W\d_⁰¹²³⁴-⁹{UNSPACED}]", r"\w", r"['’\xad]")
 
 
 @tool(effect="read", timeout_s=math.inf, max_result_bytes=MAX_RECORDED_BYTES)
