@@ -22,6 +22,7 @@ _NUMERAL = re.compile(
     rf"|[百千](?=[円元])|(?:[{''.join(_KOREAN_DIGITS)}]|{_UNIT}){{2,}}(?= ?원)"
 )
 
+_SCALES = {3: " thousand", 6: " million", 9: " billion"}
 _LANGUAGES = ("de", "fr", "es", "pt", "it", "nl")
 # English words that are numbers in one of those.
 _FALSE_FRIENDS = re.compile(r"\b(?:due|once|seize|elf|sept|(?<=[\dr] )cents?)\b")
@@ -46,12 +47,13 @@ def in_figures(text: str) -> Iterator[str]:
     for words, figure in _ENGLISH.items():
         english = re.sub(words, figure, english)
     english = re.sub(r"(?<=\d) and a half\b", ".5", alpha2digit(english, "en", 0))
+    english = _with_scales(english)
     yield re.sub(r"\b(\d{1,9}) dozen\b", lambda found: str(12 * int(found[1])), english)
     foreign = _FALSE_FRIENDS.sub("", text)
     telling = re.sub(r"\b[mb]illion\b", "", foreign)  # "Half a million" is no French million.
     for language in _LANGUAGES:
         if alpha2digit(telling, language, 0) != telling:
-            yield alpha2digit(foreign, language, 0)
+            yield _with_scales(alpha2digit(foreign, language, 0))
 
 
 def han_number(written: str) -> Decimal:
@@ -68,6 +70,11 @@ def han_number(written: str) -> Decimal:
             total = (total + worth) * 10**power if total < 10**power else total + worth * 10**power
             section = number = Decimal(0)
     return total + section + number
+
+
+def _with_scales(text: str) -> str:
+    """The library turns "0.5 million" into two numbers."""
+    return re.sub(r"(?<=\d) 1((?:000){1,3})\b", lambda it: _SCALES[len(it[1])], text)
 
 
 def _numeral(found: re.Match[str]) -> str:

@@ -23,23 +23,23 @@ _SCALES = {
     r"|трлн|триллион\w*|nghìn tỷ|ล้านล้าน|万亿|兆(?!候)|조",
     9: rf"b(?:{_CODE})?|bn|billions?|mrd|mdr?|mld|mia|mil+[ijy]+[aá]r(?:d\w{{0,2}})?|bilh(?:ão|ões)"
     r"|mil (?:millones|milhões)|млрд|м[иі]л[лиья]+а?рд\w*|δισ\w*|مليار\w*|میلیارد|מיליארד|अरब|tỷ"
-    r"|พันล้าน|1000000000",
+    r"|พันล้าน",
     8: r"[亿億억]",
     7: r"crores?|करोड़|千万|千萬|천만",
     6: rf"m(?:{_CODE}|kr)?|mm|mn|mi[oj]|mln|mill|milj|mil+[ijy]+o+e?n(?:en|er|aa?|[seiuyů]|ów)?"
     r"|millon(?:es)?|millón|millió|milh(?:ão|ões)|milioane|млн|м[иі]л[лиьй]+он\w*|εκατομμύρι\w"
-    r"|مليون|ملايين|میلیون|מיליון|juta|triệu|ล้าน|百万|百萬|백만|1000000",
+    r"|مليون|ملايين|میلیون|מיליון|juta|triệu|ล้าน|百万|百萬|백만",
     5: r"lakhs?|lacs?|लाख",
     4: r"[万萬만]",
     3: rf"k|[kt](?:{_CODE}|kr)|t€|thousands?|tsd|tausend|duizend|tusen|tusind|tuhat(?:ta)?|ezer"
     r"|mil|mille|mila|mii|tys|tysi[ąę]c\w?|tis|tisíce?|bin|ribu|nghìn|т[ыи]с(?:яч\w?)?|χιλιάδ\w+"
-    r"|ألف|آلاف|هزار|אלף|हज़ार|พัน|千|천|1000",
+    r"|ألف|آلاف|هزار|אלף|हज़ार|พัน|千|천",
 }
 _ANY_SCALE = "|".join(f"(?P<e{power}>{words})" for power, words in _SCALES.items())
 _SCALE = re.compile(rf"[⁰¹²³⁴-⁹]*[ -]?(?:{_ANY_SCALE})(?![a-zà-ɏа-я\d²³])")
 _SCALE_WORD = re.compile(rf"(?<![a-z\d])(?:{_ANY_SCALE})(?![a-z\d])")
 # With no currency, these are as often metres, kelvins, a label or an ordinary word.
-_UNSURE = ("k", "m", "mm", "b", "md", "mil", "mill", "mia", "bin", "tis", "1000")
+_UNSURE = ("k", "m", "mm", "b", "md", "mil", "mill", "mia", "bin", "tis")
 _RANGE = re.compile(rf" ?(?:-|~|to|and|bis|und|à|et|a|y) ?{_MONEY}? ?\d+(?:[.,]\d+)?")
 
 _FIGURE = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,']\d+)*")
