@@ -44,11 +44,13 @@ if TYPE_CHECKING:
     from hubbub.journal.reports.opened import Run, open_run
     from hubbub.models.images import Image
     from hubbub.models.spec import Model
+    from hubbub.resuming import resume
     from hubbub.runtime.checks.estimate import estimate
     from hubbub.runtime.checks.verify import verify
+    from hubbub.runtime.commands.forking import fork
     from hubbub.runtime.commands.many import run_many
     from hubbub.runtime.commands.replaying import replay
-    from hubbub.runtime.commands.runs import arun, fork, resume, run
+    from hubbub.runtime.commands.runs import arun, run
     from hubbub.runtime.driver.tools import approve
     from hubbub.runtime.result import Result
     from hubbub.studies.asking import Question
@@ -103,7 +105,9 @@ _HOMES = {
     "runtime.commands.many": "run_many",
     "runtime.result": "Result",
     "runtime.commands.replaying": "replay",
-    "runtime.commands.runs": "arun fork resume run",
+    "runtime.commands.runs": "arun run",
+    "runtime.commands.forking": "fork",
+    "resuming": "resume",
     "runtime.checks.verify": "verify",
     "studies.asking": "Question",
     "studies.findings": "Findings",

@@ -13,7 +13,7 @@ from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.folders import copy_sources, essence, with_sources
-from hubbub.runtime.commands.pool import Ending, open_batch, run_jobs
+from hubbub.runtime.commands.pool import BatchEnding, open_batch, run_jobs
 from hubbub.runtime.commands.reviving import remember
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.settings import Config
@@ -86,7 +86,7 @@ def _with_every_model(design: Design) -> Config:
     return replace(config, settings=settings.model_copy(update={"models": models}))
 
 
-def _result(journal: Journal, design: Design, ending: Ending, found: Review) -> SweepResult:
+def _result(journal: Journal, design: Design, ending: BatchEnding, found: Review) -> SweepResult:
     notes, kept = list(design.notes), last_attempts(journal)
     if others := len(kept.keys() - {cell for cells in design.cells for cell in cells}):
         notes.append(

@@ -12,9 +12,9 @@ from hubbub.experiments.results import SweepResult
 from hubbub.journal.reader import RunFolder
 from hubbub.runtime.commands.audit import audit
 from hubbub.runtime.commands.folders import place_for
+from hubbub.runtime.commands.forking import fork_config, forked
 from hubbub.runtime.commands.kept_data import data_of
 from hubbub.runtime.commands.reviving import InterventionLike
-from hubbub.runtime.commands.runs import fork_config, forked
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loading.scenarios import ScenarioLike, find_function
 from hubbub.runtime.session.session import complete

@@ -10,10 +10,11 @@ from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.audit import audit
 from hubbub.runtime.commands.folders import copy_sources
+from hubbub.runtime.commands.forking import fork_config
 from hubbub.runtime.commands.kept_data import same_data
 from hubbub.runtime.commands.rederiving import alone, likeness
 from hubbub.runtime.commands.reviving import revive
-from hubbub.runtime.commands.runs import begin, fork_config
+from hubbub.runtime.commands.runs import begin
 from hubbub.runtime.loading.scenarios import ScenarioLike
 from hubbub.runtime.result import Result
 from hubbub.runtime.session.session import complete

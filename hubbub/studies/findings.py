@@ -23,7 +23,7 @@ from hubbub.journal.reports.frames import frame
 from hubbub.journal.reports.naming import label, leaves
 from hubbub.journal.reports.showing import Showing, html_page
 from hubbub.journal.writer import cannot_write
-from hubbub.runtime.commands.pool import Ending
+from hubbub.runtime.commands.pool import BatchEnding
 from hubbub.runtime.result import Figures
 from hubbub.studies.inquiry import Inquiry, Sitting
 from hubbub.studies.measures import mean_of
@@ -171,7 +171,7 @@ class Gathering:
         self._numbers[row["episode"], measure].append(None if row["error"] else numbers)
 
     def findings(
-        self, ending: Ending, columns: list[str], *, averaged: bool, of_all: bool, joins: bool
+        self, ending: BatchEnding, columns: list[str], *, averaged: bool, of_all: bool, joins: bool
     ) -> Findings:
         """`of_all` says that the whole folder was asked, and `joins` that it keeps the measures."""
         inquiry, parent, sweep = self._inquiry, self._inquiry.parent, None

@@ -20,7 +20,7 @@ from hubbub.journal.added import SCORES, SURVEYS, inquiries_in
 from hubbub.journal.manifest import FORMAT, Plan, Segment, read_manifest
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.runtime.commands.pool import Ending, EpisodeRequest, latest, open_batch, run_jobs
+from hubbub.runtime.commands.pool import BatchEnding, EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.loading.code import locate
 from hubbub.runtime.result import Figures
 from hubbub.runtime.settings import Config, PathName, configure
@@ -89,7 +89,7 @@ class Inquiry:
         self._job: dict[str, Any] = origin | {"name": name, "call": call, "own_cap": own_cap}
         self._job["given"] = sorted(config.given & config.kept().keys() - {"budget_usd"})
 
-    async def hold(self, sittings: AsyncIterator[Sitting]) -> tuple[list[Sitting], Ending]:
+    async def hold(self, sittings: AsyncIterator[Sitting]) -> tuple[list[Sitting], BatchEnding]:
         """Those after a pause are not begun. The sittings come back without their agents."""
         held: list[Sitting] = []
         lot = await _next_lot(sittings)
@@ -101,7 +101,7 @@ class Inquiry:
                 if ending.error is not None or not (lot := await _next_lot(sittings)):
                     return held, replace(ending, error=ending.error and self._advised(ending.error))
 
-    async def _ask(self, journal: Journal, lot: list[Sitting]) -> Ending:
+    async def _ask(self, journal: Journal, lot: list[Sitting]) -> BatchEnding:
         earlier = defaultdict(list)
         for number, subject in journal.episode_rows.labelled("subject"):
             earlier[subject].append(number)

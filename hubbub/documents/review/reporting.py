@@ -19,7 +19,7 @@ from hubbub.journal.manifest import read_manifest, write_whole
 from hubbub.journal.reader import Episode
 from hubbub.journal.sql.documents import DocumentRows
 from hubbub.journal.writer import Journal
-from hubbub.runtime.commands.pool import Ending, EpisodeRequest, latest, run_jobs
+from hubbub.runtime.commands.pool import BatchEnding, EpisodeRequest, latest, run_jobs
 from hubbub.runtime.commands.runs import plan_for
 from hubbub.runtime.loading.scenarios import find_scenario
 from hubbub.runtime.result import Figures
@@ -83,7 +83,7 @@ def report_documents(
     plan = plan_for(find_scenario(report), params, segment, None)
     plan = plan.model_copy(update={"input_hash": sha256})
 
-    async def work() -> tuple[Ending, Episode | None]:
+    async def work() -> tuple[BatchEnding, Episode | None]:
         with Journal(path) as journal:
             job = EpisodeRequest(
                 plan,

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, Protocol
 
 from hubbub.actors.hosting.arbiter_host import Intervention
-from hubbub.errors import BadInput, HubbubError, Pause
+from hubbub.errors import BadInput, HubbubError
 from hubbub.journal.manifest import Code, Plan, read_manifest
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
@@ -19,14 +19,14 @@ from hubbub.runtime.commands.folders import (
     unless_stillborn,
     with_sources,
 )
+from hubbub.runtime.commands.lifecycle import conduct, start_ray
 from hubbub.runtime.driver.recorder import EpisodeDiverged
 from hubbub.runtime.loading.code import Function
 from hubbub.runtime.loop.episode import play_episode
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
-from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.pacing.causes import FOR_BUDGET
 from hubbub.runtime.result import Figures, usage_of
-from hubbub.runtime.session.session import Session, status_of
+from hubbub.runtime.session.session import Session
 from hubbub.runtime.settings import Config, PathName
 
 # With Message Batches nothing is in flight for long, and many episodes must wait together.
@@ -60,7 +60,7 @@ class EpisodeRequest:
 
 
 @dataclass(frozen=True)
-class Ending:
+class BatchEnding:
     """How a batch stands. It is `finished` when every episode has ended, even in failure."""
 
     status: str
@@ -124,54 +124,54 @@ async def run_jobs(
     jobs: Iterable[EpisodeRequest],
     total: int,
     done: Callable[[EpisodeRequest, Episode], object] = lambda job, episode: None,
-) -> Ending:
+) -> BatchEnding:
     """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
-    return await _conduct(journal, config, total, done, lambda pool: pool.run(jobs, total))
+    return await _Batch(journal, total, done, lambda pool: pool.run(jobs, total)).run(config)
 
 
 async def run_rounds(
     journal: Journal, config: Config, work: Callable[[Play], Awaitable[None]], width: int
-) -> Ending:
+) -> BatchEnding:
     """For work that chooses its episodes as it goes. `work` is given a function that plays some.
 
     The same workers play every round, of which the largest has about `width` episodes.
     """
-    return await _conduct(journal, config, width, lambda *_: None, lambda pool: work(pool.play))
+    return await _Batch(journal, width, lambda *_: None, lambda pool: work(pool.play)).run(config)
 
 
-async def _conduct(
-    journal: Journal,
-    config: Config,
-    total: int,
-    done: Callable[[EpisodeRequest, Episode], object],
-    work: "Callable[[_Pool], Awaitable[None]]",
-) -> Ending:
-    async with Session(journal, _under_its_cap(journal, config)) as session:
-        pool = _Pool(session, journal, total, done)
-        ended = await session.supervise(pool.closed_after(work))
-        error = ended if isinstance(ended, HubbubError) else None
-        if isinstance(error, EpisodeDiverged):  # So that the next command starts it afresh.
-            with suppress(Pause):
-                journal.close_episode(error.episode, "failed", error.to_dict())
-        journal.commit()
-        status, said = ("finished", None) if error is None else (status_of(error), error.to_dict())
-        session.finish(status, said)
-        if isinstance(error, BadInput):
-            raise error
-        exchanges, first = session.driver.exchanges, pool.first_played or monotonic()
-        timing = Figures(
-            setup_s=round(first - session.began, 6), run_s=round(monotonic() - first, 6)
+class _Batch:
+    def __init__(
+        self,
+        journal: Journal,
+        total: int,
+        done: Callable[[EpisodeRequest, Episode], object],
+        work: "Callable[[_Pool], Awaitable[None]]",
+    ) -> None:
+        self._journal, self._total, self._done, self._work = journal, total, done, work
+
+    async def run(self, config: Config) -> BatchEnding:
+        journal, began = self._journal, monotonic()
+        ending = await conduct(journal, _under_its_cap(journal, config), self)
+        first = self._pool.first_played or self._ended
+        timing = Figures(setup_s=round(first - began, 6), run_s=round(self._ended - first, 6))
+        return BatchEnding(
+            status=ending.status,
+            error=None if ending.error is None else Figures(ending.error),
+            usage=usage_of(journal, None, ending.replayed),
+            timing=Figures(timing | ending.pace),
+            reuse=ending.reuse,
+            ran=self._pool.ran,
+            skipped=self._pool.skipped,
         )
-        timing.update(session.causes.figures())
-        return Ending(
-            status,
-            None if said is None else Figures(said),
-            usage_of(journal, None, exchanges.replayed),
-            timing,
-            Figures(reuse) if (reuse := exchanges.cache.figures()) else None,
-            pool.ran,
-            pool.skipped,
-        )
+
+    def play(self, session: Session) -> Awaitable[None]:
+        self._pool = _Pool(session, self._journal, self._total, self._done)
+        return self._pool.closed_after(self._work)
+
+    def settle(self, stopped: HubbubError | None, pace: Figures) -> None:
+        self._ended = monotonic()
+        if isinstance(stopped, EpisodeDiverged):  # So that the next command starts it afresh.
+            self._journal.close_episode(stopped.episode, "failed", stopped.to_dict())
 
 
 class _Pool:
@@ -183,6 +183,8 @@ class _Pool:
         done: Callable[[EpisodeRequest, Episode], object],
     ) -> None:
         self._session, self._journal, self._done, self._total = session, journal, done, total
+        self._settings, self._driver = session.settings, session.driver
+        self._shutdown, self._figures = session.shutdown, session.figures
         self.ran = self.skipped = 0
         self.first_played: float | None = None
         self._episode_pool: EpisodePool | None = None
@@ -201,21 +203,21 @@ class _Pool:
                 await self._episode_pool.close(calmly=calmly)
 
     async def play(self, jobs: Sequence[EpisodeRequest]) -> None:
-        self._session.figures["episodes"] = self._session.figures["episodes_done"] + len(jobs)
+        self._figures["episodes"] = self._figures["episodes_done"] + len(jobs)
         await self.run(jobs, len(jobs))
 
     async def run(self, jobs: Iterable[EpisodeRequest], total: int) -> None:
-        settings, remaining = self._session.settings, iter(jobs)
+        settings, remaining = self._settings, iter(jobs)
         # More than can call at once, so that the limit stays filled while others parse or commit.
         most = _BATCHED_AT_ONCE if settings.batch_api else 2 * settings.most_in_flight + 8
         width = most if settings.batch_api or settings.concurrency else _AT_FIRST
 
         async def lane() -> None:
             for job in remaining:
-                await self._session.shutdown.wait_if_stopping()
+                await self._shutdown.wait_if_stopping()
                 episode = await self._take(job)
-                self._session.figures["episodes_done"] += 1
-                self._session.figures["episodes_failed"] += not job.is_done_by(episode)
+                self._figures["episodes_done"] += 1
+                self._figures["episodes_failed"] += not job.is_done_by(episode)
                 self._done(job, episode)
 
         lanes = [asyncio.create_task(lane()) for _ in range(max(1, min(width, total)))]
@@ -238,8 +240,8 @@ class _Pool:
 
     def _has_room_beside(self, episodes: int) -> bool:
         """Whether these episodes mostly wait on models that could take more calls."""
-        waits = self._session.shutdown.waiting.values()
-        if not episodes / 2 <= len(waits) < 1.5 * self._session.driver.exchanges.slots.room:
+        waits = self._shutdown.waiting.values()
+        if not episodes / 2 <= len(waits) < 1.5 * self._driver.room:
             return False
         # Money that is running out is better spent on finishing episodes than on starting them.
         return all(on != FOR_BUDGET for on, _ in waits)
@@ -266,16 +268,9 @@ class _Pool:
             number = journal.add_episode(cell, attempt, self._with_sources(job.plan), job.label)
             if job.parent is not None and job.plan.parent is not None:
                 journal.inherit(*job.parent, number, job.plan.parent["tick"])
-        if job.input is not None:
-            self._session.driver.inputs[number] = job.input
-        if job.earlier:
-            self._session.driver.exchanges.cache.offer(job.earlier, to=number)
-        settings = self._session.settings
-        await episode_pool.play(
-            EpisodeSpec(number, plan, job.function, job.interventions, settings)
-        )
-        self._session.driver.inputs.pop(number, None)
-        self._session.driver.exchanges.cache.withdraw(number)
+        spec = EpisodeSpec(number, plan, job.function, job.interventions, self._settings)
+        with self._driver.serving(number, job.input, job.earlier):
+            await episode_pool.play(spec)
         self._playing.pop(cell).set()
         self.ran += 1
         return journal.episode(number)
@@ -287,10 +282,7 @@ class _Pool:
             if self._episode_pool is None and session.settings.engine == "inline":
                 self._episode_pool = _InlineEpisodePool(session)
             elif self._episode_pool is None:
-                from hubbub.runtime.ray import cluster
-
-                session.log("Starting Ray.")
-                await together([cluster.connect(session.settings.address), session.load_prices()])
+                await start_ray(session)
 
                 from hubbub.runtime.ray.episode_pool import RayEpisodePool
 

@@ -125,7 +125,7 @@ async def _replay(folder: RunFolder, episode: Episode, spec: EpisodeSpec, config
             changes |= {"status": status_of(error), "error": error.to_dict()}
             changes |= {"ticks": session.driver.recorder.latest.ticks, "digest": None}
             changes |= {"outcome": None, "reason": None}
-        result = result_of(folder, episode, session.driver.exchanges.replayed, **changes)
+        result = result_of(folder, episode, session.driver.replayed, **changes)
         session.finish(result.status, result.error)
         return result
 

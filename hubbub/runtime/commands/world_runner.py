@@ -16,11 +16,11 @@ from hubbub.hash_seed import pinning
 from hubbub.journal import checkpoints
 from hubbub.journal.checkpoints import Checkpoint
 from hubbub.journal.writer import Journal
+from hubbub.runtime.commands.lifecycle import start_ray
 from hubbub.runtime.loading.code import locate, source_hash
 from hubbub.runtime.loading.data_files import named_in_code, named_in_params
 from hubbub.runtime.loop.episode_spec import UNSENDABLE_WORLD, EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
-from hubbub.runtime.loop.tasks import together
 from hubbub.runtime.loop.tick_loop import Lost, TickLoop
 from hubbub.runtime.loop.watchdog import too_slow
 from hubbub.runtime.session.session import Session
@@ -57,7 +57,9 @@ class WorldRunner:
         restoring: bool = True,
     ) -> None:
         self._session, self._spec, self._until = session, spec, until
-        folder = session.folder
+        self._folder = folder = session.folder
+        self._driver, self._shutdown = session.driver, session.shutdown
+        self._settings = session.settings
         self._checkpointing = isinstance(folder, Journal) and folder.manifest.kind == "run"
         self._restoring = self._checkpointing and restoring
         self._engine, self._restore_at = session.settings.engine, spec.restore_at
@@ -68,7 +70,7 @@ class WorldRunner:
 
     async def play(self) -> EpisodeStatus:
         self._session.mind_sets(self._spec.function)
-        with self._spec.reads.watching(self._session.driver):
+        with self._spec.reads.watching(self._driver):
             return await self._play()
 
     async def _play(self) -> EpisodeStatus:
@@ -92,7 +94,7 @@ class WorldRunner:
                 self._restoring = False
                 continue
             status.setup_s = (self._first_open or monotonic()) - self._session.began
-            await self._session.driver.end(status)
+            await self._driver.end(status)
             return status
 
     @cached_property
@@ -119,9 +121,7 @@ class WorldRunner:
 
         session, spec = self._session, self._spec
         self._hosts(default=1)
-        address = session.settings.address
-        session.log(f"Joining the cluster at {address}." if address else "Starting Ray.")
-        await together([cluster.connect(address), session.load_prices()])
+        await start_ray(session)
 
         from hubbub.runtime.ray.actor import boot_for
         from hubbub.runtime.ray.host_group import RayHostGroup
@@ -164,15 +164,15 @@ class WorldRunner:
         names = ", ".join(map(roster.name, residents[:5])) + ", ..." * (len(residents) > 5)
         who = f"{lost} ({names})" if names else str(lost)
         if lost.remote.silent:
-            raise too_slow(who[0].upper() + who[1:], self._session.settings.tick_deadline_s)
-        fix = f"Mend it, then: hubbub resume {self._session.folder.path}"
+            raise too_slow(who[0].upper() + who[1:], self._settings.tick_deadline_s)
+        fix = f"Mend it, then: hubbub resume {self._folder.path}"
         if suspects[-1] is not None and suspects.count(suspects[-1]) >= 2:
             raise Pause(f"{suspects[-1]} kills its host every time it runs.", fix, "crash_loop")
         if len(suspects) >= _CRASHES:
             raise Pause(f"The process of {who} dies every time.", fix, "crash_loop")
 
     def _hosts(self, default: int) -> int:
-        hosts, size = self._session.settings.hosts, self._spec.size
+        hosts, size = self._settings.hosts, self._spec.size
         if hosts == "each" and size > MAX_HOSTS:
             raise BadInput(
                 f"{size:,} agents cannot each have a host: the limit is {MAX_HOSTS:,}.",
@@ -215,11 +215,11 @@ class WorldRunner:
             if isinstance(error, Pause | BadInput):
                 raise
             # Other agents' calls have been paid for, and a mended run will want them.
-            await self._session.shutdown.drain()
+            await self._shutdown.drain()
             return tick_loop.failed(error)
 
     def _latest(self) -> Checkpoint | None:
-        folder, episode = self._session.folder, self._spec.episode
+        folder, episode = self._folder, self._spec.episode
         for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
             if folder.tick_rows.digest(episode, found.ticks - 1) == found.digest:
                 return found
@@ -228,7 +228,7 @@ class WorldRunner:
     async def _save(self, tick_loop: TickLoop) -> None:
         began = monotonic()
         try:
-            checkpoints.save(self._session.folder.path, await tick_loop.snapshot(self._stamps[0]))
+            checkpoints.save(self._folder.path, await tick_loop.snapshot(self._stamps[0]))
         except OSError:  # A full disk is the journal's to report.
             pass
         except HubbubError as error:

@@ -1,7 +1,8 @@
 """The driver's end of every host's line."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, wraps
 from time import time
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -79,10 +80,40 @@ class DriverService:
         self.recorder = Recorder(folder, events, shutdown)
         self.exchanges = ModelCalls(config, self.recorder, events, shutdown)
         self._effects = ToolCalls(config.settings, self.recorder, events, shutdown)
-        self.inputs: dict[int, Callable[[], bytes]] = {}
+        self._inputs: dict[int, Callable[[], bytes]] = {}
         self._warned: set[str] = set()
         self._group_answers: dict[int, dict[Key, asyncio.Future[GroupAnswer]]] = {}
         """Those of each episode's present tick."""
+
+    @property
+    def replayed(self) -> int:
+        """How many calls the record has answered."""
+        return self.exchanges.replayed
+
+    @property
+    def reuse(self) -> Mapping[str, Any]:
+        """What earlier runs' answers have saved, if any were offered."""
+        return self.exchanges.cache.figures() or {}
+
+    @property
+    def room(self) -> float:
+        """How many calls the models could take at once."""
+        return self.exchanges.slots.room
+
+    @contextmanager
+    def serving(
+        self, episode: int, read_input: Callable[[], bytes] | None, earlier: Sequence[int]
+    ) -> Iterator[None]:
+        """Meanwhile an episode can fetch its input, and has the answers of the `earlier` ones."""
+        if read_input is not None:
+            self._inputs[episode] = read_input
+        if earlier:
+            self.exchanges.cache.offer(earlier, to=episode)
+        try:
+            yield
+        finally:
+            self._inputs.pop(episode, None)
+            self.exchanges.cache.withdraw(episode)
 
     @_answers
     async def exchange(self, exchange: Exchange, *, perform: PerformModel) -> Answer:
@@ -113,7 +144,7 @@ class DriverService:
     @_answers
     async def read_input(self, episode: int) -> bytes | OSError:
         try:
-            return self.inputs[episode]()
+            return self._inputs[episode]()
         except KeyError:
             return OSError("This episode has no input.")
         except OSError as error:

@@ -32,7 +32,7 @@ class _PoolActor:
 
 class RayEpisodePool:
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._session, self._folder, self._driver = session, session.folder, session.driver
         self._actors: list[_PoolActor] = []
         self._everyone: set[Remote] = set()
         self._size = 1
@@ -68,14 +68,14 @@ class RayEpisodePool:
                         actor.remote.kill()
             except Lost as lost:
                 self._deaths[episode] += lost.remote.overdue is None
-            if self._session.driver.recorder.folder.episode(episode).status != "paused":
+            if self._folder.episode(episode).status != "paused":
                 return
             error: HubbubError | None = self._overdue.pop(episode, None)
             if self._deaths[episode] >= _GUILTY_AFTER:
                 error = HubbubError("It kills its worker every time.", "Mend it.", "crash_loop")
             if error is not None:
                 status = EpisodeStatus(episode, status="failed", error=error.to_dict())
-                await self._session.driver.end(status)
+                await self._driver.end(status)
                 return
 
     async def close(self, *, calmly: bool) -> None:

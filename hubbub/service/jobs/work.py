@@ -16,7 +16,8 @@ from hubbub.errors import BadInput, Pause
 from hubbub.experiments.design import conditions_of, seeds_of
 from hubbub.experiments.sweeps import sweep
 from hubbub.journal.manifest import Asking
-from hubbub.runtime.commands.runs import resume, run
+from hubbub.resuming import resume
+from hubbub.runtime.commands.runs import run
 from hubbub.runtime.driver.service import as_hubbub_error
 from hubbub.runtime.loading.scenarios import Scenario, find_scenario
 from hubbub.runtime.pacing import sharing
