@@ -80,12 +80,12 @@ class TurnBase(Struct, eq=False):
 
     def transcript(self) -> str:
         """The inbox, a line for each message, quoted so that no sender can forge another's."""
-        lines = []
-        for message in self.inbox:
-            where = "to you" if message.topic is None else f"on {to_text(message.topic)}"
-            line = f"{message.sender} ({message.kind} {where}): {to_text(message.payload)}"
-            lines.append(line.translate(_LINE_ENDS))
-        return "\n".join(lines)
+        lines = (f"{self._heading(it)}: {to_text(it.payload)}" for it in self.inbox)
+        return "\n".join(line.translate(_LINE_ENDS) for line in lines)
+
+    def _heading(self, message: Message) -> str:
+        where = "to you" if message.topic is None else f"on {to_text(message.topic)}"
+        return f"{message.sender} ({message.kind} {where})"
 
     def send(
         self,

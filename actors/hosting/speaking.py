@@ -13,7 +13,7 @@ from hubbub.actors.hosting.stepping import Block, Step, Stepper
 from hubbub.actors.meeting import Meeting
 from hubbub.actors.protocol import Announced, Cue, Spoken
 from hubbub.actors.turn import Turn
-from hubbub.bus.message import KIND_CODES, TO_TOPIC, Kind, Letter
+from hubbub.bus.message import KIND_CODES, TO_TOPIC, Kind, Letter, Message
 from hubbub.bus.packets import pack
 from hubbub.errors import HubbubError
 from hubbub.journal.ticks import MEETING_TOPIC, NUMBERS_PER_LINE
@@ -33,6 +33,9 @@ class MeetingTurn(Turn[Any, Any], eq=False):
             seed = self._state.segment.seed
             self._rng = Random(seed_of(seed, self._slot.name, self._tick, "meeting", self._first))
         return self._rng
+
+    def _heading(self, message: Message) -> str:
+        return message.sender
 
     def _ordered(self) -> Calls:
         if self._calls is None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from hubbub.errors import BadInput
 from hubbub.experiments.changes import Review, review
 from hubbub.experiments.design import DRY, Design
-from hubbub.experiments.outputs import check_free, write_outputs
+from hubbub.experiments.output.files import check_free, write_outputs
 from hubbub.experiments.results import SweepResult, with_attributes
 from hubbub.experiments.rows import last_attempts, rows_of
+from hubbub.journal.added import caveats_on_added
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
@@ -108,4 +109,5 @@ def _result(journal: Journal, design: Design, ending: BatchEnding, found: Review
         design=design.outline,
         analysis=design.analysis,
         remarks=[*notes, *found.notes()],
+        caveats=caveats_on_added(journal.path),
     )

@@ -8,6 +8,7 @@ from hubbub.errors import BadInput
 from hubbub.experiments.analysis import Analysis, Baseline
 from hubbub.experiments.results import SweepResult, with_attributes
 from hubbub.experiments.rows import Endings, last_attempts
+from hubbub.journal.added import caveats_on_added
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import RunFolder
 from hubbub.runtime.result import Figures
@@ -59,6 +60,7 @@ def reopened(folder: RunFolder) -> SweepResult:
             design=[{"name": it["name"], "varied": it["varied"]} for it in summary["conditions"]],
             analysis=Analysis(**summary.get("analysis", {})),
             remarks=summary.get("remarks", summary["notes"]),
+            caveats=caveats_on_added(path),
         )
     except (ValueError, LookupError, TypeError):
         error = damaged(path, "summary.json and results.jsonl cannot be read together")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hubbub.errors import BadInput
 from hubbub.experiments.analysis import Analysis, Baseline, Conditions, matching, no_measure
+from hubbub.experiments.output.text import aligned, blocks_of, remarks_on
 from hubbub.experiments.rows import Row, shallowest_first
 from hubbub.experiments.summary import Summary, validity_of
-from hubbub.experiments.table import aligned, blocks_of, remarks_on
 from hubbub.journal.reader import VALIDITY, Episode, RunFolder
 from hubbub.journal.reports.frames import frame
 from hubbub.journal.reports.naming import leaves
@@ -58,6 +58,8 @@ class SweepResult(Showing):
     analysis: Analysis
     remarks: list[str]
     """The notes that come from running it, and not from its statistics."""
+    caveats: list[str]
+    """The notes on measures that surveys and judges have added."""
     files: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -91,7 +93,7 @@ class SweepResult(Showing):
 
     @cached_property
     def notes(self) -> list[str]:
-        return [*self.remarks, *self._summary.notes()]
+        return [*self.remarks, *self.caveats, *self._summary.notes()]
 
     @property
     def effect(self) -> dict[str, Figures]:
@@ -149,7 +151,7 @@ class SweepResult(Showing):
         self, *measures: str, kind: Literal["outcomes", "effects", "metrics"] = "outcomes"
     ) -> "Figure":
         """Means by condition, the factors' effects, or metrics by tick, all with intervals."""
-        from hubbub.experiments.plots import plot
+        from hubbub.experiments.output.plots import plot
 
         return plot(self, measures, kind)
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -105,9 +105,12 @@ class Memory:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_index": None}
 
-    async def add(self, turn: TurnBase, text: str, *, importance: float = 5) -> Item:
-        """Keep some text under this tick. `importance` runs from 0 to 10. It calls no model."""
-        return self._keep(text, _checked(turn)._tick, importance)
+    def add(self, turn: TurnBase, text: str, *, importance: float = 5) -> Coroutine[Any, Any, Item]:
+        """Keep some text under this tick. `importance` runs from 0 to 10.
+
+        It calls no model, and keeps the item at once, even if it is not awaited.
+        """
+        return _Ready(self._keep(text, _checked(turn)._tick, importance))
 
     async def recall(self, turn: TurnBase, query: str, *, k: int = 5) -> list[Item]:
         """The `k` items that score highest for a query, the best first. It changes no item."""
@@ -204,6 +207,26 @@ class Memory:
             pairs = zip(items, found[1:], strict=True)
             self._vectors |= {item.id: own for item, own in pairs if item.id in present}
         return self._indexed().by_words(query)
+
+
+class _Ready(Coroutine[Any, Any, Item]):
+    """A coroutine whose work is already done, so that nothing is lost if it is never awaited."""
+
+    def __init__(self, item: Item) -> None:
+        self._item = item
+
+    def __await__(self) -> Generator[Any, Any, Item]:
+        yield from ()
+        return self._item
+
+    def send(self, value: Any) -> Any:
+        raise StopIteration(self._item)
+
+    def throw(self, error: Any, *_: Any) -> Any:
+        raise error
+
+    def close(self) -> None:
+        """There is nothing left to stop."""
 
 
 def _checked(turn: object) -> TurnBase:

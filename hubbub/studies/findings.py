@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from hubbub.errors import BadInput
 from hubbub.experiments import intervals
 from hubbub.experiments.analysis import MAX_FAILED_SHARE
-from hubbub.experiments.outputs import write_outputs
+from hubbub.experiments.output.files import write_outputs
+from hubbub.experiments.output.text import Block, aligned, blocks_of, interval_text
 from hubbub.experiments.reopening import reopened
 from hubbub.experiments.results import SweepResult
-from hubbub.experiments.table import Block, aligned, blocks_of, interval_text
 from hubbub.files import write_csv
-from hubbub.journal.added import Added, keep_added, origin_of
+from hubbub.journal.added import Added, caveats_on, keep_added, origin_of
 from hubbub.journal.manifest import write_whole
 from hubbub.journal.reader import VALIDITY
 from hubbub.journal.reports.frames import frame
@@ -25,7 +25,7 @@ from hubbub.journal.reports.showing import Showing, html_page
 from hubbub.journal.writer import cannot_write
 from hubbub.runtime.commands.pool import BatchEnding
 from hubbub.runtime.result import Figures
-from hubbub.studies.inquiry import Inquiry, Sitting
+from hubbub.studies.inquiry import AskGroup, Inquiry
 from hubbub.studies.measures import mean_of
 
 if TYPE_CHECKING:
@@ -157,11 +157,11 @@ class Findings(Showing):
         return [*self.notes, *stopped]
 
 
-class Gathering:
+class FindingsBuilder:
     """Takes in an inquiry's answers, and then writes its files and makes its result."""
 
-    def __init__(self, inquiry: Inquiry, sittings: Sequence[Sitting], notes: list[str]) -> None:
-        self._inquiry, self._sittings, self._notes = inquiry, sittings, notes
+    def __init__(self, inquiry: Inquiry, groups: Sequence[AskGroup], notes: list[str]) -> None:
+        self._inquiry, self._groups, self._notes = inquiry, groups, notes
         self._rows: list[Row] = []
         self._numbers: dict[tuple[str, str], list[dict[str, Any] | None]] = defaultdict(list)
 
@@ -179,22 +179,21 @@ class Gathering:
             sweep = reopened(parent)
         limit = sweep.analysis.max_failed_share if sweep else MAX_FAILED_SHARE
         measures = self._measures(limit, averaged)
-        episodes = [it.episode for it in self._sittings if it.episode]
+        episodes = [it.episode for it in self._groups if it.episode]
         validity = {name: sum(it.validity[name] for it in episodes) for name in VALIDITY}
-        if validity["offline"]:
-            self._notes.append(f"{validity['offline']:,} answers are not a model's.")
+        self._notes += caveats_on(validity)
         if failed := next((row for row in self._rows if row["error"]), None):
             count = sum(bool(row["error"]) for row in self._rows)
             self._notes.append(f"{count:,} of the asks failed, the first with: {failed['error']}")
         try:
             self._write_rows(columns)
             if joins and of_all and inquiry.is_inside:
-                origins = {it.source.id: origin_of(it.source) for it in self._sittings}
-                keep_added(inquiry.path, {origins[key]: own for key, own in measures.items()})
+                origins = {it.source.id: origin_of(it.source) for it in self._groups}
+                by_origin = {origins[key]: own for key, own in measures.items()}
+                keep_added(inquiry.path, by_origin, validity)
                 if sweep is not None and not parent.is_live:
-                    write_outputs(
-                        sweep := reopened(parent), parent, plots=parent.manifest.job["plots"]
-                    )
+                    sweep = reopened(parent)
+                    write_outputs(sweep, parent, plots=parent.manifest.job["plots"])
         except OSError as error:
             raise cannot_write(inquiry.path, error) from None
         return Findings(

@@ -19,6 +19,7 @@ from hubbub.experiments.reopening import reopened
 from hubbub.journal.added import SCORES, SURVEYS, inquiries_in
 from hubbub.journal.manifest import FORMAT, Plan, Segment, read_manifest
 from hubbub.journal.reader import Episode, RunFolder
+from hubbub.journal.reports.showing import Showing
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.pool import BatchEnding, EpisodeRequest, latest, open_batch, run_jobs
 from hubbub.runtime.loading.code import locate
@@ -31,9 +32,11 @@ _AT_ONCE = 5000
 _NAME = re.compile(r"\w[\w-]{0,63}")
 _NOT_INHERITED = ("engine", "hosts", "address", "reuse", "play", "budget_usd")
 
+Studied = PathName | Showing
+
 
 @dataclass
-class Sitting:
+class AskGroup:
     """The questions that are put about one episode, at one moment.
 
     `keys` begin each of its rows. `fingerprint` changes with anything that its answers depend on.
@@ -89,46 +92,47 @@ class Inquiry:
         self._job: dict[str, Any] = origin | {"name": name, "call": call, "own_cap": own_cap}
         self._job["given"] = sorted(config.given & config.kept().keys() - {"budget_usd"})
 
-    async def hold(self, sittings: AsyncIterator[Sitting]) -> tuple[list[Sitting], BatchEnding]:
-        """Those after a pause are not begun. The sittings come back without their agents."""
-        held: list[Sitting] = []
-        lot = await _next_lot(sittings)
+    async def run(self, groups: AsyncIterator[AskGroup]) -> tuple[list[AskGroup], BatchEnding]:
+        """Those after a pause are not begun. The groups come back without their agents."""
+        begun: list[AskGroup] = []
+        chunk = await _next_chunk(groups)
         scenario = self.parent.manifest.scenario
         with open_batch(self.path, self.kind, scenario, self.config, self._job) as journal:
             while True:
-                ending = await self._ask(journal, lot)
-                held += lot
-                if ending.error is not None or not (lot := await _next_lot(sittings)):
-                    return held, replace(ending, error=ending.error and self._advised(ending.error))
+                ending = await self._ask(journal, chunk)
+                begun += chunk
+                if ending.error is not None or not (chunk := await _next_chunk(groups)):
+                    error = ending.error and self._advised(ending.error)
+                    return begun, replace(ending, error=error)
 
-    async def _ask(self, journal: Journal, lot: list[Sitting]) -> BatchEnding:
+    async def _ask(self, journal: Journal, chunk: list[AskGroup]) -> BatchEnding:
         earlier = defaultdict(list)
         for number, subject in journal.episode_rows.labelled("subject"):
             earlier[subject].append(number)
         jobs = []
-        for sitting in lot:
-            function = world_of(sitting.agents)
+        for group in chunk:
+            function = world_of(group.agents)
             # Of the same moment and the same models, an answer to the same request is used again.
-            models = sitting.segment.model_dump(include={"model", "models", "backends"})
-            subject = digest_of(sitting.source.cell, sitting.keys.get("at"), models)[:24]
+            models = group.segment.model_dump(include={"model", "models", "backends"})
+            subject = digest_of(group.source.cell, group.keys.get("at"), models)[:24]
             plan = Plan(
                 scenario=self.parent.manifest.scenario,
                 code=locate(function),
                 params={},
                 format=FORMAT,
                 ticks=None,
-                segments=[sitting.segment],
-                input_hash=digest_of(subject, sitting.fingerprint),
+                segments=[group.segment],
+                input_hash=digest_of(subject, group.fingerprint),
             )
-            label = {k: v for k, v in sitting.keys.items() if k != "episode"}
-            label |= {"source": sitting.source.id, "subject": subject}
+            label = {k: v for k, v in group.keys.items() if k != "episode"}
+            label |= {"source": group.source.id, "subject": subject}
             jobs.append(EpisodeRequest(plan, function, label, earlier=earlier[subject]))
         try:
             ending = await run_jobs(journal, self.config, jobs, len(jobs))
         except BadInput as error:
             raise BadInput(**self._advised(error.to_dict())) from None
-        for sitting, job in zip(lot, jobs, strict=True):
-            sitting.episode, sitting.agents = latest(journal, job.plan), {}
+        for group, job in zip(chunk, jobs, strict=True):
+            group.episode, group.agents = latest(journal, job.plan), {}
         return ending
 
     def _advised(self, error: Mapping[str, str]) -> Figures:
@@ -152,12 +156,19 @@ class Inquiry:
         return replace(config, settings=settings, given=config.given | {"budget_usd"})
 
 
-async def _next_lot(sittings: AsyncIterator[Sitting]) -> list[Sitting]:
-    lot, size = [], 0
-    while size < _AT_ONCE and (sitting := await anext(sittings, None)) is not None:
-        lot.append(sitting)
-        size += max(1, len(sitting.agents))
-    return lot
+async def _next_chunk(groups: AsyncIterator[AskGroup]) -> list[AskGroup]:
+    chunk, size = [], 0
+    while size < _AT_ONCE and (group := await anext(groups, None)) is not None:
+        chunk.append(group)
+        size += max(1, len(group.agents))
+    return chunk
+
+
+def place_of(studied: Studied, episode: str | None) -> tuple[PathName, str | None]:
+    """A folder, and the one episode of it that is meant, if any. A result stands for its own."""
+    if isinstance(studied, Showing):
+        return studied.path, studied._only_episode if episode is None else episode
+    return studied, episode
 
 
 def sources_of(folder: RunFolder, episode: str | None, notes: list[str]) -> list[Episode]:

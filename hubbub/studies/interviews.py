@@ -14,8 +14,8 @@ from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import PathName
 from hubbub.settings.options import Options
 from hubbub.studies.asking import Question
-from hubbub.studies.inquiry import Inquiry, Sitting, digest_of, sources_of
-from hubbub.studies.surveys import RECALL, Panel, moments_of
+from hubbub.studies.inquiry import AskGroup, Inquiry, Studied, digest_of, place_of, sources_of
+from hubbub.studies.surveys import RECALL, SurveyPlan, moments_of
 
 
 class Interview:
@@ -26,24 +26,25 @@ class Interview:
 
     def __init__(
         self,
-        folder: PathName,
+        folder: Studied,
         agent: str,
         *,
         at: int | None = None,
         episode: str | None = None,
-        context: str = "main",
+        context: str | None = None,
         out: PathName | None = None,
         scenario: ScenarioLike | None = None,
         **options: Unpack[Options],
     ) -> None:
+        folder, episode = place_of(folder, episode)
         self.agent, self._folder, self._out, self._options = agent, folder, out, options
         with RunFolder(folder) as parent:
             [self._source] = sources_of(parent, parent.episode(episode).id, [])
             self.at: int = (moments_of(at) or [self._source.ticks])[-1]
-            panel = Panel(self._inquiry(parent), {}, [agent], context, RECALL, scenario)
-            panel.check([self._source], [self.at], [])
-            found = complete(panel.respondents(self._source, [self.at]))[self.at]
-            self.path = panel.inquiry.path
+            plan = SurveyPlan(self._inquiry(parent), {}, [agent], context, RECALL, scenario)
+            plan.check([self._source], [self.at], [])
+            found = complete(plan.respondents(self._source, [self.at]))[self.at]
+            self.path = plan.inquiry.path
         if agent not in found:
             message = f"{agent} is not in the world after {self.at:,} ticks."
             raise BadInput(message, "Choose another moment with --at.", "unknown_agent")
@@ -55,14 +56,14 @@ class Interview:
         respondent.questions = {"answer": Question(question)}
         with RunFolder(self._folder) as parent:
             inquiry, source = self._inquiry(parent), self._source
-            panel = Panel(inquiry, respondent.questions, [self.agent], "main", RECALL, None)
+            plan = SurveyPlan(inquiry, respondent.questions, [self.agent], None, RECALL, None)
             keys = keys_of(parent, [source])[0] | {"at": self.at}
 
-            async def only() -> AsyncIterator[Sitting]:
-                yield panel.sitting(source, keys, {self.agent: respondent})
+            async def only() -> AsyncIterator[AskGroup]:
+                yield plan.group(source, keys, {self.agent: respondent})
 
-            [sitting], ending = complete(inquiry.hold(only()))
-        if (answered := sitting.answers(self.agent, "answer")) is None:
+            [group], ending = complete(inquiry.run(only()))
+        if (answered := group.answers(self.agent, "answer")) is None:
             assert ending.error is not None
             fix = "Begin the interview again once that is mended. Its answers so far are on record."
             raise Pause(ending.error["message"], fix, ending.error["code"])

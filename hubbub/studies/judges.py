@@ -23,8 +23,8 @@ from hubbub.runtime.settings import PathName
 from hubbub.settings.options import Options
 from hubbub.studies.agreement import Labels
 from hubbub.studies.asking import Answered, Answerer, Question, json_schema, label_of
-from hubbub.studies.findings import Findings, Gathering
-from hubbub.studies.inquiry import Inquiry, Sitting, digest_of, sources_of
+from hubbub.studies.findings import Findings, FindingsBuilder
+from hubbub.studies.inquiry import AskGroup, Inquiry, Studied, digest_of, place_of, sources_of
 from hubbub.studies.measures import categories_of, check_free, numbers_in
 from hubbub.studies.references import NoReference, reference_to, resolved
 from hubbub.studies.transcripts import Line, Transcript, lines_of
@@ -41,7 +41,7 @@ _ONLY = "answer"
 
 
 def score(
-    folder: PathName,
+    folder: Studied,
     rubric: Any,
     *,
     name: str | None = None,
@@ -63,6 +63,7 @@ def score(
     """
     if per not in ("episode", "message"):
         raise BadInput(f"A judge cannot score per {per!r:.60}.", "Use episode or message.")
+    folder, episode = place_of(folder, episode)
     call: dict[str, Any] = {"instructions": instructions, "per": per, "arbiter": arbiter}
     call |= {"episode": episode, "labels": labels and os.path.abspath(os.path.expanduser(labels))}
     form, function = resolved(rubric), resolved(judge)
@@ -90,18 +91,18 @@ def score(
         if function is None and inquiry.config.settings.model in (None, "offline"):
             fix = "Pass --model, such as claude-haiku-5-5, or random for a dry run."
             raise BadInput("A judge needs a model or a function, and has neither.", fix, "no_model")
-        bench = _Bench(inquiry, question, function, str(instructions), per, bool(arbiter))
+        plan = _ScorePlan(inquiry, question, function, str(instructions), per, bool(arbiter))
         known = None if labels is None else Labels(labels, parent, sources, question, per)
-        sittings, ending = complete(inquiry.hold(bench.sittings(sources, notes)))
-        gathering, categories = Gathering(inquiry, sittings, notes), categories_of(question, name)
-        for sitting in sittings:
-            for agent, details in sitting.details.items():
-                if (answered := sitting.answers(agent, _ONLY)) is not None:
+        groups, ending = complete(inquiry.run(plan.groups(sources, notes)))
+        builder, categories = FindingsBuilder(inquiry, groups, notes), categories_of(question, name)
+        for group in groups:
+            for agent, details in group.details.items():
+                if (answered := group.answers(agent, _ONLY)) is not None:
                     numbers = numbers_in(answered["answer"], name, categories)
-                    gathering.add(sitting.keys | details | answered, name, numbers)
+                    builder.add(group.keys | details | answered, name, numbers)
         about = ["message", "tick", "agent", "payload"] if per == "message" else []
         columns = ["episode", "condition", "seed", *about, "answer", "error", "model"]
-        found = gathering.findings(
+        found = builder.findings(
             ending, columns, averaged=per == "message", of_all=not episode, joins=True
         )
         return (
@@ -125,7 +126,7 @@ class _FunctionJudge(Agent):
 
 
 @dataclass
-class _Bench:
+class _ScorePlan:
     inquiry: Inquiry
     question: Question
     function: Judge | None
@@ -133,7 +134,7 @@ class _Bench:
     per: str
     arbiter: bool
 
-    async def sittings(self, sources: list[Episode], notes: list[str]) -> AsyncIterator[Sitting]:
+    async def groups(self, sources: list[Episode], notes: list[str]) -> AsyncIterator[AskGroup]:
         parent, config, silent = self.inquiry.parent, self.inquiry.config, 0
         rubric = json_schema(self.question)
         model = "function" if self.function else label_of(config.settings.model)
@@ -149,7 +150,7 @@ class _Bench:
                 continue
             segment = config.segment(0, seed_of(source.cell, "score") >> 1)
             fingerprint = digest_of(rubric, self.instructions, list(agents), given)
-            yield Sitting(source, keys, segment, agents, fingerprint, details)
+            yield AskGroup(source, keys, segment, agents, fingerprint, details)
         if silent == len(sources):
             fix = "Pass arbiter=True (--arbiter) to show the judge the arbiter's messages."
             raise BadInput(f"In {parent.path}, no agent said or decided anything to score.", fix)

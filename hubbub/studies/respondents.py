@@ -40,16 +40,22 @@ class Respondent(Answerer):
     """All that an agent knew, and none of its hooks or tools: a question can have no effect."""
 
     def __init__(
-        self, slot: AgentSlot, questions: dict[str, Question], *, context: str, recall: int
+        self, slot: AgentSlot, questions: dict[str, Question], *, context: str | None, recall: int
     ) -> None:
         agent = slot.agent
         self.system, self.model = str(agent.system or ""), agent.model
         self.context_tokens, self.summarize = agent.context_tokens, agent.summarize
-        self.entries = list(map(_without_tools, (slot.contexts or {}).get(context, ())))
+        self.entries = list(map(_without_tools, _entries_of(slot, context)))
         self.memories = copy.deepcopy(list(_memories_in(agent, _DEPTH, set())) if recall else [])
         self.known = clean(str(_users(slot, "briefing", agent.briefing) or ""))
         self.questions = {name: _for_agent(it, slot) for name, it in questions.items()}
         self._recall = recall
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether a model would be asked that is shown nothing of the run."""
+        has_rules = all(it.offline is not NO_ANSWER for it in self.questions.values())
+        return not (self.entries or self.known or any(self.memories) or has_rules)
 
     @property
     def fingerprint(self) -> object:
@@ -74,7 +80,7 @@ class Respondent(Answerer):
         return "\n\n".join([*parts, question.text])
 
 
-class _Visit(WorldRunner):
+class _PausingReplay(WorldRunner):
     """Plays inline, stopping at each moment."""
 
     def __init__(self, session: Session, spec: EpisodeSpec, moments: Sequence[int], look: Look):
@@ -93,7 +99,7 @@ class _Visit(WorldRunner):
         return status
 
 
-async def visit(
+async def replay_to(
     folder: RunFolder,
     episode: Episode,
     moments: Sequence[int],
@@ -116,7 +122,7 @@ async def visit(
                     strictly(number, row)
 
             session.driver.recorder.compare = compare
-            ended = await session.supervise(_Visit(session, spec, moments, look).play())
+            ended = await session.supervise(_PausingReplay(session, spec, moments, look).play())
     if isinstance(ended, HubbubError) and ended.code in ("divergence", "arbiter_error"):
         raise BadInput(
             f"Today's code does not replay {folder.path}, so its agents cannot be asked. "
@@ -142,6 +148,13 @@ def _users(slot: AgentSlot, what: str, function: Callable[[], Any]) -> Any:
         failure = describe(error)
         message = f"The {what} of {slot.name} raised {failure}\n{failure.traceback}".rstrip()
         raise BadInput(message, "Mend it, and ask again.", "scenario_error") from None
+
+
+def _entries_of(slot: AgentSlot, context: str | None) -> list[ContextEntry]:
+    """With no name, every context. The main one is last, and so the last to be trimmed."""
+    contexts = slot.contexts or {}
+    names = sorted(contexts, key=lambda it: (it == "main", it)) if context is None else [context]
+    return [entry for name in names for entry in contexts.get(name, ())]
 
 
 def _without_tools(entry: ContextEntry) -> ContextEntry:

@@ -19,11 +19,11 @@ from hubbub.runtime.session.session import complete
 from hubbub.runtime.settings import Config, PathName
 from hubbub.settings.options import Options
 from hubbub.studies.asking import Question, json_schema, label_of
-from hubbub.studies.findings import Findings, Gathering
-from hubbub.studies.inquiry import Inquiry, Sitting, digest_of, sources_of
+from hubbub.studies.findings import Findings, FindingsBuilder
+from hubbub.studies.inquiry import AskGroup, Inquiry, Studied, digest_of, place_of, sources_of
 from hubbub.studies.measures import categories_of, check_free, numbers_in
 from hubbub.studies.references import NoReference, reference_to, resolved
-from hubbub.studies.respondents import Respondent, visit
+from hubbub.studies.respondents import Respondent, replay_to
 
 MAX_QUESTIONS = 1000
 RECALL = 20
@@ -33,7 +33,7 @@ _COLUMNS = ["episode", "condition", "seed", "at", "agent", "question", "answer",
 
 
 def survey(
-    folder: PathName,
+    folder: Studied,
     questions: str | Question | Sequence[str] | Mapping[str, str | Question],
     schema: Any = None,
     *,
@@ -43,7 +43,7 @@ def survey(
     agents: str | Iterable[str] | None = None,
     name: str | None = None,
     episode: str | None = None,
-    context: str = "main",
+    context: str | None = None,
     recall: int = RECALL,
     out: PathName | None = None,
     scenario: ScenarioLike | None = None,
@@ -51,12 +51,14 @@ def survey(
 ) -> Findings:
     """Ask the agents of a run or a sweep, as they were after `at` ticks: by default, at the end.
 
-    Each answers from its system prompt, its `context`, its `briefing()` and the `recall` items of
-    its `Memory` that bear most on the question. `schema`, `choices` and `offline` hold for every
-    question that is given as text. With a `name`, the mean answers join a sweep's measures.
+    Each answers from its system prompt, its contexts or the one named `context`, its `briefing()`
+    and the `recall` items of its `Memory` that bear most on the question. `schema`, `choices` and
+    `offline` hold for every question that is given as text. With a `name`, the mean answers join a
+    sweep's measures.
 
     The folder's record is only read, and an answer that is on record is never paid for again.
     """
+    folder, episode = place_of(folder, episode)
     asked = _questions(questions, Question("?", schema, _listed(choices), offline))
     moments, names = moments_of(at), None if agents is None else _names(agents)
     if isinstance(recall, bool) or not isinstance(recall, int) or recall < 0:
@@ -72,41 +74,47 @@ def survey(
         inquiry = Inquiry(parent, "survey", called, out, options, call)
         if name is not None:
             check_free(name, inquiry, sources)
-        panel = Panel(inquiry, ready, names, context, recall, scenario)
-        sittings, ending = complete(inquiry.hold(panel.sittings(sources, moments, notes)))
-        gathering = Gathering(inquiry, sittings, notes)
-        for sitting in sittings:
-            suffix = f"@{sitting.keys['at']}" if moments and len(moments) > 1 else ""
-            _gather(gathering, sitting, ready, name, suffix)
+        plan = SurveyPlan(inquiry, ready, names, context, recall, scenario)
+        groups, ending = complete(inquiry.run(plan.groups(sources, moments, notes)))
+        builder = FindingsBuilder(inquiry, groups, notes)
+        for group in groups:
+            suffix = f"@{group.keys['at']}" if moments and len(moments) > 1 else ""
+            _gather(builder, group, ready, name, suffix)
         joins = name is not None
-        return gathering.findings(ending, _COLUMNS, averaged=True, of_all=not episode, joins=joins)
+        return builder.findings(ending, _COLUMNS, averaged=True, of_all=not episode, joins=joins)
 
 
 @dataclass
-class Panel:
+class SurveyPlan:
     """Who is asked what. With no `names`, everyone who is in the world at the moment."""
 
     inquiry: Inquiry
     questions: dict[str, Question]
     names: list[str] | None
-    context: str
+    context: str | None
     recall: int
     scenario: ScenarioLike | None
 
-    async def sittings(
+    async def groups(
         self, sources: list[Episode], moments: list[int] | None, notes: list[str]
-    ) -> AsyncIterator[Sitting]:
+    ) -> AsyncIterator[AskGroup]:
         parent = self.inquiry.parent
         self.check(sources, moments, notes)
-        absent = 0
+        absent = blank = 0
         for source, keys in zip(sources, keys_of(parent, sources), strict=True):
             reached = [it for it in moments or [source.ticks] if it <= source.ticks]
             for at, found in (await self.respondents(source, reached)).items():
                 absent += len(self.names or found) - len(found)
+                blank += sum(it.is_blank for it in found.values()) if at else 0
                 if found:
-                    yield self.sitting(source, keys | {"at": at}, found)
+                    yield self.group(source, keys | {"at": at}, found)
         if absent:
-            notes.append(f"{absent:,} times, an agent was not in the world at the moment asked.")
+            notes.append(f"Agents that were not in the world at a moment asked: {absent:,}.")
+        if blank:
+            notes.append(
+                "Agents that had no context, Memory or briefing(), so that their model knew "
+                f"nothing of the run: {blank:,}."
+            )
 
     async def respondents(
         self, source: Episode, moments: list[int]
@@ -115,6 +123,8 @@ class Panel:
         wanted = None if self.names is None else set(self.names)
 
         def look(at: int, slots: list[AgentSlot]) -> None:
+            if at == moments[-1]:
+                _check_context(self.context, slots, at)
             found[at] = {
                 slot.name: Respondent(
                     slot, self.questions, context=self.context, recall=self.recall
@@ -126,12 +136,12 @@ class Panel:
         if moments:
             parent, config = self.inquiry.parent, self.inquiry.config
             audit(parent, source, pages=False)
-            await visit(parent, source, moments, config, self.scenario, look)
+            await replay_to(parent, source, moments, config, self.scenario, look)
         return found
 
-    def sitting(
+    def group(
         self, source: Episode, keys: dict[str, Any], found: Mapping[str, Respondent]
-    ) -> Sitting:
+    ) -> AskGroup:
         config = self.inquiry.config
         segment, details = _segment(source, keys["at"], config), {}
         for name, respondent in found.items():
@@ -140,7 +150,7 @@ class Panel:
             details[name] = {"model": label_of(segment.model_for(name, respondent.model))}
         wording = [[key, it.text, json_schema(it)] for key, it in self.questions.items()]
         fingerprint = digest_of(wording, {name: it.fingerprint for name, it in found.items()})
-        return Sitting(source, keys, segment, dict[str, Agent](found), fingerprint, details)
+        return AskGroup(source, keys, segment, dict[str, Agent](found), fingerprint, details)
 
     def check(self, sources: list[Episode], moments: list[int] | None, notes: list[str]) -> None:
         parent, longest = self.inquiry.parent, max(it.ticks for it in sources)
@@ -162,9 +172,17 @@ class Panel:
         raise BadInput("The arbiter is not one of the agents.", "Leave 'arbiter' out.")
 
 
+def _check_context(name: str | None, slots: list[AgentSlot], at: int) -> None:
+    """A misspelt name would buy answers from agents who seem to have forgotten everything."""
+    known = dict.fromkeys(it for slot in slots for it in slot.contexts or ())
+    if name not in (None, "main", *known):
+        fix = f"Leave it out, or give one of: {', '.join(known or ['main']):.300}."
+        raise BadInput(f"After {at:,} ticks, no agent has a context named {name!r:.80}.", fix)
+
+
 def _gather(
-    gathering: Gathering,
-    sitting: Sitting,
+    builder: FindingsBuilder,
+    group: AskGroup,
     questions: dict[str, Question],
     name: str | None,
     suffix: str,
@@ -175,11 +193,11 @@ def _gather(
         for key in questions
     }
     categories = {key: categories_of(it, measures[key]) for key, it in questions.items()}
-    for agent, details in sitting.details.items():
+    for agent, details in group.details.items():
         for key, measure in measures.items():
-            if (answered := sitting.answers(agent, key)) is not None:
-                row = sitting.keys | {"agent": agent, "question": key} | answered | details
-                gathering.add(row, measure, numbers_in(row["answer"], measure, categories[key]))
+            if (answered := group.answers(agent, key)) is not None:
+                row = group.keys | {"agent": agent, "question": key} | answered | details
+                builder.add(row, measure, numbers_in(row["answer"], measure, categories[key]))
 
 
 def _segment(source: Episode, at: int, config: Config) -> Segment:

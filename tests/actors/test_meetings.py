@@ -105,7 +105,7 @@ def test_by_default_the_last_lines_reach_the_context_of_one_who_did_not_answer_t
     go({"a": Talker(), "b": Talker()}, Convenor(["a", "b"], turns=2), ticks=2, model=model)
 
     assert [entry.text for entry in model.requests[2].entries] == [
-        *["Begin.", "one", 'b (result on "meeting"): "two"', "Begin."]
+        *["Begin.", "one", 'b: "two"', "Begin."]
     ]
 
 
@@ -173,9 +173,10 @@ def test_a_meeting_that_was_cut_short_resumes_replays_and_forks_and_no_line_is_b
     again = ScriptedModel(runs_dry)
     assert run(fair, engine="inline", model=again, out="cut").status == "paused"
 
-    assert resume("cut", model=again).digest == replay("cut").digest == whole.digest
+    assert resume("cut", engine="inline", model=again).digest == whole.digest
+    assert replay("cut").digest == whole.digest
     assert len(asked) == len(model.requests) == 3 * (6 + 10)
-    assert fork("cut", 2, model=again).digest == whole.digest
+    assert fork("cut", 2, engine="inline", model=again).digest == whole.digest
 
 
 def test_a_folder_shows_each_meeting_and_its_lines_among_the_messages():

@@ -6,8 +6,7 @@ import pytest
 from support.coins import SOURCE, write_coins
 from support.model_server import ModelServer
 
-from hubbub import BadInput, replay, run, sweep
-from hubbub.experiments.remeasuring import remeasure
+from hubbub import BadInput, remeasure, replay, run, sweep
 from hubbub.testing import ScriptedModel
 
 OPTIONS = {"vary": {"bonus": [0, 1]}, "seeds": 2, "engine": "inline", "plots": False}
@@ -45,6 +44,7 @@ def test_a_run_is_measured_again_into_a_new_folder_as_a_fresh_run_would_have_bee
 
     result = remeasure("old", out="new")
 
+    assert "hubbub remeasure" in replay("old").error.fix
     assert len(model.requests) == 6 and Path("old/journal.db").read_bytes() == before
     assert result.digest == run("coins.py", engine="inline", model=model).digest
     assert replay("new").outcome["double"] == 2 * result.outcome["pot"]

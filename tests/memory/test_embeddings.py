@@ -74,7 +74,7 @@ def test_a_providers_embeddings_are_capped_priced_and_replayed_without_it(server
     params = {"embeddings": str(Model("openai:text-embedding-3-small", base_url=server.url))}
 
     paused = run(life, params, engine="inline", budget_usd=0, out="run")
-    done = resume("run", budget_usd=1)
+    done = resume("run", budget_usd=1, engine="inline")
     dry = run(life, params, engine="inline", model="random")
 
     assert (paused.error.code, done.outcome) == ("budget", FOUND)
@@ -87,8 +87,8 @@ def test_a_providers_embeddings_are_capped_priced_and_replayed_without_it(server
     )
     assert replay("run").digest == done.digest and len(server.asked) == 3
     assert dry.validity.offline == 2 and dry.outcome != FOUND
-    model = ScriptedModel(lambda request: request.prompt)
-    assert "bread is dear" in survey("run", "meal", recall=1, model=model).rows[0].answer
+    options = {"model": ScriptedModel(lambda request: request.prompt), "prices": {"model": (1, 1)}}
+    assert "bread is dear" in survey("run", "meal", recall=1, **options).rows[0].answer
 
 
 def write_model(folder):

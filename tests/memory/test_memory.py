@@ -1,5 +1,6 @@
 """What an agent remembers, recalls, concludes and forgets."""
 
+import asyncio
 import math
 import pickle
 from collections import Counter
@@ -55,6 +56,15 @@ def test_an_old_item_that_bears_on_the_query_comes_before_newer_ones(wanted, oth
         return texts(await memory.recall(turn, query, k=2))
 
     assert live(script, ticks=20).outcome == {"ada": [wanted, other]}
+
+
+def test_an_item_is_kept_whether_its_add_is_awaited_gathered_or_forgotten():
+    async def script(memory, turn):
+        memory.add(turn, "forgotten")
+        added = await asyncio.gather(memory.add(turn, "gathered"))
+        return texts(memory), texts(added), (await memory.add(turn, "awaited")).id
+
+    assert live(script).outcome["ada"] == [["forgotten", "gathered"], ["gathered"], 2]
 
 
 def test_relevance_is_bm25():

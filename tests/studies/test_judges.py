@@ -1,5 +1,6 @@
 """Transcripts coded by a model or a function."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from pydantic import BaseModel, Field
 from statsmodels.stats.inter_rater import cohens_kappa, to_table
 from support.cli import here, here_json
 
-from hubbub import Agent, Arbiter, BadInput, World, run, scenario, score, sweep
+from hubbub import Agent, Arbiter, BadInput, World, analyse, open_run, run, scenario, score, sweep
 from hubbub.testing import ScriptedModel
 
 
@@ -75,6 +76,20 @@ def test_a_blind_model_scores_each_episode_once_and_the_scores_join_the_sweeps_m
     assert (more.effect["tone.rudeness"].n, more.effect["tone.rudeness"].lost) == (3, 1)
     assert score("out", Tone, name="tone", model=model).effect["tone.rudeness"].n == 4
     assert len(model.requests) == 8 and more.to_pandas()["score.tone.rudeness"].sum() == 12
+
+
+def test_a_dry_runs_scores_are_marked_wherever_the_sweep_is_read_until_a_model_gives_them():
+    result, caveat = swept(), "tone: 6 answers are not a model's."
+
+    score(result, Tone, model="random")
+
+    assert caveat in analyse("out").notes and caveat in swept().notes
+    assert caveat in json.loads(Path("out/summary.json").read_text())["notes"]
+    score(result, Tone, model=ScriptedModel(lambda request: counting(request.prompt)))
+    assert analyse("out").notes == []
+    with open_run("out") as opened:
+        scores = opened.table("scores").query("measure == 'tone.rudeness'")
+    assert scores.groupby("condition")["value"].mean().tolist() == [0, 4]
 
 
 def test_a_function_scores_each_message_and_an_edit_to_it_shows():

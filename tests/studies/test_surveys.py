@@ -23,6 +23,7 @@ from hubbub import (
     replay,
     resume,
     run,
+    run_many,
     scenario,
     survey,
     sweep,
@@ -97,6 +98,37 @@ def test_an_agent_answers_from_just_what_it_knew_then():
         'You remember:\n- "secret of ada at 0"\n\nWhat did you hear?'
     )
     assert "secret of ada at 2" in table.answer[4] and "zed" not in table.answer[4]
+
+
+class Diarist(Agent):
+    def step(self, turn):
+        if turn.name == "ada":
+            turn.note("the public story")
+            turn.note("what I really think", context="diary")
+
+
+@scenario
+def diaries() -> World:
+    return World(Arbiter(), {"ada": Diarist(), "bo": Diarist()}, ticks=1)
+
+
+def test_an_agent_knows_all_its_contexts_and_one_that_knows_nothing_is_pointed_out():
+    result, model = run(diaries, engine="inline"), ScriptedModel(everything)
+
+    whole = survey(result, "Well?", model=model)
+    one = survey(result, "Well?", agents="ada", context="diary", model=model)
+
+    assert whole.rows[0].answer == "|what I really think|the public story|Well?"
+    assert whole.notes[0].endswith("knew nothing of the run: 1.")
+    assert (one.rows[0].answer, one.notes) == ("|what I really think|Well?", [])
+    with pytest.raises(BadInput, match=r"no agent has a context named 'dairy'.*main, diary"):
+        survey(result, "Well?", context="dairy", model=model)
+
+
+def test_the_result_of_one_episode_stands_for_that_episode_alone():
+    _, second = run_many(square, seeds=2, engine="inline")
+
+    assert {row.episode for row in survey(second, "Why?", model="random").rows} == {second.episode}
 
 
 def test_the_record_is_left_alone_and_no_answer_is_paid_for_twice():
@@ -190,14 +222,14 @@ def test_a_survey_stays_within_what_the_runs_cap_has_left_and_resumes():
     with ModelServer() as server:
         options = {"model": HAIKU, "base_url": server.url, "max_tokens": 20}
         cost = run(square, engine="inline", **options).usage.cost_usd
-        played(**options, budget_usd=cost * 1.6)
+        played(**options, budget_usd=cost * 3)
         asked = len(server.requests)
 
         paused = survey("run", ["Why?", "How?", "When?", "Who?"], at=[1, 2, 3])
         code, done = here_json("resume", paused.path, "--budget-usd", "1")
 
     assert (paused.status, paused.error.code) == ("paused", "budget")
-    assert 0 < paused.usage.cost_usd <= cost * 0.6 and str(paused.path) in paused.error.fix
+    assert 0 < paused.usage.cost_usd <= cost * 2 and str(paused.path) in paused.error.fix
     assert (code, len(done["rows"]), len(server.requests) - asked) == (0, 36, 36)
     with open_run(paused.path) as opened:
         assert len(opened.table("calls")) == 36

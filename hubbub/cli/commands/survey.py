@@ -19,7 +19,7 @@ Elsewhere = Annotated[
     typer.Option("--out", metavar="DIR", help="Where its own record goes, by default inside DIR."),
 ]
 Context = Annotated[
-    str, typer.Option(metavar="NAME", help="The agent's context that it answers from.")
+    str | None, typer.Option(metavar="NAME", help="Answer from this context alone.")
 ]
 Moved = Annotated[
     str | None,
@@ -52,7 +52,7 @@ def command(
         str | None,
         typer.Option("--name", metavar="NAME", help="Keep the mean answer as this measure."),
     ] = None,
-    context: Context = "main",
+    context: Context = None,
     episode: common.Episode = None,
     scenario: Moved = None,
     out: Elsewhere = None,
@@ -131,7 +131,7 @@ def interview(
         int | None,
         typer.Option(metavar="TICKS", help="Talk after this many ticks. By default, at the end."),
     ] = None,
-    context: Context = "main",
+    context: Context = None,
     episode: common.Episode = None,
     scenario: Moved = None,
     out: Elsewhere = None,

@@ -177,14 +177,14 @@ def report(result: "SweepResult", output: common.Output) -> int:
 
 
 def show_statistics(result: "SweepResult", output: common.Output) -> None:
-    from hubbub.experiments.table import blocks_of, remarks_on
+    from hubbub.experiments.output.text import blocks_of, remarks_on
 
     blocks = blocks_of(result.conditions, result.all_effects)
     show_blocks(blocks, [*remarks_on(result.conditions), *result.notes], output)
 
 
 def show_blocks(blocks: list[list[list[str]]], notes: list[str], output: common.Output) -> None:
-    from hubbub.experiments.table import aligned
+    from hubbub.experiments.output.text import aligned
 
     for block in blocks:
         heading, *lines = aligned(block).split("\n")

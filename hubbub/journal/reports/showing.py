@@ -44,8 +44,8 @@ class Showing:
     def table(self, name: str = "episodes") -> "DataFrame":
         """A pandas table. Each has `episode`, `condition` and `seed`, so that any two join.
 
-        The tables are episodes, outcomes, metrics, agents, decisions, messages, failures, calls,
-        asks and recalls.
+        The tables are episodes, outcomes, scores, metrics, agents, decisions, messages, failures,
+        calls, asks and recalls.
         """
         with RunFolder(self.path) as folder:
             return tables.frame_of(folder, name, self._shown(folder))

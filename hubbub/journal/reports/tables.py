@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import msgspec
 from hubbub.bus.codec import type_name
 from hubbub.errors import BadInput
 from hubbub.files import write_csv
+from hubbub.journal.added import Added, added_to, origin_of
 from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.records import TickRecord
 from hubbub.journal.reports.frames import frame, write_parquet
@@ -41,6 +43,7 @@ COLUMNS = {
     "metrics": "episode tick",
     "agents": "episode tick agent",
     "outcomes": "episode measure value",
+    "scores": "episode measure value",
     "recalls": "episode tick agent query rank text item_tick kind score",
     "schemas": "use name schema",
 }
@@ -54,6 +57,8 @@ def rows_of(
     _check([table])
     if table == "schemas":
         return _schemas(folder, episodes)
+    if table == "scores":
+        return _keyed(folder, table, episodes, partial(_scores, added_to(folder.path)))
     read = _whole_calls if table == "calls" and whole_requests else _TABLES[table]
     return _keyed(folder, table, episodes, read)
 
@@ -253,6 +258,11 @@ def _agents(folder: RunFolder, episode: Episode) -> Rows:
 
 def _outcomes(folder: RunFolder, episode: Episode) -> Rows:
     return ({"measure": name, "value": value} for name, value in leaves(episode.outcome))
+
+
+def _scores(added: Added, folder: RunFolder, episode: Episode) -> Rows:
+    own = added.get(origin_of(episode), {})
+    return ({"measure": name, "value": value} for name, value in own.items())
 
 
 def _recalls(folder: RunFolder, episode: Episode) -> Rows:

@@ -49,12 +49,14 @@ class EpisodeDiverged(Divergence):
 
 
 def diverged(episode: int, difference: Difference) -> Divergence:
-    error = EpisodeDiverged(
-        difference.describe(),
+    fix = (
         "The code or its data has changed, or it is not repeatable. Undo the change (source/ has "
         "the old code), find the cause with `hubbub verify`, or go on from here with "
-        f"`hubbub fork DIR --at {difference.tick}`.",
+        f"`hubbub fork DIR --at {difference.tick}`."
     )
+    if difference.what in ("record", "metrics", "outcome"):
+        fix += " If only what is measured has changed, `hubbub remeasure DIR` costs nothing."
+    error = EpisodeDiverged(difference.describe(), fix)
     error.episode = episode
     return error
 

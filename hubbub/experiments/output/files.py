@@ -54,7 +54,7 @@ def write_outputs(result: SweepResult, folder: RunFolder, *, plots: bool) -> Non
             write_csv(path / "effects.csv", *effect_table(result.all_effects))
             files.append("effects.csv")
         if plots:
-            from hubbub.experiments.plots import draw
+            from hubbub.experiments.output.plots import draw
 
             for name, image in draw(result, folder):
                 write_whole(path / name, image)
