@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from hubbub.actors.asking.context import (
@@ -16,7 +17,7 @@ from hubbub.actors.asking.context import (
 )
 from hubbub.actors.asking.ordering import still_wanted
 from hubbub.actors.asking.question import Question
-from hubbub.actors.asking.readings import interpret, unquoted
+from hubbub.actors.asking.readings import as_meant, interpret
 from hubbub.actors.asking.schemas import Complaint
 from hubbub.actors.asking.tool_calls import Keys, serve_tool
 from hubbub.actors.failure import clean
@@ -29,6 +30,7 @@ from hubbub.actors.tool import sendable_name, tools_of
 from hubbub.errors import InvalidAnswer, ModelError, ModelTimeout, ToolError
 from hubbub.models.bounds import within
 from hubbub.models.protocol import BackendError, Entry, Reply, Request, ToolCall, ToolResult
+from hubbub.models.servers.reasoning import without_unasked_reasoning
 
 _SUMMARISE = (
     "{record}\n\n"
@@ -117,6 +119,8 @@ class Conversation:
                 # Should the ask fail, a model that forgot its refund would make it again.
                 self.memory, purpose = ContextEntry.of(*kept, _UNANSWERED), "tool"
                 continue
+            if is_current and self._model != "human":
+                reply = self._as_spoken(reply)
             try:
                 value, interpreted = self._read(reply, is_current)
                 if (question.check or question.good_enough) and not await still_wanted():
@@ -150,6 +154,12 @@ class Conversation:
             self.memory = ContextEntry.of(*kept, Entry("assistant", reply.text))
             self.memory.room = self._needed
             return value
+
+    def _as_spoken(self, reply: Reply) -> Reply:
+        earlier = (memory.prompt for memory in self._recall.kept)
+        prompts = chain([self._system, self._question.prompt], earlier)
+        text = without_unasked_reasoning(reply.text, prompts)
+        return reply if text == reply.text else replace(reply, text=text)
 
     def _read(self, reply: Reply, is_current: bool) -> tuple[Any, bool]:
         """The answer, and whether it had to be interpreted."""
@@ -186,7 +196,7 @@ class Conversation:
             if tool is None:
                 names = ", ".join(self._tools) or "none"
                 raise ToolError(f"There is no tool {call.name!r}. The tools are: {names}.")
-            given = unquoted(call.arguments, tool.spec.parameters) if is_current else call.arguments
+            given = as_meant(call.arguments, tool.spec.parameters) if is_current else call.arguments
             arguments = tool.validate(given)
             self._interpreted |= given != call.arguments
         except ToolError as error:
@@ -207,6 +217,7 @@ class Conversation:
         recall, question = self._recall, self._question
         fixed = question.fixed_tokens(self._system, self._tools)
         fixed += sum(map(entry_tokens, self._entries[1:]))
+        question.leave_room(self._room)
         # Signed thinking holds only while all before it stays, so the next ask trims instead.
         if recall.kept and recall.tokens + fixed > question.context_tokens and not self._is_signed:
             await self._trim(fixed)

@@ -34,6 +34,7 @@ class Question(Struct):
     """The most room that a reply is given after it was cut off."""
     good_enough: Callable[[Any], Any] | None = None
     """A further check, for every model of a ladder but the last."""
+    window: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
@@ -51,7 +52,12 @@ class Question(Struct):
         """Keep the request and its reply within a model's context window."""
         self.most_tokens = min(self.most_tokens, window // 2)
         self.max_tokens = min(self.max_tokens, window // 2)
-        self.context_tokens = min(self.context_tokens, window - self.max_tokens)
+        self.window = min(self.window or window, window)
+        self.leave_room(self.max_tokens)
+
+    def leave_room(self, reply_tokens: int) -> None:
+        if self.window is not None:
+            self.context_tokens = min(self.context_tokens, self.window - reply_tokens)
 
     def fixed_tokens(self, system: str, tools: dict[str, Tool]) -> int:
         """The part of every request that is never trimmed.

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from hubbub.actors.asking.schemas import WRAPPER, AnswerSchema, Complaint, to_text
@@ -21,6 +21,7 @@ _ARGUMENTS = re.compile(r'"(arguments|parameters|args|input|action_input)"\s*:')
 _CALL_AS_CODE = re.compile(r"[\s`\[]*+(?:python\s)?(?:print\()?(?:\w+\.)?(\w+)\(.*\)[\s`\]]*", re.S)
 # These change what a word or a number means: C#, 50%, -1, 1.5.
 _MEANINGFUL = re.compile(r"[#%&@]|[-.,:/](?=\d)")
+_DEEPEST_REFERENCE = 4
 
 
 def interpret(form: AnswerSchema, text: str, tools: Collection[str]) -> tuple[Any, bool]:
@@ -47,14 +48,28 @@ def interpret(form: AnswerSchema, text: str, tools: Collection[str]) -> tuple[An
         return form.read(near), True
 
 
-def unquoted(data: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """With each list or object that came as a string of JSON in its place."""
-    fields, plain = schema.get("properties", {}), dict(data)
-    for name, value in data.items():
-        field = fields.get(name)
-        if isinstance(field, dict) and isinstance(value, str) and not _takes_text(field):
-            plain[name] = _structure_in(value)
-    return plain
+def as_meant(data: Any, schema: dict[str, Any]) -> Any:
+    """The data with two slips undone, at any depth.
+
+    One is a list or an object that came as a string of JSON. The other is a choice that differs
+    only in case or punctuation.
+    """
+
+    def mend(value: Any, node: Any) -> Any:
+        forms = list(_forms_of(node, schema.get("$defs", {})))
+        if isinstance(value, str) and not any(map(_takes_any_text, forms)):
+            options = [it for form in forms for it in _options_of(form)]
+            if value not in options:
+                alike = _alike(value, options)
+                value = alike[0] if len(alike) == 1 else _structure_in(value)
+        # Which member of a union is meant, only validation can tell.
+        if isinstance(value, dict) and len(objects := _with("properties", forms)) == 1:
+            return {name: mend(it, objects[0].get(name)) for name, it in value.items()}
+        if isinstance(value, list) and len(items := _with("items", forms)) == 1:
+            return [mend(it, items[0]) for it in value]
+        return value
+
+    return mend(data, schema)
 
 
 def _read(form: AnswerSchema, source: str, data: Any) -> tuple[Any, bool]:
@@ -62,9 +77,7 @@ def _read(form: AnswerSchema, source: str, data: Any) -> tuple[Any, bool]:
     try:
         value = form.read(source)
     except Complaint:
-        plain = _structure_in(data) if isinstance(data, str) else data
-        plain = unquoted(plain, form.schema) if isinstance(plain, dict) else plain
-        if plain != data:
+        if (plain := as_meant(data, form.schema)) is not data and plain != data:
             return _read(form, json.dumps(plain), plain)[0], True
         bare = data[WRAPPER] if isinstance(data, dict) and list(data) == [WRAPPER] else data
         near = _nearest_choice(form, bare if isinstance(bare, str) else to_text(bare))
@@ -121,23 +134,47 @@ def _structure_in(text: str) -> Any:
     return data
 
 
-def _takes_text(field: dict[str, Any]) -> bool:
-    if branches := field.get("anyOf") or field.get("oneOf"):
-        return any(map(_takes_text, branches))
-    return "$ref" not in field and "string" in field.get("type", "string")
+def _forms_of(node: Any, definitions: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+    """The alternatives that a schema allows. One that is not understood allows anything."""
+    if not isinstance(node, dict) or depth > _DEEPEST_REFERENCE:
+        yield {}
+    elif isinstance(reference := node.get("$ref"), str):
+        target = definitions.get(reference.removeprefix("#/$defs/"))
+        yield from _forms_of(target, definitions, depth + 1)
+    elif isinstance(branches := node.get("anyOf") or node.get("oneOf"), list):
+        for branch in branches:
+            yield from _forms_of(branch, definitions, depth + 1)
+    else:
+        yield node
+
+
+def _with(keyword: str, forms: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [form[keyword] for form in forms if isinstance(form.get(keyword), dict)]
+
+
+def _options_of(form: dict[str, Any]) -> list[Any]:
+    options = [form["const"]] if "const" in form else form.get("enum")
+    return options if isinstance(options, list) else []
+
+
+def _takes_any_text(form: dict[str, Any]) -> bool:
+    return not _options_of(form) and "string" in str(form.get("type", "string"))
 
 
 def _nearest_choice(form: AnswerSchema, said: str) -> str | None:
     """The answer for the one choice that differs from `said` only in case or punctuation."""
     field = (form.schema or {}).get("properties", {}).get(WRAPPER, {})
-    if len((form.schema or {}).get("properties", ())) != 1 or not (bare := _bare(said)):
+    if len((form.schema or {}).get("properties", ())) != 1:
         return None
-    alike = [
-        option
-        for option in field.get("enum", ())
-        if _bare(option if isinstance(option, str) else to_text(option)) == bare
-    ]
+    forms = _forms_of(field, (form.schema or {}).get("$defs", {}))
+    alike = _alike(said, [option for it in forms for option in _options_of(it)])
     return json.dumps({WRAPPER: alike[0]}) if len(alike) == 1 else None
+
+
+def _alike(said: str, options: list[Any]) -> list[Any]:
+    if not (options and (bare := _bare(said))):
+        return []
+    return [it for it in options if _bare(it if isinstance(it, str) else to_text(it)) == bare]
 
 
 def _bare(text: str) -> str:

@@ -42,8 +42,11 @@ class Image:
 
     @property
     def tokens(self) -> int:
-        """About what it adds to a request. A context is trimmed by this count."""
-        return self.width * self.height // 750 + 85
+        """About what it adds to a request. A context is trimmed by this count.
+
+        The floor keeps a default context below the 100 images that a request to Claude may hold.
+        """
+        return max(258, self.width * self.height // 750 + 85)
 
     @property
     def most_tokens(self) -> int:

@@ -7,12 +7,13 @@ from hubbub.models.access import ACCESS_VARIABLES, Access
 from hubbub.models.bounds import api_bound, sdk_bound
 from hubbub.models.protocol import Backend, BackendError, Request, Tokens
 from hubbub.models.spec import FREE_SPECS, Model, model_of
+from hubbub.models.temperature import check_temperature
 
 __all__ = [
     "ACCESS_VARIABLES",
     "Access",
     "OpenBackend",
-    "check_temperature",
+    "check_options",
     "open_backend",
     "open_embedder",
     "worst_case",
@@ -25,15 +26,12 @@ class OpenBackend(Backend, Protocol):
         ...
 
 
-def check_temperature(spec: str, temperature: float | None) -> None:
-    """Raise `BadInput` for a Claude model that takes none. Other backends find out as they open."""
-    if temperature is not None and (model := model_of(spec)).is_claude:
-        from hubbub.models.wire import check_claude_temperature
-
-        try:
-            check_claude_temperature(model.served_as)
-        except BackendError as error:
-            raise BadInput(error.message, code=error.fault) from None
+def check_options(spec: str, temperature: float | None, effort: str | None) -> None:
+    """Raise `BadInput` for a run's option that one of its models is known not to take."""
+    try:
+        check_temperature(model_of(spec), temperature, effort)
+    except BackendError as error:
+        raise BadInput(error.message, code=error.fault) from None
 
 
 def open_backend(given: Model | str, access: Access) -> OpenBackend:

@@ -26,12 +26,6 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 ANSWER_TOOL = "StructuredOutput"
 _ANSWER_PURPOSE = "Give your final answer by calling this tool, once."
 
-# The reasons with which a chat completion may end. After any other, it is half a reply.
-CUT_OFF = ("length", "max_tokens", "model_length")
-_ENDED = ("stop", "eos", "eos_token", "end_turn", "end", "stop_sequence", "complete", "completed")
-_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
-_FINISHED = (*_ENDED, *CUT_OFF, *_CALLED, "content_filter", "")
-
 _BY_CODE: dict[str, Fault] = {
     "authentication_error": "auth",
     "permission_error": "auth",
@@ -68,7 +62,8 @@ _BY_STATUS: dict[int, Fault] = {
 }
 # Anthropic and vLLM give this no code. A wrong match stops nothing: it trims one context.
 _TOO_LONG = re.compile(
-    r"prompt is too long|maximum (context|model) length|exceeds? .{0,40}context (\w+ )?"
+    r"(prompt|input) is too long|maximum (context|model|prompt) length|input token count.*exceeds|"
+    r"exceeds? .{0,40}context (\w+ )?"
     r"(length|window|size|limit)|context (length|window|size|limit) (has been |is |was )?exceeded",
     re.IGNORECASE,
 )
@@ -115,18 +110,6 @@ def refuse_sdk_options(request: Request) -> None:
         raise BackendError("unsupported", message, tokens=Tokens())
 
 
-def no_temperature(name: str) -> BackendError:
-    message = f"{name} takes no temperature. Leave it out, or choose a model that takes one."
-    return BackendError("unsupported", message, tokens=Tokens())
-
-
-def check_claude_temperature(name: str) -> None:
-    from pydantic_ai.profiles.anthropic import anthropic_model_profile
-
-    if (anthropic_model_profile(name) or {}).get("anthropic_disallows_sampling_settings"):
-        raise no_temperature(name)
-
-
 def read_call(call_id: str, name: str, arguments: Any) -> Called:
     """Some servers put the JSON of a call's arguments into JSON once more."""
     written = arguments if isinstance(arguments, str) else encode(arguments or {}).decode()
@@ -148,19 +131,6 @@ def with_calls(reply: Reply, made: Sequence[Called]) -> Reply:
     # Two answers that differ are both passed on, so that neither is taken.
     answers = dict.fromkeys(it.written for it in made)
     return replace(reply, text="\n".join(answers)) if answers else reply
-
-
-def check_whole(endpoint: Endpoint, headers: Mapping[str, str], body: Any) -> None:
-    """Raise the error inside a reply with status 200, even if half an answer stands beside it."""
-    if not isinstance(body, dict):
-        raise foreign_reply(endpoint)
-    choices = body.get("choices")
-    first = choices[0] if isinstance(choices, list) and choices else None
-    choice = first if isinstance(first, dict) else {}
-    if error := body.get("error") or choice.get("error"):
-        raise status_error(endpoint, 200, headers, {"error": error})
-    if (reason := str(choice.get("finish_reason") or "").lower()) not in _FINISHED:
-        raise status_error(endpoint, 200, headers, f"its reply ended with {reason!r}")
 
 
 def status_error(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: Any) -> Refused:

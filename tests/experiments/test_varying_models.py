@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.model_server import ModelServer, Status
+from support.model_server import ModelServer
 from support.worlds_that_ask import API
 
 from hubbub import Agent, Arbiter, Model, ModelError, World, scenario, sweep
@@ -66,8 +66,8 @@ def test_varied_models_of_one_vendor_keep_their_key_at_the_base_url():
 
 
 def test_episodes_with_an_unanswered_ask_are_run_again_only_if_asked():
-    with ModelServer([Status(413)]) as server:
-        options = OPTIONS | {"model": API, "base_url": server.url, "seeds": 3}
+    with ModelServer(["Neither."]) as server:
+        options = OPTIONS | {"model": API, "base_url": server.url, "seeds": 3, "max_repairs": 0}
         assert sweep(speech, **options).validity.unanswered == 1
         assert sweep(speech, **options).ran == 0
         again = sweep(speech, rerun_unanswered=True, **options)

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support.model_server import ModelServer
+from support.model_server import CUT_OFF, ModelServer
 from support.worlds_that_ask import API, Story, asking
 
 import hubbub
@@ -79,6 +79,17 @@ def test_a_base_url_that_is_nobodys_gets_no_key():
     assert [seen.key for seen in server.requests] == [NO_KEY] * 2
 
 
+@pytest.mark.parametrize("spec", ["deepseek:q", "azure:q", "openai-responses:q"])
+def test_what_openais_sdk_finds_in_the_environment_goes_to_no_other_address(spec, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer private\nX-Gate: private")
+    monkeypatch.setenv("OPENAI_ORG_ID", "private")
+    monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+    with ModelServer() as server:
+        Story(asking()).run(Model(spec, base_url=server.url))
+
+    assert server.requests[0].key == NO_KEY and "private" not in str(server.requests[0].headers)
+
+
 def test_a_secret_header_is_sent_and_not_written_down(monkeypatch):
     monkeypatch.setenv("TEAM", "fishers")
     headers = {"X-Api-Token": "a-very-secret-header", "X-Team": "${TEAM}"}
@@ -104,9 +115,9 @@ def test_claude_takes_a_workspace_and_an_auth_token(model, monkeypatch):
 
 
 def test_a_context_window_bounds_the_request_and_the_reply():
-    with ModelServer(lambda seen: "Yes") as server:
+    with ModelServer(lambda seen: "Yes" if seen.max_tokens > 200 else CUT_OFF) as server:
         small = Model("openai:q", base_url=server.url, context_window=1000)
-        Story(asking("word " * 60), ticks=12).run(small)
+        Story(asking("word " * 60), ticks=12).run(small, max_tokens=200)
 
     assert max(seen.input_tokens + seen.max_tokens for seen in server.requests) <= 1000
 

@@ -13,7 +13,7 @@ from hubbub.models import Entry, Request, Tokens, ToolResult
 from hubbub.models.access import Endpoint
 from hubbub.models.claude.messages_api import to_body
 from hubbub.models.claude.messages_format import MessageStream, to_reply
-from hubbub.models.providers.chat_api import read_completion
+from hubbub.models.providers.chat_format import read_completion
 from hubbub.models.wire import status_error
 
 HELLO = Entry("user", "Hello")
@@ -102,12 +102,15 @@ def test_retry_after_is_read_in_all_its_forms():
     assert [wait_s({"retry-after": text}) for text in ("soon", "inf", "-1")] == [None, None, 0]
 
 
+def read_message(message):
+    completion, request = {"choices": [{"message": message}]}, Request((HELLO,), max_tokens=50)
+    return read_completion(LOCAL, completion, request, "")
+
+
 def test_a_local_models_inline_thinking_is_not_its_answer():
     message = {"content": "<think>\nHmm.\n</think>\n\nYes"}
 
-    reply = read_completion(
-        {"choices": [{"message": message}]}, Request((HELLO,), max_tokens=50), ""
-    )
+    reply = read_message(message)
 
     assert (reply.text, reply.thinking) == ("Yes", "Hmm.")
     assert reply.tokens.output == 50, "a server that does not count is charged the worst case"
@@ -119,7 +122,7 @@ def test_a_call_with_broken_arguments_is_never_run_and_the_model_is_told():
 
     message = {"tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": '{"a": '}}]}
 
-    [call] = read_completion({"choices": [{"message": message}]}, Request((HELLO,)), "").tool_calls
+    [call] = read_message(message).tool_calls
 
     with pytest.raises(ToolError, match="not a JSON object"):
         tool_of(refund).validate(call.arguments)

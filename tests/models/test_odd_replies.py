@@ -9,10 +9,11 @@ from support.model_server import Call, ModelServer, Raw, Status
 from support.worlds_that_ask import API, Story, asking
 
 from hubbub import tool
-from hubbub.models import BackendError, Entry, Request, Tokens
+from hubbub.models import BackendError, Entry, Reply, Request, Tokens
 from hubbub.models.access import Endpoint
 from hubbub.models.servers.reasoning import split_reasoning
-from hubbub.models.servers.usage import charge, chat_counts, check_read_whole
+from hubbub.models.servers.truncation import Truncation
+from hubbub.models.servers.usage import charge, chat_counts
 from hubbub.runtime.driver import breaker
 
 WORST = Tokens(500, 1000)
@@ -79,7 +80,9 @@ def test_an_impossible_count_is_charged_its_worst_case_and_pauses_once():
         ("I am the wolf.\n</think>\n\nI slept.", "I slept.", "I am the wolf."),
         ("<think>a</think>b</think>I slept.", "I slept.", "a\nb"),
         ("<think>I am the wolf, and", "", "I am the wolf, and"),
-        ("Well. <thinking>Lie.</thinking>I slept.", "Well. I slept.", "Lie."),
+        ("Well. <think>Lie.</think>I slept.", "Well. I slept.", "Lie."),
+        ("<|channel>thought\nLie.<channel|>I slept.", "I slept.", "Lie."),
+        ("Qwen ends with `</think>`.", "Qwen ends with `</think>`.", ""),
         ('{"coins": 9}</think>{"coins": 5}', '{"coins": 5}', '{"coins": 9}'),
         ('<think>a</think>{"say": "</think>"}', '{"say": "</think>"}', "a"),
         ('{"say": "<think>"}', '{"say": "<think>"}', ""),
@@ -88,6 +91,71 @@ def test_an_impossible_count_is_charged_its_worst_case_and_pauses_once():
 )
 def test_reasoning_is_never_the_answer(text, said, thought):
     assert split_reasoning(text) == (said, thought)
+
+
+def test_reasoning_in_common_tags_is_dropped_unless_the_prompt_asks_for_those_tags():
+    text = "<reasoning>I am the wolf.</reasoning>I slept."
+
+    async def step(turn):
+        return await turn.ask(["Speak.", "Use <reasoning> tags.", "Again."][turn.tick])
+
+    with ModelServer(lambda seen: text) as server:
+        assert Story(step, ticks=3).run(API, server).outcome == {"ada": ["I slept.", text, text]}
+
+    assert "wolf" not in server.requests[1].text
+
+
+@pytest.mark.parametrize("model", CHATS)
+def test_a_chat_completion_is_read_alike_whichever_client_brought_it(model):
+    call = {"function": {"name": "almanac", "arguments": {"day": 1}}}
+    replies = [
+        Raw({"choices": [{"message": {"tool_calls": [call]}}]}),
+        chat("<think>I am the wolf"),
+        chat("I give", reason="sensitive"),
+        chat("Wet.", {"prompt_tokens": 20, "completion_tokens": -1}),
+    ]
+    story = Story(asking(), tools=[almanac])
+    with ModelServer(replies) as server:
+        assert story.run(model, server).outcome == {"ada": ["Wet."]}
+
+    assert [call["attempts"] for call in story.calls() if call["kind"] == "model"] == [1] * 4
+
+
+def gemini(text, reason="STOP"):
+    usage = {"promptTokenCount": 5, "candidatesTokenCount": 3, "totalTokenCount": 905}
+    candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": reason}
+    return Raw({"candidates": [candidate], "usageMetadata": usage})
+
+
+def response(*said, **more):
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+    output = [
+        message | {"phase": phase, "content": [{"type": "output_text", "text": text}]}
+        for phase, text in said
+    ]
+    head = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
+    usage = {"input_tokens": 5, "output_tokens": 3, "total_tokens": 905}
+    return Raw(head | {"output": output, "usage": usage} | more)
+
+
+@pytest.mark.parametrize(
+    ("model", "half", "whole"),
+    [
+        ("google:gemini-3-flash", gemini("I give", "OTHER"), gemini("Nothing.")),
+        (
+            "openai-responses:gpt-5.6",
+            response(("final_answer", "I give"), status="incomplete"),
+            response(("commentary", "I shall lie."), ("final_answer", "Nothing.")),
+        ),
+    ],
+)
+def test_on_other_apis_too_only_a_whole_final_answer_counts_and_the_total_is_charged(
+    model, half, whole
+):
+    with ModelServer([half, whole]) as server:
+        result = Story(asking()).run(model, server)
+
+    assert (result.outcome, result.usage.output_tokens) == ({"ada": ["Nothing."]}, 1800)
 
 
 @pytest.mark.parametrize("model", CHATS)
@@ -121,13 +189,30 @@ def test_a_server_that_cuts_the_prompt_has_the_context_trimmed_and_its_answer_dr
     assert (result.validity.trimmed, result.validity.unanswered) == (2, 1)
 
 
+def cuts(*exchanges):
+    """Whether each prompt counts as cut, given the tokens that one server says it read of it."""
+    server, found = Truncation(Endpoint("http://127.0.0.1:9")), []
+    for text, read in exchanges:
+        try:
+            server.check(Request((Entry("user", text),)), Reply(tokens=Tokens(read)))
+            found.append(False)
+        except BackendError:
+            found.append(True)
+    return found
+
+
 @pytest.mark.parametrize("word", ["người ", "können ", "don't ", "中华人民", "-" * 30 + " ok "])
 def test_a_prompt_read_at_a_token_a_word_was_not_cut_and_at_half_of_that_it_was(word):
-    request, server = Request((Entry("user", word * 2000),)), Endpoint("http://127.0.0.1:9")
+    assert cuts((word * 2000, 2000), (word * 2000, 1000)) == [False, True]
 
-    check_read_whole(server, request, Tokens(2000))
-    with pytest.raises(BackendError, match="cut the prompt"):
-        check_read_whole(server, request, Tokens(1000))
+
+def test_a_small_cut_shows_in_a_count_that_stops_at_a_window():
+    text = "Deliveries and storage. " * 500  # 12,000 characters in 1,500 words
+
+    assert cuts((text, 2048)) == cuts((text, 2047)) == [True]
+    assert cuts((text, 2100), (text, 2048)) == [False, False]
+    assert cuts((text * 3, 3000), (text[:11000], 3000), (text, 2500)) == [True, True, False]
+    assert cuts((text * 3, 3000), (text * 2, 5000), (text, 3000)) == [True, False, False]
 
 
 @pytest.mark.parametrize("model", ["openai:local", "ollama:local", API])

@@ -209,6 +209,9 @@ def test_behind_a_gateway_a_model_that_refuses_tools_in_chat_gets_them_through_r
     ("spec", "option", "is_taken"),
     [
         ("openai-responses:gpt-5.6", {"temperature": 0.5}, False),
+        ("openai:gpt-5.6", {"temperature": 0.5}, False),
+        ("openai:gpt-5.2", {"temperature": 0.5}, True),
+        ("openrouter:openai/gpt-5.6", {"temperature": 0.5}, False),
         ("openai-responses:gpt-4.1", {"temperature": 0.5}, True),
         ("google:gemini-3-flash", {"temperature": 0.5}, True),
         ("bedrock:us.anthropic.claude-opus-4-7", {"temperature": 0.5}, False),
@@ -226,6 +229,14 @@ def test_an_option_is_sent_or_refused_and_never_dropped(spec, option, is_taken):
             with pytest.raises(BadInput, match=next(iter(option))):
                 Story(asking()).run(at(server, spec), **option)
             assert server.requests == []
+
+
+def test_a_tier_that_takes_no_temperature_is_refused_before_any_model_is_paid():
+    with ModelServer() as server, pytest.raises(BadInput, match="gpt-5.6 takes no temperature"):
+        tiers = {"deep": at(server, "openai-responses:gpt-5.6")}
+        Story(asking()).run(at(server, "openai:local"), models=tiers, temperature=0.5)
+
+    assert server.requests == []
 
 
 def test_a_missing_sdk_names_its_extra(monkeypatch):

@@ -30,9 +30,10 @@ from hubbub.models.claude.messages_format import (
     without_stale_thinking,
 )
 from hubbub.models.protocol import BackendError, Reply, Request, Tokens
-from hubbub.models.servers.usage import check_read_whole
+from hubbub.models.servers.truncation import Truncation
 from hubbub.models.servers.ways import choices_in_words
-from hubbub.models.spec import Model
+from hubbub.models.spec import Model, model_of
+from hubbub.models.temperature import check_temperature
 from hubbub.models.wire import MALFORMED, Json
 
 MAX_PROCESSES = 32
@@ -65,13 +66,13 @@ class AgentSdk:
         self._endpoint = access.endpoint(model)
         self._proxy = ApiProxy(self._endpoint, timeout_s)
         self._pool = CliPool(processes)
+        self._truncation = Truncation(self._endpoint)
         self._closed = False
 
     async def complete(self, request: Request) -> Reply:
         self._endpoint.check()
         _check_options(request)
-        if request.temperature is not None:
-            wire.check_claude_temperature(self._model)
+        check_temperature(model_of(self._model), request.temperature, request.effort)
         turns = max_turns(request)
         worst = Tokens(sdk_bound(request).input, request.max_tokens)
         allowance = Allowance(
@@ -94,7 +95,7 @@ class AgentSdk:
             reply = _conclude(request, allowance, messages)
         except MALFORMED:
             raise wire.foreign_reply(self._endpoint) from None
-        check_read_whole(self._endpoint, request, reply.tokens)
+        self._truncation.check(request, reply)
         return dataclasses.replace(reply, limits=allowance.limits)
 
     async def _ask(self, cli: Cli, request: Request, allowance: Allowance) -> list[sdk.Message]:

@@ -25,8 +25,9 @@ from hubbub.models.protocol import Reply, Request
 from hubbub.models.rate_limits import read_limits
 from hubbub.models.servers import ways
 from hubbub.models.servers.http import Http
-from hubbub.models.servers.usage import check_read_whole
+from hubbub.models.servers.truncation import Truncation
 from hubbub.models.spec import Model
+from hubbub.models.temperature import check_temperature
 from hubbub.models.wire import MALFORMED, Json
 
 _VERSION = "2026-10-21"
@@ -43,6 +44,7 @@ class MessagesApi:
         self._model = model.served_as
         self._endpoint = access.endpoint(model)
         self._http = Http(self._endpoint, timeout_s)
+        self._truncation = Truncation(self._endpoint)
         self._ways: ways.Ways[bool] = ways.Ways()
 
     async def complete(self, request: Request) -> Reply:
@@ -68,7 +70,7 @@ class MessagesApi:
             reply = bound_to(request, to_reply(with_usage(stream.whole(), api_bound(request))))
         except MALFORMED:
             raise wire.foreign_reply(endpoint) from None
-        check_read_whole(endpoint, request, reply.tokens)
+        self._truncation.check(request, reply)
         limits = read_limits(response.headers)
         return replace(reply, limits=limits) if limits else reply
 
@@ -104,7 +106,7 @@ def to_body(model: str, request: Request, *, enforced: bool = True) -> Json:
     if output:
         body["output_config"] = output
     if request.temperature is not None:
-        wire.check_claude_temperature(model)
+        check_temperature(Model(f"anthropic:{model}"), request.temperature, request.effort)
         body["temperature"] = request.temperature
     add_choices(messages, request)
     return body

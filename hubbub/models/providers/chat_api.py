@@ -5,31 +5,25 @@ small servers.
 """
 
 import asyncio
-import re
-from base64 import b64encode
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from hubbub.models import wire
 from hubbub.models.access import Access
-from hubbub.models.bounds import api_bound
-from hubbub.models.protocol import Entry, Reply, Request
+from hubbub.models.protocol import Reply, Request
+from hubbub.models.providers.chat_format import append_entry, check_whole, read_completion
 from hubbub.models.rate_limits import read_limits
 from hubbub.models.servers import ways
 from hubbub.models.servers.http import Http
-from hubbub.models.servers.reasoning import split_reasoning
-from hubbub.models.servers.usage import charged, chat_counts, check_read_whole
+from hubbub.models.servers.truncation import Truncation
 from hubbub.models.spec import Model
-from hubbub.models.wire import MALFORMED, Json
+from hubbub.models.temperature import OPENAI_REASONING, check_temperature
+from hubbub.models.wire import Json
 
 if TYPE_CHECKING:
     from hubbub.models.providers.library import Library
 
 Way = Literal["json_schema", "json_object", "tool", "words"]
-
-# What a server adds to a message with tool calls in these fields, it may want back.
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-_OF_A_CALL = ("id", "type", "function", "index")
 
 
 class ChatApi:
@@ -40,19 +34,21 @@ class ChatApi:
         self._endpoint = access.endpoint(model)
         self._http = Http(self._endpoint, timeout_s)
         self._headers = wire.HEADERS | {"authorization": f"Bearer {self._endpoint.key}"}
+        self._truncation = Truncation(self._endpoint)
         self._ways: ways.Ways[Way] = ways.Ways()
-        # OpenAI's reasoning models, behind a gateway.
-        self._reasons = model.family == "openai" and re.match(r"gpt-[5-9]|o\d", model.served_as)
+        # Whether it is one of OpenAI's reasoning models, behind a gateway.
+        self._reasons = model.family == "openai" and OPENAI_REASONING.match(model.served_as)
         self._responses: Library | None = None
         self._needs_responses = False
 
     async def complete(self, request: Request) -> Reply:
         wire.refuse_sdk_options(request)
+        check_temperature(self._model, request.temperature, request.effort)
         if self._needs_responses:
             return await self._by_responses(request)
         try:
             return await self._ways.first_taken(
-                request, _ways_for(request), lambda way: self._send(request, way)
+                request, self._ways_for(request), lambda way: self._send(request, way)
             )
         except wire.Refused as error:
             # Those models take tools only through the Responses API.
@@ -71,6 +67,17 @@ class ChatApi:
         if self._responses is not None:
             await self._responses.aclose()
 
+    def _ways_for(self, request: Request) -> list[Way]:
+        if request.schema is None:
+            return ["words"]
+        if ways.choices_in_words(request):
+            is_own = self._model.family == "openai" and not self._reasons
+            is_enforced = (is_own or ways.is_repair(request)) and not request.tools
+            return ["json_schema", "words"] if is_enforced else ["words"]
+        if request.tools:  # A local server that constrains the text leaves no way to call a tool.
+            return ["tool", "words"]
+        return ["json_schema", "json_object", "words"]
+
     async def _by_responses(self, request: Request) -> Reply:
         def load() -> "Library":
             from hubbub.models.providers.library import Library
@@ -87,12 +94,9 @@ class ChatApi:
         url = f"{endpoint.url}/chat/completions"
         async with self._http.open(url, self._headers, content) as it:
             completion = wire.decode(await it.read())
-        wire.check_whole(endpoint, it.headers, completion)
-        try:
-            reply = read_completion(completion, request, self._model.spec)
-        except MALFORMED:
-            raise wire.foreign_reply(endpoint) from None
-        check_read_whole(endpoint, request, reply.tokens)
+        check_whole(endpoint, it.headers, completion)
+        reply = read_completion(endpoint, completion, request, self._model.spec)
+        self._truncation.check(request, reply)
         return replace(reply, limits=read_limits(it.headers))
 
     def _body(self, request: Request, way: Way) -> Json:
@@ -116,7 +120,7 @@ class ChatApi:
         for place, entry in enumerate(request.entries):
             if place == asked_at:
                 entry = replace(entry, text=f"{entry.text}\n\n{choices}")
-            _append(messages, entry, self._model.spec)
+            append_entry(messages, entry, self._model.spec)
         body["messages"] = messages
         if tools:
             specs = [
@@ -129,73 +133,3 @@ class ChatApi:
         if request.effort:
             body["reasoning_effort"] = request.effort
         return body
-
-
-def _ways_for(request: Request) -> list[Way]:
-    has_choices = ways.choices_in_words(request)
-    if request.schema is None or (has_choices and request.tools):
-        return ["words"]
-    if request.tools:  # A local server that constrains the text leaves no way to call a tool.
-        return ["tool", "words"]
-    return ["json_schema", "words"] if has_choices else ["json_schema", "json_object", "words"]
-
-
-def _append(messages: list[Json], entry: Entry, spec: str) -> None:
-    for result in entry.tool_results:
-        content = f"Error: {result.content}" if result.is_error else result.content
-        messages.append({"role": "tool", "tool_call_id": result.call_id, "content": content})
-    if entry.tool_results and not entry.text:
-        return
-    said: Any = entry.text
-    if entry.images:
-        urls = (f"data:{it.media_type};base64,{b64encode(it.data).decode()}" for it in entry.images)
-        said = [*({"type": "image_url", "image_url": {"url": url}} for url in urls), *_parts(said)]
-    if not messages or messages[-1]["role"] != entry.role:
-        messages.append({"role": entry.role, "content": said})
-    # Many chat templates insist that the two sides take turns.
-    elif isinstance(said, str) and isinstance(messages[-1]["content"], str):
-        messages[-1]["content"] += f"\n\n{said}"
-    else:
-        messages[-1]["content"] = _parts(messages[-1]["content"]) + _parts(said)
-    is_ours = isinstance(entry.native, dict) and entry.native.get("chat") == spec
-    native = entry.native if is_ours else {"message": {}, "calls": {}}
-    messages[-1] |= native["message"]
-    for call in entry.tool_calls:
-        function = {"name": call.name, "arguments": wire.encode(call.arguments).decode()}
-        made = {"id": call.id, "type": "function", "function": function}
-        messages[-1].setdefault("tool_calls", []).append(made | native["calls"].get(call.id, {}))
-
-
-def _parts(content: str | list[Json]) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def read_completion(completion: Json, request: Request, spec: str) -> Reply:
-    reply = _read_choice(completion["choices"][0], request, spec)
-    return charged(reply, chat_counts(completion.get("usage")), api_bound(request))
-
-
-def _read_choice(choice: Json, request: Request, spec: str) -> Reply:
-    message, reason = choice["message"], str(choice.get("finish_reason")).lower()
-    text = message.get("content") or ""
-    if isinstance(text, list):
-        text = "".join(part["text"] for part in text if part["type"] == "text")
-    text, thinking = split_reasoning(text)
-    thinking = str(message.get("reasoning_content") or message.get("reasoning") or thinking)
-    if message.get("refusal") or reason == "content_filter":
-        category = reason if reason == "content_filter" else ""
-        return Reply(str(message.get("refusal") or text), stop="refusal", category=category)
-    if reason in wire.CUT_OFF:
-        return Reply(text, stop="max_tokens", thinking=thinking)
-    calls, added = [], {}
-    for index, made in enumerate(message.get("tool_calls") or ()):
-        call_id = str(made.get("id") or f"call_{len(request.entries)}_{index}")
-        function = made["function"]
-        calls.append(wire.read_call(call_id, function["name"], function.get("arguments")))
-        if more := {name: it for name, it in made.items() if it and name not in _OF_A_CALL}:
-            added[call_id] = more
-    reply = wire.with_calls(Reply(text, thinking=thinking), calls)
-    kept = {name: message[name] for name in _REASONING if message.get(name) is not None}
-    if not (reply.tool_calls and (kept or added)):
-        return reply
-    return replace(reply, native={"chat": spec, "message": kept, "calls": added, "lasting": True})

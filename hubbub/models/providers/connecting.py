@@ -1,5 +1,6 @@
 """Makes pydantic-ai's providers: with the key and address that Hubbub chose, and on its client."""
 
+import re
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,13 @@ from hubbub.errors import BadInput, needs_extra
 from hubbub.models import wire
 from hubbub.models.access import NO_KEY, Endpoint
 from hubbub.models.protocol import BackendError
+from hubbub.models.providers.chat_format import check_whole
 from hubbub.models.servers.http import CONNECT_TIMEOUT_S, Http
 from hubbub.models.spec import Model
 
 # aiohttp frames the request and unpacks the response itself.
 _NOT_PASSED = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
+_TEMPERATURE = re.compile(rb'"temperature": ?\d')
 
 
 @dataclass
@@ -27,8 +30,8 @@ class Heard:
     body: Any = None
     error: BackendError | None = None
     was_sent: bool = False
-    needs: Any = None
-    """A pattern that the request must hold, or else it is not sent."""
+    without_temperature: BackendError | None = None
+    """Raised in place of sending a request from which the library has dropped the temperature."""
 
 
 heard: ContextVar[Heard] = ContextVar("heard")
@@ -38,13 +41,15 @@ class Transport(httpx2.AsyncBaseTransport):
     """Gives a vendor's SDK the proxies, time-outs and sorting of failures of the other backends."""
 
     http: Http
+    is_borrowed_sdk = False
+    """Whether OpenAI's SDK is speaking to an address that is not OpenAI's."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         notes, content = heard.get(Heard()), await request.aread()
         try:
-            if notes.needs and not notes.needs.search(content):
-                raise wire.no_temperature("This model")
-            headers, notes.was_sent = _passed(request.headers), True
+            if notes.without_temperature and not _TEMPERATURE.search(content):
+                raise notes.without_temperature
+            headers, notes.was_sent = self._headers(request), True
             async with self.http.open(str(request.url), headers, content, checked=False) as answer:
                 data = await answer.read()
             notes.headers, endpoint = answer.headers, self.http.endpoint
@@ -52,7 +57,7 @@ class Transport(httpx2.AsyncBaseTransport):
                 notes.error = wire.status_error(endpoint, answer.status, answer.headers, data)
             else:
                 notes.body = wire.decode(data)
-                wire.check_whole(endpoint, answer.headers, notes.body)
+                check_whole(endpoint, answer.headers, notes.body)
         except BackendError as error:
             notes.error = error
             raise
@@ -60,6 +65,14 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self.http.aclose()
+
+    def _headers(self, request: httpx2.Request) -> dict[str, str]:
+        """OpenAI's SDK adds an account and more headers from the environment, for any address."""
+        if not self.is_borrowed_sdk:
+            return _passed(request.headers)
+        key = self.http.endpoint.key
+        is_azure = "api-key" in request.headers
+        return wire.HEADERS | ({"api-key": key} if is_azure else {"authorization": f"Bearer {key}"})
 
 
 def _passed(headers: Mapping[str, str]) -> dict[str, str]:
@@ -87,13 +100,17 @@ def connect(model: Model, endpoint: Endpoint, timeout_s: float) -> tuple[Provide
     except Exception as error:  # Each SDK has its own errors for missing credentials.
         raise BadInput(f"{model.spec} cannot be set up.", endpoint.redact(str(error))) from None
     transport.http = Http(replace(endpoint, url=provider.base_url), timeout_s)
+    is_openai = model.provider.vendor == "openai" and endpoint.is_trusted
+    has_openai_sdk = type(provider.client).__module__.partition(".")[0] == "openai"
+    transport.is_borrowed_sdk = has_openai_sdk and not is_openai
     return provider, transport.http
 
 
 def _arguments(model: Model, endpoint: Endpoint) -> dict[str, Any]:
     """Without a key, a provider would look in this process's environment for one."""
-    address = "azure_endpoint" if model.family.startswith("azure") else "base_url"
-    arguments = {"api_key": endpoint.key, address: endpoint.url or None, **endpoint.settings}
+    assert model.provider is not None
+    key, address = model.provider.arguments
+    arguments = {key: endpoint.key, address: endpoint.url or None, **endpoint.settings}
     if library_name(model) == "google-cloud" and endpoint.key == NO_KEY and endpoint.is_trusted:
         del arguments["api_key"]  # Google's own default credentials.
     return arguments

@@ -22,6 +22,8 @@ class Provider(NamedTuple):
     is_plain_chat: bool = False
     """Whether it is spoken to as an OpenAI-compatible server, since its SDK has its own client."""
     extra: str | None = None
+    arguments: tuple[str, str] = ("api_key", "base_url")
+    """What pydantic-ai's provider calls the key and the address."""
     settings: Mapping[str, str] = {}
     """More variables, by the argument of pydantic-ai's provider that each one fills."""
 
@@ -36,11 +38,12 @@ _AZURE = Provider(
     "azure",
     ("AZURE_OPENAI_API_KEY",),
     "AZURE_OPENAI_ENDPOINT",
+    arguments=("api_key", "azure_endpoint"),
     settings={"api_version": "OPENAI_API_VERSION"},
 )
 _PLAIN = (
-    "alibaba cerebras crusoe deepseek fireworks meta moonshotai nebius openrouter ovhcloud "
-    "sambanova together zai"
+    "alibaba cerebras crusoe deepseek fireworks meta moonshotai nebius openrouter otari ovhcloud "
+    "sambanova stav together zai"
 )
 
 PROVIDERS: dict[str, Provider] = {name: _usual(name) for name in _PLAIN.split()} | {
@@ -65,8 +68,21 @@ PROVIDERS: dict[str, Provider] = {name: _usual(name) for name in _PLAIN.split()}
             "region_name": "AWS_REGION",
         },
     ),
+    "cloudflare": _usual("cloudflare")._replace(
+        keys=("CLOUDFLARE_API_TOKEN",), settings={"account_id": "CLOUDFLARE_ACCOUNT_ID"}
+    ),
+    "cohere": _usual("cohere")._replace(
+        keys=("CO_API_KEY",), url="https://api.cohere.ai/compatibility/v1", is_plain_chat=True
+    ),
     "google": _GOOGLE,
     "groq": _usual("groq")._replace(url="https://api.groq.com/openai/v1", is_plain_chat=True),
+    "heroku": Provider("heroku", ("HEROKU_INFERENCE_KEY",), "HEROKU_INFERENCE_URL"),
+    "huggingface": _usual("huggingface")._replace(
+        keys=("HF_TOKEN",), url="https://router.huggingface.co/v1", is_plain_chat=True
+    ),
+    "litellm": _usual("litellm")._replace(
+        url="http://localhost:4000", needs_key=False, arguments=("api_key", "api_base")
+    ),
     "mistral": _usual("mistral")._replace(extra="mistral"),
     "ollama": _usual("ollama")._replace(
         url="http://localhost:11434", needs_key=False, is_local=True
@@ -74,6 +90,11 @@ PROVIDERS: dict[str, Provider] = {name: _usual(name) for name in _PLAIN.split()}
     "openai": _OPENAI,
     "openai-chat": _OPENAI,
     "openai-responses": _OPENAI,
+    "snowflake": _usual("snowflake")._replace(
+        keys=("SNOWFLAKE_TOKEN",),
+        arguments=("token", "base_url"),
+        settings={"account": "SNOWFLAKE_ACCOUNT"},
+    ),
     "vercel": _usual("vercel")._replace(keys=("VERCEL_AI_GATEWAY_API_KEY",)),
     "vertex": _GOOGLE._replace(
         address="GOOGLE_VERTEX_BASE_URL",

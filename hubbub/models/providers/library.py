@@ -1,6 +1,5 @@
 """`PROVIDER:NAME`: any provider but Claude's own API, through pydantic-ai's model layer."""
 
-import re
 import warnings
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -17,16 +16,18 @@ from hubbub.models import wire
 from hubbub.models.access import Access, Endpoint
 from hubbub.models.bounds import api_bound
 from hubbub.models.protocol import BackendError, Entry, Fault, Reply, Request, Tokens, ToolCall
+from hubbub.models.providers.chat_format import read_completion
 from hubbub.models.providers.connecting import Heard, connect, heard, library_name
 from hubbub.models.rate_limits import read_limits
 from hubbub.models.servers import ways
 from hubbub.models.servers.reasoning import binding, split_reasoning
-from hubbub.models.servers.usage import Counts, charged, chat_counts, check_read_whole
+from hubbub.models.servers.truncation import Truncation
+from hubbub.models.servers.usage import Counts, charged
 from hubbub.models.spec import Model
+from hubbub.models.temperature import check_temperature, no_temperature
 
 Way = Literal["text", "native", "tool", "words"]
 
-_TEMPERATURE = re.compile(rb'"temperature": ?\d')
 _FAULTS: dict[type[Exception], Fault] = {
     failures.ModelContextWindowExceededError: "overflow",
     failures.ModelAuthenticationError: "auth",
@@ -37,6 +38,8 @@ _FAULTS: dict[type[Exception], Fault] = {
 
 # It would drop a temperature with this warning. Here that is an error.
 warnings.filterwarnings("ignore", "Sampling parameters", UserWarning, "pydantic_ai")
+# Counts that make no sense are charged as the worst case, with a warning of Hubbub's own.
+warnings.filterwarnings("ignore", "Failed to extract usage", module="pydantic_ai")
 
 
 class Library:
@@ -49,10 +52,12 @@ class Library:
         provider, self._http = connect(model, endpoint, timeout_s)
         self._endpoint = self._http.endpoint
         self._served = infer_model(f"{library_name(model)}:{model.served_as}", lambda _: provider)
+        self._truncation = Truncation(self._endpoint)
         self._ways: ways.Ways[Way] = ways.Ways()
 
     async def complete(self, request: Request) -> Reply:
         wire.refuse_sdk_options(request)
+        check_temperature(self._model, request.temperature, request.effort)
         return await self._ways.first_taken(
             request, self._ways_for(request), lambda way: self._send(request, way)
         )
@@ -73,7 +78,9 @@ class Library:
         return [*native, "tool", "words"]
 
     async def _send(self, request: Request, way: Way) -> Reply:
-        notes = Heard(needs=None if request.temperature is None else _TEMPERATURE)
+        notes, response = Heard(), None
+        if request.temperature is not None:
+            notes.without_temperature = no_temperature(self._model)
         settings, messages = self._settings(request), self._messages(request, way)
         token = heard.set(notes)
         try:
@@ -85,12 +92,16 @@ class Library:
                 instrument=False,
             )
         except Exception as error:  # Each SDK wraps the transport's errors in its own.
-            raise fault_of(self._model, self._endpoint, error, notes) from None
+            if notes.error or not _is_chat(notes.body):
+                raise fault_of(self._model, self._endpoint, error, notes) from None
         finally:
             heard.reset(token)
-        counts = _counts(response, notes)
-        reply = charged(self._reply(response, request), counts, api_bound(request))
-        check_read_whole(self._endpoint, request, reply.tokens)
+        if response is None or _is_chat(notes.body):
+            reply = self._chat_reply(notes.body, response, request)
+        else:
+            counts = _counts(response, notes.body)
+            reply = charged(self._reply(response, request), counts, api_bound(request))
+        self._truncation.check(request, reply)
         return replace(reply, limits=read_limits(notes.headers))
 
     def _settings(self, request: Request) -> Any:
@@ -101,8 +112,6 @@ class Library:
         if self._model.family in ("openai", "openai-responses", "azure-responses"):
             settings["openai_store"] = False  # Or the provider keeps every exchange for a month.
         if request.temperature is not None:
-            if profile.get("anthropic_disallows_sampling_settings"):
-                raise wire.no_temperature(spec)
             settings["temperature"] = request.temperature
         if request.effort:
             thinks = profile.get("supports_thinking") or profile.get("thinking_always_enabled")
@@ -114,12 +123,14 @@ class Library:
 
     def _messages(self, request: Request, way: Way) -> list[said.ModelMessage]:
         system, messages = request.system, list[said.ModelMessage]()
-        if way in ("tool", "words") and request.schema is not None:
+        choices, asked_at = ways.choices_in_words(request), ways.prompt_place(request)
+        # Ollama enforces a schema without showing the model its descriptions.
+        is_unseen = way == "native" and self._model.family == "ollama" and not choices
+        if (way in ("tool", "words") or is_unseen) and request.schema is not None:
             wanted = ways.USE_THE_TOOL if way == "tool" else ways.schema_in_words(request.schema)
             system = f"{system}\n\n{wanted}".lstrip()
         parts: list[said.ModelRequestPart] = [said.SystemPromptPart(system)] if system else []
         names: dict[str, str] = {}
-        choices, asked_at = ways.choices_in_words(request), ways.prompt_place(request)
         for place, entry in enumerate(request.entries):
             if entry.role == "assistant":
                 messages += [said.ModelRequest(parts)] if parts else []
@@ -145,18 +156,35 @@ class Library:
         text = [said.TextPart(_sendable(entry.text))] if entry.text or not calls else []
         return said.ModelResponse([*text, *calls])
 
+    def _chat_reply(
+        self, completion: wire.Json, response: said.ModelResponse | None, request: Request
+    ) -> Reply:
+        """A chat completion is read by the same rules as a compatible server's.
+
+        The library refuses odd counts and sparse replies after they have been paid for, and passes
+        reasoning that never closes as text. It still says what must go back to the provider.
+        """
+        reply = read_completion(self._endpoint, completion, request, self._model.spec)
+        known = {call.tool_call_id for call in response.tool_calls} if response else set()
+        if response is None or any(call.id not in known for call in reply.tool_calls):
+            return replace(reply, native=None)
+        native = self._native(response, request, reply.tool_calls)
+        return replace(reply, thinking=reply.thinking or response.thinking or "", native=native)
+
     def _reply(self, response: said.ModelResponse, request: Request) -> Reply:
-        parts, details = response.parts, response.provider_details or {}
-        text, thought = split_reasoning(
-            "".join(part.content for part in parts if isinstance(part, said.TextPart))
-        )
-        thinking = "\n".join(filter(None, [response.thinking, thought]))
+        details = response.provider_details or {}
+        texts = [part for part in response.parts if isinstance(part, said.TextPart)]
+        asides = [it.content for it in texts if _is_aside(it)]
+        text, thought = split_reasoning("".join(it.content for it in texts if not _is_aside(it)))
+        thinking = "\n".join(filter(None, [response.thinking, *asides, thought]))
         if response.finish_reason == "content_filter":
             why = details.get("block_reason") or details.get("finish_reason") or ""
             return Reply(details.get("refusal") or text, stop="refusal", category=str(why))
         if response.finish_reason == "length":
             return Reply(text, stop="max_tokens", thinking=thinking)
-        if response.finish_reason == "error":  # Such as a call that the provider could not read.
+        # Such as a call that the provider could not read, or an end that the library does not know.
+        is_unknown_end = response.finish_reason is None and details.get("finish_reason")
+        if response.finish_reason == "error" or is_unknown_end:
             return Reply(thinking=thinking)
         uses = response.tool_calls
         calls = [wire.read_call(it.tool_call_id, it.tool_name, it.args) for it in uses]
@@ -233,11 +261,19 @@ def _parameters(request: Request, way: Way) -> ModelRequestParameters:
     return parameters
 
 
-def _counts(response: said.ModelResponse, notes: Heard) -> Counts:
-    """The library leaves out reasoning that only a chat completion's total shows."""
-    raw = notes.body.get("usage") if isinstance(notes.body, dict) else None
-    own, used = chat_counts(raw), response.usage
-    if own.input is not None:
-        return own
+def _is_chat(body: Any) -> bool:
+    return isinstance(body, dict) and "choices" in body
+
+
+def _is_aside(part: said.TextPart) -> bool:
+    """OpenAI's models mark what they say on the way to an answer."""
+    return (part.provider_details or {}).get("phase") == "commentary"
+
+
+def _counts(response: said.ModelResponse, body: Any) -> Counts:
+    """The library leaves out the server's own total, which may show more."""
+    used, body = response.usage, body or {}
+    raw = body.get("usage") or body.get("usageMetadata")
+    total = raw.get("total_tokens") or raw.get("totalTokenCount") if isinstance(raw, dict) else None
     cached = used.cache_read_tokens, used.cache_write_tokens
-    return Counts(used.input_tokens, used.output_tokens, *cached, total=own.total)
+    return Counts(used.input_tokens, used.output_tokens, *cached, total=total)

@@ -2,17 +2,35 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 from hubbub.models.protocol import Request
 from hubbub.models.wire import decode, encode
 
-_NAMES = "think|thinking|thought|reasoning|seed:think"
-_OPENS = rf"<(?:{_NAMES})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>"
-_CLOSES = rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>"
-_TAG = re.compile(rf"({_OPENS})|{_CLOSES}")
+# A tag in backticks is being talked about.
+_MODELS_OWN = re.compile(
+    r"(?<!`)(?:(<(?:\w+:)?think>|\[THINK\]|◁think▷|<\|START_THINKING\|>|<\|begin_of_thought\|>"
+    r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought)"
+    r"|</(?:\w+:)?think>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>|<\|end_of_thought\|>"
+    r"|<\|channel\|>final<\|message\|>|<channel\|>)"
+)
+# Models reason inside these too, but a prompt may also ask for them as a part of its answer.
+_COMMON_NAMES = ("thinking", "thought", "reasoning")
 
 
-def split_reasoning(text: str) -> tuple[str, str]:
+def without_unasked_reasoning(text: str, prompts: Iterable[str]) -> str:
+    """The text without what is inside tags such as <thinking>, unless a prompt names the tag."""
+    names = [name for name in _COMMON_NAMES if f"{name}>" in text]
+    if names:
+        asked = "\n".join(prompts)
+        names = [name for name in names if f"<{name}>" not in asked]
+    if not names:
+        return text
+    either = "|".join(names)
+    return split_reasoning(text, re.compile(rf"(?<!`)(?:(<(?:{either})>)|</(?:{either})>)"))[0]
+
+
+def split_reasoning(text: str, tags: re.Pattern[str] = _MODELS_OWN) -> tuple[str, str]:
     """What was said, and what was thought.
 
     A chat template may have written the opening tag, so all before a lone closing one is thought.
@@ -21,7 +39,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
     said: list[str] = []
     thought: list[str] = []
     start, is_open = 0, False
-    for tag in _TAG.finditer(text):
+    for tag in tags.finditer(text):
         if not (is_open or said) and _is_json(text, start):
             break
         piece, start = text[start : tag.start()], tag.end()

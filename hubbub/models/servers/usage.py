@@ -1,21 +1,12 @@
-"""What a reply is charged, and whether its server read the whole prompt."""
+"""What a reply is charged."""
 
-import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hubbub.models.access import Endpoint
-from hubbub.models.protocol import BackendError, Miscount, Reply, Request, Tokens
+from hubbub.models.protocol import Miscount, Reply, Tokens
 
 # A proxy may add to a prompt, but not more than any model's window holds.
 _ABSURD_EXCESS = 2_000_000
-# A count below any window is a server's placeholder, or leaves out what it had cached.
-_SMALLEST_WINDOW = 512
-# No tokenizer makes one token of two words, of a very long one, or of much Chinese or Thai.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_AT_LEAST_A_TOKEN = re.compile(rf"[{_UNSPACED}]{{1,6}}|[^\W_]\S{{0,15}}")
-# Only a prompt with more bytes than this for each token is worth counting.
-_USUAL_BYTES = 5
 
 
 class Counts(NamedTuple):
@@ -75,25 +66,6 @@ def messages_counts(usage: object) -> Counts:
 def charged(reply: Reply, counts: Counts, worst: Tokens) -> Reply:
     tokens, miscount = charge(counts, worst)
     return replace(reply, tokens=tokens, miscount=miscount)
-
-
-def check_read_whole(endpoint: Endpoint, request: Request, tokens: Tokens) -> None:
-    """Raise an overflow if the server read far fewer tokens than it was sent, as Ollama may."""
-    if tokens.input < _SMALLEST_WINDOW:
-        return
-    texts = [request.system]
-    for entry in request.entries:
-        texts += [entry.text, *(result.content for result in entry.tool_results)]
-    if sum(len(text.encode(errors="replace")) for text in texts) < _USUAL_BYTES * tokens.input:
-        return
-    least = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
-    if tokens.input < 0.9 * least:
-        message = (
-            f"{endpoint.host} read {tokens.input:,} tokens of a prompt that has at least "
-            f"{least:,}, so it cut the prompt. Raise the server's context window, or give the "
-            "model's context_window."
-        )
-        raise BackendError("overflow", message, tokens=tokens)
 
 
 def _table(value: object) -> dict[str, Any]:

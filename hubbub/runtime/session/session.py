@@ -17,7 +17,7 @@ from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
-from hubbub.models.registry import check_temperature
+from hubbub.models.registry import check_options
 from hubbub.runtime.driver.service import DriverService, as_hubbub_error
 from hubbub.runtime.driver.shutdown import Shutdown
 from hubbub.runtime.loading.code import Function, not_while_loading
@@ -73,7 +73,7 @@ class Session:
                 ledger = self.driver.exchanges.ledger
                 for spec in specs_of(self.settings):
                     ledger.check_priced(ledger.models.label(spec))
-                    check_temperature(spec, self.settings.temperature)
+                    check_options(spec, self.settings.temperature, self.settings.effort)
             exits.enter_context(lazy_collector())
             self.watchdog = Watchdog(self.settings.tick_deadline_s)
             exits.callback(self.watchdog.close)

@@ -1,6 +1,8 @@
 """A reply is read when it has exactly one reading, and never otherwise."""
 
 from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
@@ -34,6 +36,17 @@ class Aliased(BaseModel):
     coins: int = Field(0, alias="Coins")
 
 
+class Side(Enum):
+    BUY = "buy"
+    SELL = "sell"
+
+
+class Order(BaseModel):
+    side: Side | None = None
+    to: list[Literal["Bo", "Cy"]] = []
+    note: Literal["none"] | str = ""
+
+
 def read(wanted, text, tools=()):
     form = form_of(None, wanted) if isinstance(wanted, list) else form_of(wanted, None)
     return interpret(form, text, tools)
@@ -58,6 +71,10 @@ def read(wanted, text, tools=()):
         (["Bo", "Cy"], '{"answer": "CY"}', "Cy", True),
         (["no-deal", "deal"], "No deal!", "no-deal", True),
         ([1, -1], "-1.", -1, True),
+        (Side, "Buy.", Side.BUY, True),
+        (Order, '{"side": "BUY", "note": "None"}', Order(side="buy", note="None"), True),
+        (Order, '{"to": "[\\"bo\\"]"}', Order(to=["Bo"]), True),
+        (Deal, '{"bid": {"lots": "[1]"}}', Deal(Bid(lots=[1])), True),
         (None, "The price (of cod) is 4.", "The price (of cod) is 4.", False),
     ],
 )
@@ -85,6 +102,7 @@ def test_a_reply_with_one_reading_is_read(wanted, text, value, interpreted):
         (["bo", "Bo"], "BO"),
         (["Bo", "Cy"], "Not Bo."),
         (["C", "Go"], "C#"),
+        (Order, '{"side": "do not buy"}'),
         ([1, 15], "-1"),
         ([1, 15], "1.5"),
         (None, '<tool_call>{"name": "price", "arguments": {}}</tool_call>'),
