@@ -86,6 +86,8 @@ class Connection:
                 if not self.ready.is_set():
                     stderr.seek(0)
                     said = " ".join(stderr.read()[-400:].split())
+                    if server.is_remote and (endpoint := Endpoint(server.words[0])).proxy:
+                        said = f"The request went to {endpoint.host}."
                     self.trouble = f"{_innermost(error)}. {said}".strip()
             finally:
                 self.ready.set()

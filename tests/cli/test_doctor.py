@@ -36,3 +36,10 @@ def test_after_a_bad_key_nothing_more_is_tried():
 
     assert [check["status"] for check in found["checks"]] == ["failed", "skipped", "skipped"]
     assert "invalid x-api-key" in found["checks"][0]["detail"]
+
+
+def test_ollamas_window_is_asked_for():
+    with ModelServer(healthy) as server:
+        done = here("doctor", "--model", f"ollama:qwen3@{server.url}")
+
+    assert done.returncode == 0 and "context_window=4096" in done.stdout

@@ -9,10 +9,10 @@ from pydantic import create_model
 
 from hubbub import ToolError, tool
 from hubbub.actors.tool import tool_of
-from hubbub.models import Entry, Request, Tokens, ToolResult
+from hubbub.models import Entry, Request, Tokens, ToolCall, ToolResult
 from hubbub.models.access import Endpoint
 from hubbub.models.claude.messages_api import to_body
-from hubbub.models.claude.messages_format import MessageStream, to_reply
+from hubbub.models.claude.messages_format import MessageStream, to_messages, to_reply
 from hubbub.models.providers.chat_format import read_completion
 from hubbub.models.wire import status_error
 
@@ -126,3 +126,16 @@ def test_a_call_with_broken_arguments_is_never_run_and_the_model_is_told():
 
     with pytest.raises(ToolError, match="not a JSON object"):
         tool_of(refund).validate(call.arguments)
+
+
+def test_another_models_calls_reach_claude_with_ids_that_it_takes():
+    entries = [HELLO]
+    for name in ("c1", "c1", "functions.price:0"):
+        entries.append(Entry("assistant", tool_calls=(ToolCall(name, "price", {}),)))
+        entries.append(Entry("user", tool_results=(ToolResult(name, "4"),)))
+
+    blocks = [message["content"][0] for message in to_messages(entries)[1:]]
+
+    ids = [block["id"] for block in blocks[::2]]
+    assert ids == [block["tool_use_id"] for block in blocks[1::2]]
+    assert len(set(ids)) == 3 and all(name.isidentifier() for name in ids)

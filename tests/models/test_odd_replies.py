@@ -129,10 +129,8 @@ def gemini(text, reason="STOP"):
 
 def response(*said, **more):
     message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
-    output = [
-        message | {"phase": phase, "content": [{"type": "output_text", "text": text}]}
-        for phase, text in said
-    ]
+    part = {"type": "output_text", "annotations": []}
+    output = [message | {"phase": when, "content": [part | {"text": it}]} for when, it in said]
     head = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
     usage = {"input_tokens": 5, "output_tokens": 3, "total_tokens": 905}
     return Raw(head | {"output": output, "usage": usage} | more)

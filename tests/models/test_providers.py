@@ -205,6 +205,7 @@ def test_behind_a_gateway_a_model_that_refuses_tools_in_chat_gets_them_through_r
     assert [seen.api for seen in server.requests] == ["openai", "responses", "responses"]
 
 
+@pytest.mark.filterwarnings("ignore:Sampling parameters")
 @pytest.mark.parametrize(
     ("spec", "option", "is_taken"),
     [

@@ -1,6 +1,7 @@
 """Requests and replies in the form of Anthropic's Messages API."""
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,6 +24,7 @@ from hubbub.models.wire import (
 
 BLANK = "(empty)"  # the API refuses a turn without visible text
 
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 _STOPS: dict[str, Stop] = {
     "max_tokens": "max_tokens",
     "model_context_window_exceeded": "max_tokens",
@@ -39,7 +41,7 @@ def to_tools(tools: Iterable[ToolSpec]) -> list[Json]:
 
 def to_messages(entries: Iterable[Entry]) -> list[Json]:
     messages: list[Json] = []
-    for entry in entries:
+    for entry in _with_sendable_ids(entries):
         if messages and messages[-1]["role"] == entry.role:
             content = messages[-1]["content"] + _blocks(entry)
             # Results must open the turn that follows their calls.
@@ -49,8 +51,32 @@ def to_messages(entries: Iterable[Entry]) -> list[Json]:
     return messages
 
 
+def _with_sendable_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A history may hold another model's calls, with ids that repeat or that the API refuses."""
+    used: set[str] = set()
+    renamed: dict[str, str] = {}
+    for entry in entries:
+        if entry.tool_calls:
+            ids = [] if _is_signed(entry) else [call.id for call in entry.tool_calls]
+            unfit = [it for it in ids if it in used or not _CALL_ID.fullmatch(it)]
+            renamed = {it: f"renamed_{len(used) + n}" for n, it in enumerate(unfit)}
+            used.update(renamed.get(call.id, call.id) for call in entry.tool_calls)
+        if renamed and (entry.tool_calls or entry.tool_results):
+            calls = [replace(it, id=renamed.get(it.id, it.id)) for it in entry.tool_calls]
+            results = [
+                replace(it, call_id=renamed.get(it.call_id, it.call_id))
+                for it in entry.tool_results
+            ]
+            entry = replace(entry, tool_calls=tuple(calls), tool_results=tuple(results))
+        yield entry
+
+
+def _is_signed(entry: Entry) -> bool:
+    return isinstance(entry.native, dict) and "anthropic" in entry.native
+
+
 def _blocks(entry: Entry) -> list[Json]:
-    if entry.tool_calls and isinstance(entry.native, dict) and "anthropic" in entry.native:
+    if entry.tool_calls and _is_signed(entry):
         return [block for block in entry.native["anthropic"] if block.get("text", "?").strip()]
     blocks: list[Json] = [
         {

@@ -147,6 +147,12 @@ def doctor(**options: Unpack[Options]) -> Diagnosis:
             "It has no known price, so --budget-usd is refused. "
             f"Give one with --price {model.name or model.served_as}=INPUT,OUTPUT."
         )
+    is_ollama = model.family == "ollama" or ":11434" in (model.base_url or settings.base_url or "")
+    if is_ollama and model.context_window is None:
+        notes.append(
+            "Ollama drops what does not fit its window, and reports no error. Add the window that "
+            f"`ollama ps` shows to the model, as in '{model.identity};context_window=4096'."
+        )
     ok = all(check["status"] == "ok" for check in checks)
     spent = round(cost_usd, 10) if is_priced else None
     return Diagnosis(model.label, ok, checks, list(dict.fromkeys(notes)), calls, spent)
