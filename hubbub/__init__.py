@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 import hubbub.auditing  # noqa: F401
+from hubbub.hash_seed.pinning import pin_script
+
+pin_script()
 
 if TYPE_CHECKING:
     from hubbub.actors.agent import Agent

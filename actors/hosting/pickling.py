@@ -7,7 +7,7 @@ import sys
 import threading
 from ast import literal_eval
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import count
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -23,11 +23,11 @@ from hubbub.actors.hosting.sets import (
     in_sorted_order,
     layout_of,
 )
+from hubbub.actors.variables.caches import CACHED
 
 LOCKS: dict[type, Callable[[], object]] = {
     type(make()): make for make in (threading.Lock, threading.RLock)
 }
-_CACHED = type(cache(len))
 
 # The classes that travel by value and are whole here. A later copy must not replace their methods
 # and attributes, which running code relies on.
@@ -59,7 +59,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _new_lock, (LOCKS[type(obj)] is threading.RLock,)
         if type(obj) is count:
             return count_like, (repr(obj),)
-        if type(obj) is _CACHED and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
+        if type(obj) is CACHED and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, type):
             prepare(obj)

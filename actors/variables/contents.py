@@ -30,6 +30,7 @@ from types import (
 from typing import Any, NamedTuple
 
 from hubbub.actors.hosting.sets import fill_exactly, layout_of
+from hubbub.actors.variables.caches import CACHED, is_filled, is_getter
 
 ATOMS = frozenset(
     {int, float, complex, str, bytes, bool, type(None), range}
@@ -91,6 +92,9 @@ class Contents:
         """All that has an identity of its own, in an order that a copy shares."""
         self.has_foreign = False
         """Whether it holds a library's object, which may mean nothing in another process."""
+        self.caches: list[Any] = []
+        """Its functions that are under `functools.cache`."""
+        self.empty_getters: list[Any] = []
         self._home, self._only_code = home, only_code
         self._dicts: list[dict[Any, Any]] = []
         self._lists: list[list[Any]] = []
@@ -105,6 +109,11 @@ class Contents:
         self._items = list(self._plain_items())
         self.size = len(self._items) + sum(10 + _size_of(it[2]) for it in self._others)
         """Roughly how many comparisons `changed` makes."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a cached getter has since made its result. That is no change, but more to see."""
+        return any(map(is_filled, self.empty_getters))
 
     def changed(self) -> bool:
         if self._sizes:
@@ -157,6 +166,8 @@ class Contents:
         if issubclass(cls, type | FunctionType | ModuleType):
             self.code.append(item)
             return []
+        if cls is CACHED:
+            return [item.__wrapped__, *self._take_cache(item)]
         if (wrapped := _wrapped_by(item)) is not None:
             return wrapped
         self.classes_of_objects.append(cls)
@@ -172,6 +183,18 @@ class Contents:
                 self._others.append((item, kind, state))
                 held += state if kind.holds_objects else ()
         return held
+
+    def _take_cache(self, function: Any) -> list[Any]:
+        """Returns a getter's result, unless that is a library's object, such as a loaded model."""
+        if not is_users(getattr(function, "__module__", "hubbub"), self._home):
+            return []
+        self.caches.append(function)
+        if not is_getter(function):
+            return []
+        if not is_filled(function):
+            self.empty_getters.append(function)
+            return []
+        return [] if _kinds_of(type(result := function()), self._home)[1] else [result]
 
 
 def same(left: object, right: object) -> bool:
@@ -326,6 +349,8 @@ class _Table:
 
 
 _LIBRARY_KINDS: Mapping[str, _Kind] = {
+    "asyncio.Queue": _Kind(lambda it: [it._queue], None),
+    "_thread._local": _Kind(lambda it: [vars(it)], None),
     "numpy.ndarray": _Kind(_read_array, _write_array, False),
     "numpy.Generator": _Kind(
         lambda it: pickle.dumps(it.bit_generator.state),

@@ -5,6 +5,7 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
+from hubbub.actors.variables.contents import Contents
 from hubbub.actors.variables.variable import (
     UNSET,
     Snapshot,
@@ -59,6 +60,8 @@ class Guard:
 
     def changed(self, *, thoroughly: bool) -> Variable | None:
         """The first variable that has changed, of those that may not."""
+        if self._awaited:
+            self._see_results()
         found = self.spoiled or _first_changed(self._small)
         if found is None and self._attributes != (attributes := sum(map(len, self._spaces))):
             found = next(iter(self._new_attributes()), None)
@@ -80,12 +83,22 @@ class Guard:
         return [*(it.variable for it in changed), *added]
 
     def _watch(self, snapshots: list[Snapshot | None]) -> None:
+        self._watching = snapshots
         self._small: list[Snapshot] = []
         self._rest: list[Snapshot] = []
         for it in filter(None, snapshots):
             is_code = it.contents.code and not it.contents.objects
-            is_large = it.contents.size > _SMALL
-            (self._rest if is_code or is_large else self._small).append(it)
+            is_slow = it.contents.size > _SMALL or it.variable.is_unlikely
+            (self._rest if is_code or is_slow else self._small).append(it)
+        self._awaited = [it for it in snapshots if it and it.contents.empty_getters]
+
+    def _see_results(self) -> None:
+        """What a cached getter has just made is watched from now on."""
+        for it in self._awaited:
+            if it.contents.is_outdated and not it.changed():
+                it.contents = Contents(it.value, it.home)
+        if not all(it.contents.empty_getters for it in self._awaited):
+            self._watch(self._watching)
 
     def _new_attributes(self) -> list[Variable]:
         return [

@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import resolve_name
 from types import FunctionType, ModuleType
 from typing import Any, get_args
@@ -27,6 +28,7 @@ from hubbub.actors.variables.variable import (
 # What these settings of an agent name is run as a recorded call, and not as part of a step.
 _CALLED = ("tools", "sdk_options")
 _GENERATORS = (("random", "_inst", "random"), ("numpy.random.mtrand", "_rand", "numpy.random"))
+_HINTS = {"random": {"import random"}, "numpy.random.mtrand": {"import numpy", "sample", "rvs"}}
 
 
 class Reach:
@@ -50,7 +52,12 @@ class Reach:
         self.code: dict[int, Any] = {}
         self.generators: dict[Key, Snapshot] = {}
         """The libraries' global random generators that it draws from."""
+        self.suspected: dict[Key, Variable] = {}
+        """Those that it may draw from without naming them."""
         self.seeds_generators = self.uses_environment = False
+        self.patched: dict[Key, Snapshot] = {}
+        """The attributes that it sets on a library's modules and classes."""
+        self.caches: list[Any] = []
         self.tools: list[Any] = []
         self.agents: list[type] = []
         self._snapshots, self._home = snapshots, snapshots.home
@@ -58,6 +65,7 @@ class Reach:
         self._attributes: dict[str, set[str]] = {}
         self._modules: dict[str, ModuleType] = {}
         self._classes: list[type] = []
+        self._imports: set[str] = set()
         self._seen: set[tuple[int, bool]] = set()
         self._waiting = deque((cls, False) for cls in classes_of_objects)
         self._follow(Contents(list(roots), self._home, only_code=True))
@@ -66,11 +74,13 @@ class Reach:
                 self._visit(*self._waiting.popleft())
             self._take_module_attributes()
         self._judge_class_attributes()
+        self._note_hidden_draws()
 
     def mentions_attribute(self, name: str) -> bool:
         return name in self._attributes
 
     def _follow(self, contents: Contents) -> None:
+        self.caches += contents.caches
         self._waiting += [(it, True) for it in contents.code]
         self._waiting += [(cls, False) for cls in contents.classes_of_objects]
 
@@ -127,6 +137,7 @@ class Reach:
             if use.where == "attribute":
                 self._attributes.setdefault(use.name, set()).add(use.how)
             elif use.where == "import":
+                self._imports.add(f"import {use.name.partition('.')[0]}")
                 self._take_import(use.name, space.get("__package__"))
             elif use.where == "closure":
                 if use.name in function.__code__.co_freevars and use.name != "__class__":
@@ -150,13 +161,31 @@ class Reach:
         for name in use.attributes:
             if isinstance(value, ModuleType):  # NumPy imports its `random` at the first use.
                 value = getattr(value, name, None) if name == "random" else vars(value).get(name)
+        if use.sets is not None and not is_internal(use.sets):
+            self._note_patch(value, use.sets)
         self.uses_environment |= value is os.environ or value is os.putenv
         if (generator := _global_generator(value)) is not None:
             self.seeds_generators |= value.__name__ in ("seed", "setstate", "set_state")
             if not use.in_sleep:
                 self.generators[generator.key] = self._snapshots.of(generator)
-        elif variable.get() is not os.environ and _is_read({use.how}, self._take(variable).value):
+        elif variable.get() is not os.environ and _is_read({use.how}, self._take(variable)):
             self.read.add(variable.key)
+
+    def _note_patch(self, holder: object, name: str) -> None:
+        if isinstance(holder, ModuleType) and not is_users(holder.__name__, self._home):
+            variable = Variable("global", holder, name, f"`{holder.__name__}.{name}`")
+        elif isinstance(holder, type) and not is_users(holder.__module__, self._home):
+            variable = attribute(holder, name)
+        else:
+            return
+        self.patched[variable.key] = self._snapshots.of(variable)
+
+    def _note_hidden_draws(self) -> None:
+        """A function may import `random` itself, and pandas and SciPy draw from NumPy's."""
+        names = self._imports | self._attributes.keys()
+        for it in global_generators():
+            if not names.isdisjoint(_HINTS[it.holder.__name__]):
+                self.suspected[it.key] = replace(it, is_unlikely=True)
 
     def _take(self, variable: Variable) -> Snapshot:
         if (key := variable.key) not in self.mentioned:
@@ -175,7 +204,7 @@ class Reach:
             for name, hows in self._attributes.items():
                 if not is_internal(name) and (name in vars(module) or "assign" in hows):
                     variable = Variable("global", module, name, f"the global `{title}.{name}`")
-                    if _is_read(hows, self._take(variable).value):
+                    if _is_read(hows, self._take(variable)):
                         self.read.add(variable.key)
 
     def _judge_class_attributes(self) -> None:
@@ -192,8 +221,12 @@ def _is_generated(function: FunctionType) -> bool:
     return "__create_fn__" in function.__code__.co_qualname
 
 
-def _is_read(hows: set[str], value: object) -> bool:
-    return "read" in hows or ("add" in hows and not isinstance(value, COLLECTIONS))
+def _is_read(hows: set[str], snapshot: Snapshot) -> bool:
+    """Only built-in collections are known to tell nothing when they are added to."""
+    if "add within" in hows:
+        is_plain = all(issubclass(it, COLLECTIONS) for it in snapshot.contents.classes_of_objects)
+        hows = hows | {"add" if is_plain else "read"}
+    return "read" in hows or ("add" in hows and not isinstance(snapshot.value, COLLECTIONS))
 
 
 def _global_generator(value: object) -> Variable | None:

@@ -66,7 +66,8 @@ class Scope:
         self._fingerprints: dict[Key, object] = {}
         self._kept: dict[Key, Snapshot] = {}
         self._sees: set[Key] = set()
-        self._code: list[Any] = []
+        self._caches: list[Any] = []
+        """The cached functions whose answers depend on what set-up has changed."""
         self.watched = Watched(self._home)
         if self._home.startswith("hubbub.") and not (function.__closure__ or interventions):
             self.world = build()  # None of it is the user's code.
@@ -77,8 +78,10 @@ class Scope:
                 with self._noting_changes(reach):
                     self.world = build()
                     self._find_watched(interventions)
+                self._caches = list(filter(self._reads_changes, dict.fromkeys(reach.caches)))
             finally:
                 stuck = [it.before for it in self._changes.values() if not it.before.restore()]
+                self._clear_caches()
         if stuck and refuses:
             raise BadInput(
                 f"The scenario uses up {stuck[0].variable.label}, so a second run in this process "
@@ -117,6 +120,17 @@ class Scope:
         plain = [(name, value if type(value) in ATOMS else None) for name, value in held]
         return sha256(repr((names, plain)).encode()).hexdigest()[:16]
 
+    def _reads_changes(self, cached: Any) -> bool:
+        if not self._changes:
+            return False
+        reach = Reach([cached.__wrapped__], Snapshots(self._home), into_tools=True)
+        in_environment = reach.uses_environment and any(it[0] == id(None) for it in self._changes)
+        return in_environment or not reach.read.isdisjoint(self._changes)
+
+    def _clear_caches(self) -> None:
+        for cached in self._caches:
+            cached.cache_clear()
+
     def _settled(self, find: Callable[[Snapshots], list[Reach]]) -> list[Reach]:
         reaches = find(Snapshots(self._home))
         if self._settles and any([settle_order(reach) for reach in reaches]):
@@ -133,6 +147,8 @@ class Scope:
             yield
         finally:
             old = [it for key, it in reach.mentioned.items() if key in reach.read and it.changed()]
+            old += [it for it in reach.patched.values() if it.changed()]
+            self._sees |= reach.patched.keys()
             for cls, known in classes.items():
                 names = sorted(it for it in vars(cls).keys() - known if not is_internal(it))
                 old += [Snapshot(attribute(cls, name), UNSET, self._home) for name in names]
@@ -166,7 +182,7 @@ class Scope:
 
         arbiter, agents, tools = self._settled(find)
         self._kept = arbiter.mentioned | agents.mentioned  # So that entering can use them again.
-        self._sees = arbiter.read | agents.read | tools.read
+        self._sees |= arbiter.read | agents.read | tools.read
         code = list((arbiter.code | agents.code).values())
         self.watched = watched = Watched(self._home, code=code, refuses=self._refuses)
         for key, snapshot in self._kept.items():
@@ -179,7 +195,11 @@ class Scope:
                     continue
             if key in arbiter.read or key in agents.read:
                 (watched.shared if by_others else watched.arbiters).append(variable)
-        watched.shared += [it.variable for it in (arbiter.generators | agents.generators).values()]
+        drawn = arbiter.generators | agents.generators
+        watched.shared += [it.variable for it in drawn.values()]
+        explained = drawn.keys() | tools.generators.keys() | tools.suspected.keys()
+        suspected = arbiter.suspected | agents.suspected
+        watched.shared += [it for key, it in suspected.items() if key not in explained]
 
     def _disagrees_with(self, other: "Scope") -> bool:
         for key in self._changes.keys() | other._changes.keys():
@@ -189,6 +209,8 @@ class Scope:
         return False
 
     def _enter(self, pooled: bool) -> Guard:
+        if not _in_force.keys() >= self._changes.keys():
+            self._clear_caches()
         for key, change in self._changes.items():
             if key not in _in_force:
                 change.after.restore()
@@ -219,6 +241,8 @@ class Scope:
                 del _in_force[key]
                 if not change.after.changed():  # What a tool has done since is left to its owner.
                     change.before.restore()
+        if not _in_force.keys() >= self._changes.keys():
+            self._clear_caches()
         while _waiting:
             if (turn := _waiting.pop(0)).set_running_or_notify_cancel():
                 turn.set_result(None)
@@ -244,10 +268,15 @@ def _as_imported() -> Iterator[None]:
     with _lock:
         lifted = [it.before for it in _in_force.values()]
         now = [Snapshot(it.variable, it.variable.get(), it.home) for it in lifted]
-        for snapshot in lifted:
-            snapshot.restore()
+        _restore(lifted)
         try:
             yield
         finally:
-            for snapshot in now:
-                snapshot.restore()
+            _restore(now)
+
+
+def _restore(snapshots: list[Snapshot]) -> None:
+    for snapshot in snapshots:
+        snapshot.restore()
+    for scope in _running:
+        scope._clear_caches()

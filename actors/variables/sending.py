@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from hubbub.actors.hosting.pickling import pickle_for_host
+from hubbub.actors.variables.caches import FilledGetter, is_filled, is_getter
 from hubbub.actors.variables.guard import Watched
 from hubbub.actors.variables.variable import UNSET, Snapshot, Snapshots, Variable
 from hubbub.errors import BadInput
@@ -53,12 +54,14 @@ def groups_for_hosts(watched: Watched, changed: list[Variable]) -> tuple[Watched
     groups = []
     for snapshots in _sharing_objects(list(taken.values())):
         is_needed = any(it.variable.key in needed for it in snapshots)
+        values = [_sent_value(it) for it in snapshots]
         is_forced = is_needed or any(map(_holds_closure, snapshots))
+        is_forced |= FilledGetter in map(type, values)
         if not (is_forced or all(map(_is_data, snapshots))):
             continue
-        prints = [fingerprint(it.value) for it in snapshots]
+        prints = list(map(fingerprint, values))
         if None not in prints:
-            variables, values = [it.variable for it in snapshots], [it.value for it in snapshots]
+            variables = [it.variable for it in snapshots]
             groups.append(Group(variables, values, None if is_forced else prints))
         elif is_needed:
             raise BadInput(
@@ -78,6 +81,13 @@ def receive(groups: list[Group]) -> None:
         ]:
             for variable, value in zip(group.variables, group.values, strict=True):
                 variable.set(value)
+
+
+def _sent_value(snapshot: Snapshot) -> object:
+    """Set-up may have changed what a cached getter made, so the other process must not make it."""
+    value: Any = snapshot.value
+    is_kept = is_getter(value) and is_filled(value) and _is_data(snapshot)
+    return FilledGetter(value()) if is_kept else value
 
 
 def _is_data(snapshot: Snapshot) -> bool:

@@ -2,7 +2,7 @@
 
 import dis
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from types import CodeType
 from typing import Literal, NamedTuple
 
@@ -24,12 +24,14 @@ _ADDERS = frozenset({"append", "appendleft", "extend", "insert", "add", "update"
 class Use(NamedTuple):
     where: Where
     name: str
-    how: Literal["read", "add", "assign"]
-    """With `add` or `assign`, the code learns nothing of the value, as in `LOG.append(line)`."""
+    how: Literal["read", "add", "add within", "assign"]
+    """Except with `read`, the code learns nothing of the value, as in `LOG.append(line)`."""
     attributes: tuple[str, ...] = ()
     """Those that follow the name, as in `np.random.rand`."""
     in_sleep: bool = False
     """Whether its line sleeps, as in `sleep(random.random())`."""
+    sets: str | None = None
+    """The attribute that is set after those, as in `Agent.tax = 3`."""
 
 
 @lru_cache(maxsize=8192)
@@ -39,6 +41,9 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
     # A load that starts where a store does is part of its target, as in `COUNTS[name] += 1`.
     targets = {_start(it) for it in steps if it.opname.startswith(("STORE_", "DELETE_"))}
     sleeping = {_start(it)[0] for it in steps if it.argval == "sleep"}
+    # As in `SEEN[name].append(line)`, where nothing is done with the answer.
+    adding = {_start(it) for it in steps if _loads_attribute(it) and it.argval in _ADDERS}
+    adding &= {_start(it) for it, after in pairwise(steps) if after.opname == "POP_TOP"}
     uses: list[Use] = []
     for place, step in enumerate(steps):
         verb, where = step.opname.partition("_")[0], _WHERE.get(step.opname.rpartition("_")[2])
@@ -54,9 +59,13 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
             line, column = start = _start(step)
             use = Use(where, step.argval, "read", chain, line in sleeping)
             if column is not None and start in targets:
-                use = use._replace(how="assign")
+                last = steps[place + len(chain) + 1]
+                sets = last.argval if last.opname == "STORE_ATTR" else None
+                use = use._replace(how="assign", sets=sets)
             elif chain and chain[0] in _ADDERS:
                 use = use._replace(how="add")
+            elif column is not None and start in adding and chain in ((), ("setdefault",)):
+                use = use._replace(how="add within")
             uses.append(use)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -31,6 +31,8 @@ class Variable:
     name: str
     label: str
     """How an error names it."""
+    is_unlikely: bool = False
+    """If it is unlikely to change, it is not worth comparing after every hook."""
 
     @property
     def key(self) -> Key:
@@ -121,7 +123,7 @@ class Snapshots(dict[Key, Snapshot]):
     def of(self, variable: Variable) -> Snapshot:
         if (key := variable.key) not in self:
             known = _taken.get(key)
-            if known is None or known.changed():
+            if known is None or known.changed() or known.contents.is_outdated:
                 known = _taken[key] = Snapshot(variable, variable.get(), self.home)
             self[key] = known
         return self[key]

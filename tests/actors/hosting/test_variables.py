@@ -12,7 +12,7 @@ import hubbub
 from hubbub.testing import ScriptedModel
 
 WORLD = """
-import asyncio, itertools, os, random
+import asyncio, collections, functools, itertools, os, random
 from dataclasses import dataclass
 import numpy as np
 from hubbub import *
@@ -21,8 +21,19 @@ import rules
 TAX, TABLE, LOG, GRID = 0, {"tax": 0}, [], np.zeros(2)
 DICE, IDS = random.Random(0), itertools.count()
 
+SEEN, QUEUE = collections.defaultdict(list), asyncio.Queue()
+
 class Config:
     tax = 0
+    levy = 0
+
+@functools.cache
+def levy(times):
+    return Config.levy * times
+
+@functools.lru_cache
+def settings():
+    return {"tax": 0}
 
 @dataclass
 class Options:
@@ -77,6 +88,9 @@ SETTINGS = {
     "GRID[0] += tax": "int(GRID[0])",
     "LOG.append(tax)": "sum(LOG)",
     "os.environ['TAX'] = str(tax)": "int(os.environ['TAX'])",
+    "Config.levy = tax": "levy(1)",
+    "settings()['tax'] = tax": "settings()['tax']",
+    "Agent.toll = tax": "self.toll",
     "Payer.number = next(IDS) + tax": "self.number",
 }
 
@@ -130,6 +144,9 @@ def test_a_script_on_ray_sees_its_set_up_and_what_its_caller_set():
         ({"step": "return DICE.random()"}, "`DICE`"),
         ({"step": "return random.random()", "set_up": "random.seed(1)"}, "generator of `random`"),
         ({"step": "return np.random.rand()"}, "generator of `numpy.random`"),
+        ({"step": "settings()['tax'] += 1; return settings()['tax']"}, "`settings`"),
+        ({"step": "QUEUE.put_nowait(1); return QUEUE.qsize()"}, "`QUEUE`"),
+        ({"step": "SEEN[0].append(1); return len(SEEN[0])"}, "`SEEN`"),
         ({"step": "seen.append(1); return len(seen)"}, "default argument of step"),
         ({"step": "Payer.last = turn.name"}, "`Payer.last`"),
         ({"step": "return await turn.call(look) + len(TABLE)"}, "`TABLE`"),
@@ -144,6 +161,19 @@ def test_a_variable_that_agents_see_change_is_refused_by_name(change, named):
         assert named in result.error.message
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "import random as dice; return dice.random()",
+        "import pandas; return int(pandas.Series(range(9)).sample(1).sum())",
+    ],
+)
+def test_a_draw_from_a_global_generator_that_the_code_does_not_name_is_refused(step):
+    result = hubbub.run(written(step, "np.random.seed(1)"), engine="inline")
+
+    assert result.error.code == "shared_state" and "global generator" in result.error.message
+
+
 def test_on_ray_such_a_variable_is_refused_too():
     result = hubbub.run(written("return len(LOG)", resolve="LOG.append(1)"), hosts=1)
 
@@ -154,6 +184,8 @@ def test_on_ray_such_a_variable_is_refused_too():
     "step",
     [
         "LOG.append(turn.name); TABLE[turn.name] = 1; return 1",
+        "SEEN[turn.name].append(1); TABLE.setdefault(turn.name, []).append(1); return 1",
+        "return levy(turn.tick) + settings()['tax'] + turn.rng.sample([1], 1)[0]",
         "return await turn.call(look) + 1",
         "await asyncio.sleep(random.random() / 1000); return random.Random(1).randint(1, 1)",
     ],
