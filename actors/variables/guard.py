@@ -16,8 +16,8 @@ from hubbub.actors.variables.variable import (
 )
 from hubbub.errors import HubbubError
 
-# Variables up to this size are compared after every hook. Larger ones take at most one part in
-# `_SHARE` of the time, and are always compared before a checkpoint and at the end.
+# Variables up to this size are compared after each part of a tick. Larger ones take at most one
+# part in `_SHARE` of the time, and are always compared before a checkpoint and at the end.
 _SMALL = 500
 _SHARE = 50
 

@@ -32,7 +32,7 @@ class Variable:
     label: str
     """How an error names it."""
     is_unlikely: bool = False
-    """If it is unlikely to change, it is not worth comparing after every hook."""
+    """If it is unlikely to change, it is not worth comparing in every tick."""
 
     @property
     def key(self) -> Key:

@@ -27,7 +27,7 @@ _current: ContextVar["Reads | None"] = ContextVar("reads", default=None)
 
 
 class Reads:
-    """What one process has read for one episode. A file that the episode writes is not data."""
+    """What one process has read for one episode. A file that it writes or removes is not data."""
 
     def __init__(self, episode: int, code_folder: str | None) -> None:
         self.files: dict[str, DataFile] = {}
@@ -53,6 +53,7 @@ class Reads:
     def watching(self, driver: Driver | None = None) -> Iterator[None]:
         """With a driver, it is told of each file at once, so that a kill loses none."""
         auditing.listen(["open"], _hear)
+        auditing.listen(["os.remove", "os.rename"], _hear_move)
         if driver is not None and driver is not self._driver:
             self._driver = driver
             for file in self.files.values():
@@ -95,6 +96,13 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         reads._note_write(path)
     elif auditing.is_data(path) and (frames := auditing.reading_frames()) is not None:
         reads._note(path, _tick_of(frames))
+
+
+def _hear_move(event: str, arguments: tuple[Any, ...]) -> None:
+    """A name that is relative to an open folder, as in `rmtree`, does not say which file it is."""
+    if (reads := _current.get()) is not None and arguments[-1] == -1:
+        for path in arguments[: 2 if event == "os.rename" else 1]:
+            reads._note_write(os.fsdecode(path))
 
 
 def _tick_of(frames: list[FrameType]) -> int:

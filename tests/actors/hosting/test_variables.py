@@ -144,7 +144,7 @@ def test_a_script_on_ray_sees_its_set_up_and_what_its_caller_set():
         ({"step": "return DICE.random()"}, "`DICE`"),
         ({"step": "return random.random()", "set_up": "random.seed(1)"}, "generator of `random`"),
         ({"step": "return np.random.rand()"}, "generator of `numpy.random`"),
-        ({"step": "settings()['tax'] += 1; return settings()['tax']"}, "`settings`"),
+        ({"step": "settings()['tax'] += 1", "set_up": "settings()"}, "`settings`"),
         ({"step": "QUEUE.put_nowait(1); return QUEUE.qsize()"}, "`QUEUE`"),
         ({"step": "SEEN[0].append(1); return len(SEEN[0])"}, "`SEEN`"),
         ({"step": "seen.append(1); return len(seen)"}, "default argument of step"),
@@ -162,16 +162,17 @@ def test_a_variable_that_agents_see_change_is_refused_by_name(change, named):
 
 
 @pytest.mark.parametrize(
-    "step",
+    ("step", "named"),
     [
-        "import random as dice; return dice.random()",
-        "import pandas; return int(pandas.Series(range(9)).sample(1).sum())",
+        ("import random as dice; return dice.random()", "generator of `random`"),
+        ("import pandas; return len(pandas.Series(range(9)).sample(1))", "`numpy.random`"),
+        ("settings()['tax'] += 1; return settings()['tax']", "`settings`"),
     ],
 )
-def test_a_draw_from_a_global_generator_that_the_code_does_not_name_is_refused(step):
+def test_a_change_to_state_that_the_code_does_not_name_is_refused(step, named):
     result = hubbub.run(written(step, "np.random.seed(1)"), engine="inline")
 
-    assert result.error.code == "shared_state" and "global generator" in result.error.message
+    assert result.error.code == "shared_state" and named in result.error.message
 
 
 def test_on_ray_such_a_variable_is_refused_too():

@@ -102,6 +102,22 @@ def test_a_file_may_be_mended_if_it_has_shaped_no_kept_tick(monkeypatch):
     assert hubbub.replay("run").status == "finished"
 
 
+def test_a_file_that_the_run_replaces_or_removes_is_not_its_data():
+    note = """
+        Path("draft").write_text(str(tick.number))
+        os.replace("draft", "note.txt")
+        self.total += int(Path("note.txt").read_text())
+        if Path("once").exists() and Path("once").read_text():
+            Path("once").unlink()
+            raise RuntimeError("Stopped.")
+        self.total +="""
+    Path("bank.py").write_text(WORLD.replace("\n        self.total +=", note))
+    Path("once").write_text("yes")
+    assert hubbub.run("bank.py", out="run", engine="inline").status == "failed"
+
+    assert hubbub.resume("run").outcome == 133 + 0 + 1 + 2
+
+
 def test_a_replay_uses_the_data_that_the_run_had():
     first = hubbub.run("bank.py", out="run", engine="inline")
     for name in FILES:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from support.model_server import NO_CREDIT
+from support.model_server import BAD_KEY
 
 import hubbub
 from hubbub.journal import checkpoints
@@ -19,7 +19,7 @@ class Anything:
 
 
 def pause_at(tick, world, server, paid, params=None, **options):
-    server.answer = lambda seen: NO_CREDIT if f"day {tick}:" in seen.prompt else None
+    server.answer = lambda seen: BAD_KEY if f"day {tick}:" in seen.prompt else None
     result = hubbub.run(world, params, out="run", **paid | options)
     server.answer = None
     assert (result.status, result.ticks) == ("paused", tick)
