@@ -19,6 +19,10 @@ _SENT_AS_THEY_ARE = ("JPEG", "PNG", "WEBP")
 _READABLE = (*_SENT_AS_THEY_ARE, "BMP", "GIF", "TIFF")
 _ORIENTATION = 0x0112
 
+# A crowd that opens one picture shares its bytes, in memory and in a checkpoint.
+_MOST_RECENT = 32
+_recent: dict[str, tuple[str, int, int, bytes]] = {}
+
 
 @dataclass(frozen=True, slots=True, init=False)
 class Image:
@@ -36,8 +40,12 @@ class Image:
 
     def __init__(self, source: str | PathLike[str] | bytes) -> None:
         given, what = _read(source)
-        values = hashlib.sha256(given).hexdigest()[:24], *_prepare(given, what)
-        for name, value in zip(self.__dataclass_fields__, values, strict=True):
+        key = hashlib.sha256(given).hexdigest()[:24]
+        if (prepared := _recent.get(key)) is None:
+            if len(_recent) >= _MOST_RECENT:
+                _recent.clear()
+            prepared = _recent[key] = _prepare(given, what)
+        for name, value in zip(self.__dataclass_fields__, (key, *prepared), strict=True):
             object.__setattr__(self, name, value)
 
     @property

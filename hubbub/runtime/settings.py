@@ -58,9 +58,8 @@ class Config:
         self.identities[name] = identity_of(backend)
 
     def naming(self, specs: Iterable[str]) -> "Config":
-        """For a command with more models than its settings name, which may own the base URL."""
-        owner = _owner(self.settings, specs)
-        return replace(self, access=replace(self.access, owner=owner))
+        """For a command with more models than its settings name. They have keys and addresses."""
+        return replace(self, access=_access(self.settings, self.environment, list(specs)))
 
     def segment(self, first_tick: int, seed: int, intervention: Code | None = None) -> Segment:
         settings, seed = self.settings, plain_int(seed)
@@ -129,11 +128,8 @@ def configure(options: Mapping[str, Any], kept: Mapping[str, Any] | None = None)
         fix = "Give a number from 1 to 1000, or each." if name == "hosts" else f"{item['msg']}."
         raise BadInput(f"{origin} cannot be {item['input']!r:.80}.", fix, "bad_setting") from None
     _check(settings)
-    names = [name for spec in specs_of(settings) for name in model_of(spec).variables]
-    keys = {it: environment[it] for it in (*ACCESS_VARIABLES, *names) if it in environment}
-    access = Access(settings.base_url, keys, _owner(settings))
     identities = _identities(backends, kept)
-    masking.add(keys.get(model_of(spec).api_key_env or "", "") for spec in specs_of(settings))
+    access = _access(settings, environment, [])
     return Config(settings, access, backends, listeners, frozenset(given), environment, identities)
 
 
@@ -169,7 +165,16 @@ def _write_models(values: dict[str, Any], environment: dict[str, str]) -> None:
         values["models"] = {name: line(model) for name, model in values["models"].items()}
 
 
-def _owner(settings: Settings, more: Iterable[str] = ()) -> str | None:
+def _access(settings: Settings, environment: Mapping[str, str], more: list[str]) -> Access:
+    """Hosts are given only the variables that the command's models read."""
+    models = [model_of(spec) for spec in (*specs_of(settings), *more)]
+    names = [*ACCESS_VARIABLES, *(name for model in models for name in model.variables)]
+    keys = {name: environment[name] for name in names if name in environment}
+    masking.add(keys.get(model.api_key_env or "", "") for model in models)
+    return Access(settings.base_url, keys, _owner(settings, more))
+
+
+def _owner(settings: Settings, more: Iterable[str]) -> str | None:
     """The vendor that the base URL is for: that of the run's model, or else of all the others."""
     others = [*settings.models.values(), settings.fallback_model, *more]
     vendors = _vendors([settings.model]) or _vendors(others)

@@ -65,6 +65,16 @@ def test_varied_models_of_one_vendor_keep_their_key_at_the_base_url():
     assert {seen.key for seen in server.requests} == {"sk-dummy-anthropic-key"}
 
 
+def test_each_varied_model_finds_its_own_key_address_and_headers():
+    with ModelServer() as own, ModelServer() as groq:
+        Path(".env").write_text(f"OWN_KEY=own-key\nGROQ_API_KEY=groq-key\nGROQ_BASE_URL={groq.url}")
+        mine = Model("openai:q", base_url=own.url, api_key_env="OWN_KEY", headers={"X-Token": "t"})
+        result = sweep(speech, vary={"model": [mine, "groq:q"]}, **OPTIONS)
+
+    assert result.status == "finished" and own.requests[0].headers["x-token"] == "t"
+    assert (own.requests[0].key, groq.requests[0].key) == ("own-key", "groq-key")
+
+
 def test_episodes_with_an_unanswered_ask_are_run_again_only_if_asked():
     with ModelServer(["Neither."]) as server:
         options = OPTIONS | {"model": API, "base_url": server.url, "seeds": 3, "max_repairs": 0}

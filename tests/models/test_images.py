@@ -37,6 +37,12 @@ def test_an_image_is_stored_once_stays_in_the_context_and_can_be_read_back():
             assert folder.image(shown["id"]) == data
 
 
+def test_a_crowd_that_opens_one_picture_holds_it_once():
+    Path("page.bmp").write_bytes(picture("bmp"))
+
+    assert Image("page.bmp").data is Image("page.bmp").data
+
+
 def test_a_replay_notices_another_image():
     def showing(colour):
         return Story(asking("Look.", images=[Image(picture("png", colour=colour))]))
