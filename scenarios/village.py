@@ -8,24 +8,7 @@ from pydantic import Field
 from hubbub import Agent, Arbiter, Tick, Turn, World, scenario
 from hubbub.memory import Item, Memory, as_lines
 
-NAMES = [
-    "Ada",
-    "Bo",
-    "Cai",
-    "Dara",
-    "Eli",
-    "Femi",
-    "Greta",
-    "Hugo",
-    "Ines",
-    "Jun",
-    "Kofi",
-    "Lena",
-    "Mika",
-    "Noor",
-    "Omar",
-    "Pia",
-]
+NAMES = ("Ada", "Bo", "Cai", "Dara", "Eli", "Femi", "Greta", "Hugo", "Ines", "Jun", "Kofi", "Lena")
 TRADES = ("baker", "smith", "teacher", "farmer", "nurse", "weaver", "miller")
 NEWS = "Ada is giving a party at the mill on Saturday."
 DAWN = datetime(2030, 6, 3, 8)
@@ -115,5 +98,6 @@ def village(
         name = NAMES[index % len(NAMES)] + str(index // len(NAMES) + 1) * (index >= len(NAMES))
         trade = TRADES[index % len(TRADES)]
         past = [f"{name} works as a {trade}.", f"{name} has had a busy week."]
-        agents[name] = Resident(name, trade, Memory(past, embeddings=embeddings), reflect_after)
+        memory = Memory(past, relevance=1, embeddings=embeddings)
+        agents[name] = Resident(name, trade, memory, reflect_after)
     return World(Village(turns), agents, ticks=rounds)

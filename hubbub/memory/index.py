@@ -63,7 +63,9 @@ class Index:
             rows = _numbers(b"".join(fresh)).reshape(len(fresh), -1)
             self._vectors[self._embedded : len(vectors)], self._embedded = rows, len(vectors)
         # These are whole numbers whose sums fit in a float32, so their order cannot matter.
-        products = self._vectors[: len(vectors)] @ _numbers(query).astype(numpy.float32)
+        # Unlike `@`, einsum starts no threads to compete with the other hosts.
+        asked = _numbers(query).astype(numpy.float32)
+        products = numpy.einsum("ij,j->i", self._vectors[: len(vectors)], asked)
         scores: Scores = products.astype(numpy.float64) - products.min()
         return scores / best if (best := scores.max()) else scores
 

@@ -18,7 +18,7 @@ from hubbub.experiments.results import SweepResult
 from hubbub.files import write_csv
 from hubbub.journal.added import Added, caveats_on, keep_added, origin_of
 from hubbub.journal.manifest import write_whole
-from hubbub.journal.reader import VALIDITY
+from hubbub.journal.reader import VALIDITY, Episode, RunFolder
 from hubbub.journal.reports.frames import frame
 from hubbub.journal.reports.naming import label, leaves
 from hubbub.journal.reports.showing import Showing, html_page
@@ -60,6 +60,8 @@ class Findings(Showing):
     agreement: dict[str, Figures] = field(default_factory=dict)
     """With labels: for each field of the rubric, how far the judge agrees with them."""
     _sweep: SweepResult | None = None
+    _keys: dict[str, Row] = field(default_factory=dict)
+    """For each episode of its own folder that gave these rows, how the rows name it."""
 
     def __str__(self) -> str:
         return "\n\n".join([*map(aligned, self.blocks()), *self._footnotes()])
@@ -96,13 +98,18 @@ class Findings(Showing):
     def table(self, name: str = "answers") -> "DataFrame":
         """A row for each answer. Its `episode`, `condition` and `seed` are those of the source.
 
-        With "calls", what was sent to the model and what came back.
+        "calls" has what was sent to the model and what came back, and "recalls" what each agent
+        recalled. Their `tick` gives way to the `at` of a survey.
         """
         if name == "answers":
             return frame(self.rows, self.columns)
         if name not in ("calls", "recalls"):
-            raise BadInput(f"A {self.kind} has no table {name!r:.80}.", "Use answers or calls.")
-        return super().table(name)
+            fix = "Use answers, calls or recalls."
+            raise BadInput(f"A {self.kind} has no table {name!r:.80}.", fix)
+        table = super().table(name).drop(columns="tick")
+        keys = [self._keys[episode] for episode in table["episode"]]
+        shared = [key for key in ("episode", "at") if key in self.columns]
+        return table.assign(**{key: [it[key] for it in keys] for key in shared})
 
     def plot(self, *measures: str, kind: Literal["outcomes", "effects"] = "outcomes") -> "Figure":
         """Its measures by condition or, for one run, how often each answer was given."""
@@ -130,6 +137,9 @@ class Findings(Showing):
             heading = ["field", "n", "agreement [95% interval]", "kappa", "correlation"]
             blocks.append([heading, *(_agreed(*it) for it in self.agreement.items())])
         return blocks
+
+    def _shown(self, folder: RunFolder) -> list[Episode]:
+        return list(map(folder.episode, self._keys))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -210,6 +220,7 @@ class FindingsBuilder:
             validity=Figures(validity),
             notes=self._notes,
             _sweep=sweep and _with_measures(sweep, measures),
+            _keys={it.episode.id: it.keys for it in self._groups if it.episode},
         )
 
     def _measures(self, max_failed_share: float, averaged: bool) -> Added:

@@ -125,6 +125,17 @@ def test_an_agent_knows_all_its_contexts_and_one_that_knows_nothing_is_pointed_o
         survey(result, "Well?", context="dairy", model=model)
 
 
+def test_a_surveys_calls_and_recalls_join_its_answers():
+    result, model = played(), ScriptedModel(lambda _: "Yes.")
+    survey(result, "Well?", at=2, model=model)
+
+    found = survey(result, "Well?", at=[1, 3], model=model)
+
+    keys = ["episode", "condition", "seed", "at", "agent"]
+    assert len(found.table().merge(found.table("calls"), on=keys)) == len(found.table("calls")) == 6
+    assert len(found.table().merge(found.table("recalls"), on=keys)) == 3 + 3 + 3 + 1
+
+
 def test_the_result_of_one_episode_stands_for_that_episode_alone():
     _, second = run_many(square, seeds=2, engine="inline")
 

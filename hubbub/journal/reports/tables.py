@@ -267,7 +267,8 @@ def _scores(added: Added, folder: RunFolder, episode: Episode) -> Rows:
 
 def _recalls(folder: RunFolder, episode: Episode) -> Rows:
     for record in _records(folder, episode, "1"):
-        for recall in record.notes.recalls:
+        # Agents recall at the same time, so only each one's own order is fixed.
+        for recall in sorted(record.notes.recalls, key=lambda it: it.agent):
             asked = {"tick": record.tick, "agent": recall.agent, "query": recall.query}
             for rank, item in enumerate(recall.items, 1):
                 found = zip(("text", "item_tick", "kind", "score"), item, strict=True)
