@@ -25,6 +25,7 @@ def test_only_documents_whose_quotes_fail_go_up_and_the_last_model_s_are_flagged
         _, batch = here_json(*words)
         # The third of the large model's calls is the revision.
         assert [seen.model for seen in server.requests].count("large") == 3
+        assert {seen.key for seen in server.requests} == {"sk-dummy-openai-key"}
         assert here_json(*words)[1]["ran"] == here_json("resume", "out")[1]["ran"] == 0
     ladder = batch["usage"]["ladder"]
     assert (ladder["asks"], ladder["went_up"]) == (6, 2) and ladder["saved_usd"] > 0

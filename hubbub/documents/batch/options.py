@@ -139,6 +139,7 @@ class BatchPlan:
                 "Install it (apt install tesseract-ocr, brew install tesseract), or drop --ocr.",
                 "no_tesseract",
             )
+        config = config.naming(filter(None, steps))
         return replace(config, settings=config.settings.model_copy(update=changes))
 
     def after(self, earlier: "BatchPlan | None", config: Config) -> "BatchPlan":
