@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from msgspec import structs
 
+from hubbub.actors.agent import Agent
 from hubbub.actors.asking.ask import NO_ANSWER
 from hubbub.actors.asking.context import ContextEntry, in_words
 from hubbub.actors.failure import clean, describe
@@ -47,7 +48,7 @@ class Respondent(Answerer):
         self.context_tokens, self.summarize = agent.context_tokens, agent.summarize
         self.entries = list(map(_without_tools, _entries_of(slot, context)))
         self.memories = copy.deepcopy(list(_memories_in(agent, _DEPTH, set())) if recall else [])
-        self.known = clean(str(_users(slot, "briefing", agent.briefing) or ""))
+        self.known = clean(str(_users(slot, "briefing", lambda: _briefing(agent)) or ""))
         self.questions = {name: _for_agent(it, slot) for name, it in questions.items()}
         self._recall = recall
 
@@ -148,6 +149,12 @@ def _users(slot: AgentSlot, what: str, function: Callable[[], Any]) -> Any:
         failure = describe(error)
         message = f"The {what} of {slot.name} raised {failure}\n{failure.traceback}".rstrip()
         raise BadInput(message, "Mend it, and ask again.", "scenario_error") from None
+
+
+def _briefing(agent: Agent) -> object:
+    """It may also be a property or a plain attribute, as `system` may."""
+    briefing: object = agent.briefing
+    return briefing() if callable(briefing) else briefing
 
 
 def _entries_of(slot: AgentSlot, context: str | None) -> list[ContextEntry]:

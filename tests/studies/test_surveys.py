@@ -105,6 +105,7 @@ class Diarist(Agent):
         if turn.name == "ada":
             turn.note("the public story")
             turn.note("what I really think", context="diary")
+            self.briefing = "You are rich."
 
 
 @scenario
@@ -118,9 +119,9 @@ def test_an_agent_knows_all_its_contexts_and_one_that_knows_nothing_is_pointed_o
     whole = survey(result, "Well?", model=model)
     one = survey(result, "Well?", agents="ada", context="diary", model=model)
 
-    assert whole.rows[0].answer == "|what I really think|the public story|Well?"
+    assert whole.rows[0].answer == "|what I really think|the public story|You are rich.\n\nWell?"
     assert whole.notes[0].endswith("knew nothing of the run: 1.")
-    assert (one.rows[0].answer, one.notes) == ("|what I really think|Well?", [])
+    assert (one.rows[0].answer, one.notes) == ("|what I really think|You are rich.\n\nWell?", [])
     with pytest.raises(BadInput, match=r"no agent has a context named 'dairy'.*main, diary"):
         survey(result, "Well?", context="dairy", model=model)
 
