@@ -12,7 +12,7 @@ import tempfile
 import zlib
 from itertools import accumulate
 from random import Random
-from time import perf_counter
+from time import perf_counter, process_time
 
 from hubbub import Agent, Arbiter, Crowd, World, run, scenario
 from hubbub.memory import Memory
@@ -38,14 +38,16 @@ class Rememberer(Agent):
         for _ in range(self.items):
             await self.memory.add(turn, sentence(20), importance=turn.rng.randint(1, 10))
         await self.memory.recall(turn, sentence(8))  # With embeddings, this embeds every item.
-        self.times_ms = []
-        for query in [sentence(8) for _ in range(QUERIES)]:
+        self.times_ms, queries = [], [sentence(8) for _ in range(QUERIES)]
+        cpu_began = process_time()
+        for query in queries:
             began = perf_counter()
             await self.memory.recall(turn, query)
             self.times_ms.append((perf_counter() - began) * 1000)
+        self.cpu_ms = (process_time() - cpu_began) * 1000 / QUERIES
 
     def outcome(self):
-        return sorted(self.times_ms)
+        return sorted(self.times_ms), self.cpu_ms
 
 
 @scenario
@@ -107,10 +109,11 @@ def main():
             params = {"items": given.items, "embeddings": embeddings}
             models = {"vectors": ScriptedModel(vectors)}
             result = run(remembering, params, engine="inline", models=models, out=f"{out}/{by}")
-            times = result.outcome["ada"]
+            times, cpu_ms = result.outcome["ada"]
             print(
                 f"Recall by {by} from {given.items:,} items: median {statistics.median(times):.2f} "
-                f"ms, 99th percentile {times[QUERIES * 99 // 100 - 1]:.2f} ms"
+                f"ms, 99th percentile {times[QUERIES * 99 // 100 - 1]:.2f} ms, "
+                f"{cpu_ms:.2f} ms of CPU"
             )
         floor = max(map(sum, waits))
         for how, meetings in (("in meetings", True), ("with a tick for each line", False)):
