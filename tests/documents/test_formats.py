@@ -10,7 +10,7 @@ from support import sample_documents as make
 
 from hubbub.documents.extraction import document
 from hubbub.documents.extraction.extract import extract, read_sheets, unpack
-from hubbub.documents.extraction.formats.number_formats import shown
+from hubbub.documents.extraction.office.number_formats import shown
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,7 @@ from hubbub.documents.extraction.formats.number_formats import shown
         (1_250_000, '0.0,,"M"', "1.3M"),
         (7, 'General" pcs"', "7 pcs"),
         (0.25, "# ?/?", "0.25"),
+        (1.5, '# ?/? "in"', "1.5 in"),
         (1e21, "0.00E+00", "1e+21"),
         (5, ";;;", "5"),
     ],
@@ -105,6 +106,38 @@ def test_opendocument_text_keeps_cells_under_their_headings():
     assert (found.format, found.text) == ("odt", "Fees\n\na | b | c\nTotal |  | 5")
 
 
+def test_opendocument_text_keeps_apart_what_its_page_shows_apart():
+    styles = (
+        '<text:style text:name="up"><text:text-properties text:text-position="super"/></text:style>'
+        '<text:list-style text:name="L"><text:level text:num-format="a" text:num-suffix=")"/>'
+        "</text:list-style>"
+    )
+    note = "<text:note-citation>2</text:note-citation><text:note-body><text:p>Net.</text:p>"
+    items = "<text:list-item><text:p>Pay.</text:p></text:list-item>" * 2
+    body = (
+        "<text:tracked-changes><text:p>Deleted</text:p></text:tracked-changes>"
+        '<text:p>$45<text:span text:style-name="up">1</text:span> for 3<text:s/>4'
+        f"<text:note>{note}</text:note-body></text:note> days</text:p>"
+        f'<text:list text:style-name="L">{items}</text:list>'
+    )
+    body += table(cell("x") + cell("", 'table:number-columns-repeated="2"') + cell("5"))
+
+    found = extract("a.odt", make.open_document("text", styles + body))
+
+    assert found.text == "$45¹ for 3 4² days\nNet.\na) Pay.\nb) Pay.\n\nx |  |  | 5"
+
+
+def test_an_opendocument_slide_is_a_page_with_the_text_of_its_shapes():
+    slide = "<text:page><text:custom-shape><text:p>{}</text:p></text:custom-shape></text:page>"
+    data = make.open_document("presentation", slide.format("One") + slide.format("Two"))
+    assert extract("a.odp", data).pages == ["One", "Two"]
+
+
+def test_a_raised_figure_in_rich_text_stays_raised():
+    data = rb"{\rtf1\ansi It was $45{\super\insrsid123 1} million.\par}"
+    assert extract("a.rtf", data).text == "It was $45¹ million."
+
+
 def test_an_opendocument_sheet_reads_as_it_shows():
     blank = '<table:table-cell table:number-columns-repeated="{}"/>'.format
     row = cell("Fee") + blank(2) + cell("1,20 €", 'office:value="1.204"')
@@ -122,7 +155,7 @@ def test_rich_text_is_read():
 
 
 def test_a_book_s_chapters_are_read_in_their_order():
-    page = '<html xmlns="http://www.w3.org/1999/xhtml"><body><p>{}</p></body></html>'.format
+    page = '<html xmlns="http://www.w3.org/1999/xhtml"><title/><body>{}</body></html>'.format
     items = "".join(
         f'<item id="{it}" href="{it}" media-type="application/xhtml+xml"/>' for it in "ab"
     )
@@ -130,8 +163,14 @@ def test_a_book_s_chapters_are_read_in_their_order():
     listing = '<container><rootfiles><rootfile full-path="o.opf"/></rootfiles></container>'
     parts = {"mimetype": "application/epub+zip", "META-INF/container.xml": listing}
     parts |= {"o.opf": f"<package><metadata/><manifest>{items}</manifest>{spine}</package>"}
-    book = make.archive(parts | {"a": page("The end."), "b": page("The start.")})
-    assert extract("a.epub", book).text == "The start.\n\nThe end."
+    book = make.archive(
+        parts
+        | {
+            "a": page("<table><tr><td>End</td><td/><td>5</td></tr></table>"),
+            "b": page("The start."),
+        }
+    )
+    assert extract("a.epub", book).text == "The start.\n\nEnd |  | 5"
     assert unpack("download", book).members == []
 
 

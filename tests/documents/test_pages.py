@@ -50,6 +50,16 @@ def test_figures_at_the_right_of_a_wide_column_stay_under_its_heading():
     assert text_of(drawn).splitlines() == LINES
 
 
+def test_rows_that_stand_far_apart_keep_their_columns():
+    drawn = [it for n, row in enumerate(STATEMENT) for it in cells([row], top=700 - 70 * n)]
+    assert text_of(drawn).splitlines() == LINES
+
+
+def test_a_figure_alone_in_its_row_keeps_its_column():
+    drawn = cells([["Debit", "Credit"], ["5.00", ""], ["", "7.00"]], (72, 200))
+    assert text_of(drawn).splitlines() == ["Debit | Credit", "5.00", "| 7.00"]
+
+
 def test_a_column_that_is_empty_on_the_next_page_keeps_its_place():
     assert text_of(cells(STATEMENT), cells(STATEMENT[2:])).splitlines()[-2:] == LINES[2:]
 

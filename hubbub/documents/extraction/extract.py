@@ -118,7 +118,7 @@ class _File:
         return self._text()
 
     def cells(self) -> list[tuple[str, list[list[str]]]]:
-        from hubbub.documents.extraction.formats import compound, package, sheets
+        from hubbub.documents.extraction.office import compound, package, sheets
 
         if self._data.startswith(members.COMPOUND) and compound.kind_of(self._data) == "xls":
             found = sheets.xls(self._data, exact=True)
@@ -129,7 +129,14 @@ class _File:
         return [(it.name, it.rows) for it in found if any(map(any, it.rows))]
 
     def _office(self) -> Document:
-        from hubbub.documents.extraction.formats import compound, converted, office, package, sheets
+        from hubbub.documents.extraction.formats import converted, epub
+        from hubbub.documents.extraction.office import (
+            compound,
+            ooxml,
+            opendocument,
+            package,
+            sheets,
+        )
 
         data = self._data
         if not data.startswith(members.ZIP):
@@ -145,8 +152,10 @@ class _File:
         if self.kind == "ods":
             return sheets.as_document(sheets.ods(opened))
         if self.kind == "xlsx":
-            return office.with_properties(opened, sheets.as_document(sheets.xlsx(opened)))
-        return office.read(opened) if opened.main else converted.read_package(opened)
+            return ooxml.with_properties(opened, sheets.as_document(sheets.xlsx(opened)))
+        if self.kind == "epub":
+            return epub.read(opened)
+        return ooxml.read(opened) if opened.main else opendocument.read(opened)
 
     def _text(self) -> Document:
         try:

@@ -101,7 +101,7 @@ class _Unpacking:
             is_package = bool({"_rels/.rels", "mimetype"}.intersection(archive.namelist()))
             return is_package, iter(()) if is_package else self._zipped(archive)
         if data.startswith(COMPOUND):
-            from hubbub.documents.extraction.formats import compound
+            from hubbub.documents.extraction.office import compound
 
             return True, compound.attachments(data)
         if (message := mail.as_mail(name, data)) is None:

@@ -1,38 +1,27 @@
-"""DOC, PPT, RTF, MSG, EPUB, ODT and ODP, which the xberg library turns into HTML."""
+"""DOC, PPT, RTF and MSG, which the xberg library turns into HTML."""
 
 import asyncio
-import io
 import re
-import zipfile
 
 from hubbub.documents.extraction import document as limits
 from hubbub.documents.extraction.document import Document, Unreadable
 from hubbub.documents.extraction.formats import html
-from hubbub.documents.extraction.formats.package import Package
+from hubbub.documents.extraction.formats.plain import raised
 
 _TYPES = {
     "doc": "application/msword",
     "ppt": "application/vnd.ms-powerpoint",
     "rtf": "application/rtf",
     "msg": "application/vnd.ms-outlook",
-    "epub": "application/epub+zip",
-    "odt": "application/vnd.oasis.opendocument.text",
-    "odp": "application/vnd.oasis.opendocument.presentation",
 }
-_MEDIA = re.compile(r"\.(png|jpe?g|gif|bmp|tiff?|webp|[ew]mf|svm|[ot]tf|woff2?|mp[34]|m4a|wav)$")
+# Figures in RTF that are set as a superscript, after any other settings of their run.
+_RAISED = re.compile(rb"(\\(?:super|up[1-9]\d*+)(?![a-z])(?:\s*\\[a-z]++-?\d*+)*+\s*)(-?\d+)")
 
 
-def read_package(package: Package) -> Document:
-    """The library is given only the parts with text, each counted against the limit."""
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as copy:
-        for name, info in package.parts.items():
-            is_template = package.format == "odp" and name == "styles.xml"  # "Click to edit"
-            if not (info.is_dir() or _MEDIA.search(name) or is_template):
-                part = package.unpack(name)
-                if name == "content.xml":  # It would drop merged cells, and so shift the others.
-                    part = part.replace(b"covered-table-cell", b"table-cell")
-                copy.writestr(info.filename, part)
-    return read(data.getvalue(), package.format)
+def _as_superscripts(found: re.Match[bytes]) -> bytes:
+    """The library drops the setting, and so would make 451 of 45¹."""
+    signs = "".join(f"\\u{ord(sign)}?" for sign in raised(found[2].decode()))
+    return found[1] + f"{{\\uc1{signs}}}".encode()
 
 
 def read(data: bytes, kind: str) -> Document:
@@ -45,6 +34,8 @@ def read(data: bytes, kind: str) -> Document:
         max_archive_depth=0,
         output_format="html",
     )
+    if kind == "rtf":
+        data = _RAISED.sub(_as_superscripts, data)
     given = xberg.ExtractInput(kind="bytes", bytes=data, mime_type=_TYPES[kind])
     try:
         [found] = asyncio.run(xberg.extract(given, config)).results
@@ -53,7 +44,7 @@ def read(data: bytes, kind: str) -> Document:
             raise Unreadable("password", limits.NEEDS_PASSWORD) from None
         raise
     pages = [found.content]
-    if kind in ("ppt", "odp"):
+    if kind == "ppt":
         pages = found.content.removeprefix("<hr />").split("<hr />")
     return Document(
         pages=[html.read(page).text for page in pages],

@@ -6,6 +6,7 @@ that stand side by side become a table's row, and nothing comes before what stan
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from hubbub.documents.extraction.layout.tables import (
     MOST_LINES_IN_A_ROW,
@@ -21,6 +22,7 @@ from hubbub.documents.extraction.layout.words import Box, Run, Word, around, is_
 _MOST_BLOCKS = 300
 _LINES_BACK = 60  # A header that is wider than so many lines above it begins a new table.
 _ROW_GAP = 3.5  # the most space between a table's rows, in heights of a line
+_TALL_ROW_GAP = 10  # the same, for a row that clearly has the table's columns
 
 
 @dataclass(slots=True)
@@ -98,7 +100,8 @@ def _regions(lines: list[Line]) -> Iterator[list[Line]]:
     region: list[Line] = []
     for line in _rows(loose):
         box = Box(*around(line))
-        if region and _is_parted(Box(*around(region[-1])), box, paragraphs):
+        gap = _TALL_ROW_GAP if _is_next_row(line, region) else _ROW_GAP
+        if region and _is_parted(Box(*around(region[-1])), box, paragraphs, gap):
             yield from _trimmed(region)
             region = []
         elif len(line) > max(2, *map(len, region[-_LINES_BACK:]), 0) and _is_header(line):
@@ -143,9 +146,20 @@ def _touch(above: Line, below: Box) -> bool:
     return below.top - above[0].bottom < above[0].height
 
 
-def _is_parted(above: Box, below: Box, paragraphs: list[Box]) -> bool:
+def _is_next_row(line: Line, region: list[Line]) -> bool:
+    """Whether a line has a figure, and each of its cells stands under one of a table's columns."""
+    if len(line) < 2 or not region or len(fullest := max(region[-_LINES_BACK:], key=len)) < 3:
+        return False
+    if line[0].top - region[-1][0].bottom < line[0].height:
+        return False  # It is near enough anyway.
+    under = [[i for i, it in enumerate(fullest) if it.overlap(run) > 0] for run in line]
+    is_aligned = all(len(it) == 1 for it in under) and len({it[0] for it in under}) == len(line)
+    return is_aligned and any(run.is_figure for run in line)
+
+
+def _is_parted(above: Box, below: Box, paragraphs: list[Box], gap: float) -> bool:
     between = (it for it in paragraphs if above.bottom <= it.top + 1 and it.bottom <= below.top + 1)
-    far = below.top - above.bottom > _ROW_GAP * min(above.height, below.height)
+    far = below.top - above.bottom > gap * min(above.height, below.height)
     return far or any(it.overlap(above) > 0 and it.overlap(below) > 0 for it in between)
 
 
@@ -167,8 +181,8 @@ def _trimmed(lines: list[Line]) -> Iterator[list[Line]]:
             table.append(line)  # the rest of a cell that wraps
         else:
             waiting.append(line)
-    if table:
-        yield table
+    if table:  # A figure alone on its line, such as a sum, needs its column too.
+        yield [*table, *takewhile(lambda line: line[0].is_figure, waiting)]
 
 
 def _spans(run: Run, line: Line) -> bool:
@@ -185,7 +199,7 @@ def _region_text(lines: list[Line], columns: Columns) -> str | None:
     pairs = [(a, b) for line in rows for a, b in zip(line, line[1:], strict=False)]
     across = sum(abs(b.order - a.order) == 1 for a, b in pairs) >= 0.4 * len(pairs)
     labelled = sum(a.text.endswith(":") or b.is_figure for a, b in pairs) >= 0.4 * len(pairs)
-    if len(rows) == 1 and not (labelled or len(columns) > 2):
+    if len(lines) == 1 and not (labelled or len(columns) > 2):
         return None
     if not across and any(column[1:] and all(it.is_item for it in column) for column in down):
         return None  # lists

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from hubbub.documents.extraction.formats.equations import linear
 from hubbub.documents.extraction.formats.plain import raised, row, struck
-from hubbub.documents.extraction.formats.symbols import in_font
+from hubbub.documents.extraction.office.equations import linear
+from hubbub.documents.extraction.office.symbols import in_font
 
 Element = etree._Element
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import olefile
 
 from hubbub.documents.extraction.document import NEEDS_PASSWORD, Unreadable
+from hubbub.files import decoded
 
 _KINDS = {"worddocument": "doc", "workbook": "xls", "book": "xls", "powerpoint document": "ppt"}
 _KINDS["__properties_version1.0"] = "msg"
@@ -32,7 +33,8 @@ def attachments(data: bytes) -> Iterator[tuple[str, bytes]]:
 
         def text(folder: list[str], tag: str) -> str:
             wide = stream(folder, f"{tag}001F").decode("utf-16-le", "replace")
-            return (wide or stream(folder, f"{tag}001E").decode("cp1252", "replace")).rstrip("\0")
+            narrow = stream(folder, f"{tag}001E").rstrip(b"\0")
+            return wide.rstrip("\0") or (decoded(narrow).text if narrow else "")
 
         for folder in file.listdir(streams=False, storages=True):
             if folder[-1].startswith("__attach_"):

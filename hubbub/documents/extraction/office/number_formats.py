@@ -33,8 +33,11 @@ def general(value: float) -> str:
 def shown(value: float, code: str, *, exact: bool = False) -> str:
     """With `exact`, the digits that the format would round away are kept."""
     sections = _sections(code)
-    if not sections or value - value != 0:
+    if value - value != 0:
         return general(value)
+    if not sections:  # A fraction or a power of ten is written out, and keeps its unit.
+        unit = re.search(r'[?0]\\? ?"([^"]+)"$', code)
+        return f"{general(value)} {unit[1].strip()}" if unit else general(value)
     section, sign = _section_for(value, sections)
     tokens = section.tokens
     places = [index for index, token in enumerate(tokens) if token in _PLACES]

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from hubbub.documents.extraction import document as limits
 from hubbub.documents.extraction.document import Document, Unreadable, too_large
-from hubbub.documents.extraction.formats import number_formats
-from hubbub.documents.extraction.formats.markup import Element, attribute, find, local, text_of
-from hubbub.documents.extraction.formats.office import figures
-from hubbub.documents.extraction.formats.package import Package
 from hubbub.documents.extraction.formats.plain import row
+from hubbub.documents.extraction.office import number_formats
+from hubbub.documents.extraction.office.markup import Element, attribute, find, text_of
+from hubbub.documents.extraction.office.ooxml import figures
+from hubbub.documents.extraction.office.opendocument import Text
+from hubbub.documents.extraction.office.package import Package
 
 _STYLED_CELL = re.compile(
     rb'<(?:\w+:)?c(?=[^>]*\ss="(\d+)")[^>]*\sr="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>'
@@ -120,13 +121,14 @@ def xls(data: bytes, *, exact: bool = False) -> Iterator[Sheet]:
 
 def ods(package: Package, *, exact: bool = False) -> Iterator[Sheet]:
     """OpenDocument stores what each cell shows, beside its value."""
-    for table in package.xml("content.xml").iterfind("{*}body/{*}spreadsheet/{*}table"):
+    reader = Text(package, [content := package.xml("content.xml")])
+    for table in content.iterfind("{*}body/{*}spreadsheet/{*}table"):
         rows, size = list[list[str]](), 0
         for line in find(table, "table-row"):
             cells, blanks = list[str](), 0
             for cell in line:
                 times = int(attribute(cell, "number-columns-repeated") or 1)
-                if text := _ods_cell(cell, exact):
+                if text := _ods_cell(cell, reader, exact):
                     _refuse_span(len(cells) + blanks + times)
                     cells, blanks = [*cells, *[""] * blanks, *[text] * times], 0
                 else:
@@ -134,26 +136,19 @@ def ods(package: Package, *, exact: bool = False) -> Iterator[Sheet]:
             times = int(attribute(line, "number-rows-repeated") or 1) if cells else 1
             _refuse_span(size := size + times * len(cells))
             rows += [cells] * times
-        notes = [_ods_text(note) for note in find(table, "annotation")]
+        notes = [reader.of(note).strip() for note in find(table, "annotation")]
         yield Sheet(attribute(table, "name") or "", rows if size else [], notes)
 
 
-def _ods_cell(cell: Element, exact: bool) -> str:
+def _ods_cell(cell: Element, reader: Text, exact: bool) -> str:
     if day := attribute(cell, "date-value"):
         return day.removesuffix("T00:00:00").replace("T", " ")
-    text, value = _ods_text(cell), attribute(cell, "value")
+    text = "".join(map(reader.of, cell.iterfind("{*}p"))).removesuffix("\n")
+    value = attribute(cell, "value")
     if value and exact and attribute(cell, "value-type") != "percentage":
         figures_shown = re.sub(r"\D", "", text).strip("0")
         return text if figures_shown == re.sub(r"\D", "", value).strip("0") else value
     return text or value or ""
-
-
-def _ods_text(element: Element) -> str:
-    def words(part: Element) -> str:
-        own = {"s": " ", "tab": " ", "line-break": "\n"}.get(local(part), part.text or "")
-        return own + "".join(words(child) + (child.tail or "") for child in part)
-
-    return "\n".join(map(words, element.iterfind("{*}p")))
 
 
 def _refuse_span(cells: int) -> None:

@@ -10,8 +10,8 @@ from lxml import etree
 
 from hubbub.documents.extraction import document as limits
 from hubbub.documents.extraction.document import Unreadable, too_large
-from hubbub.documents.extraction.formats.markup import Element, find, local
 from hubbub.documents.extraction.formats.plain import SUPPORTED
+from hubbub.documents.extraction.office.markup import Element, find, local
 
 _FORMATS = {"document": "docx", "presentation": "pptx", "workbook": "xlsx"}
 _BY_TYPE = {

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hubbub.documents.extraction.document import Document
-from hubbub.documents.extraction.formats import html, word
-from hubbub.documents.extraction.formats.markup import Element, attribute, find, local, text_of
-from hubbub.documents.extraction.formats.package import Package
+from hubbub.documents.extraction.formats import html
 from hubbub.documents.extraction.formats.plain import row
+from hubbub.documents.extraction.office import word
+from hubbub.documents.extraction.office.markup import Element, attribute, find, local, text_of
+from hubbub.documents.extraction.office.package import Package
 from hubbub.files import decoded
 
 

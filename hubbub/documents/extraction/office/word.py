@@ -8,8 +8,8 @@ from collections import defaultdict
 
 from lxml import etree
 
-from hubbub.documents.extraction.formats.markup import Element, attribute, find, local
-from hubbub.documents.extraction.formats.symbols import in_font
+from hubbub.documents.extraction.office.markup import Element, attribute, find, local
+from hubbub.documents.extraction.office.symbols import in_font
 
 _BREAKS = ("t", "br", "lastRenderedPageBreak", "pageBreakBefore", "sectPr")
 _APART = {"txbxContent", "del", "moveFrom", "pPrChange", "sectPrChange"}
@@ -107,12 +107,14 @@ class _Lists:
             sign = in_font(_value(levels[depth], "lvlText") or "", font)
             return sign if sign in ("☐", "☑", "☒", "✓", "✗") else ""
 
-        def spelled(found: re.Match[str]) -> str:
+        def number_at(found: re.Match[str]) -> str:
             level, legal = int(found[1]) - 1, levels[depth].find("{*}isLgl") is not None
             kind = None if legal else _value(levels.get(level), "numFmt")
-            return _spelled(counts[level], kind) if level in counts else ""
+            return spelled(counts[level], kind) if level in counts else ""
 
-        return re.sub(r"%([1-9])", spelled, (_value(levels[depth], "lvlText") or "")[:100]).strip()
+        return re.sub(
+            r"%([1-9])", number_at, (_value(levels[depth], "lvlText") or "")[:100]
+        ).strip()
 
     def _levels_of(self, which: str) -> dict[int, Element]:
         if which not in self._levels:
@@ -142,7 +144,7 @@ def _numbered_styles(styles: Element | None) -> dict[str | None, tuple[str | Non
     return found
 
 
-def _spelled(number: int, kind: str | None) -> str:
+def spelled(number: int, kind: str | None) -> str:
     text = "" if kind == "none" else f"{number:02}" if kind == "decimalZero" else str(number)
     if kind in ("lowerLetter", "upperLetter") and 0 < number < 800:
         text = chr(97 + (number - 1) % 26) * (1 + (number - 1) // 26)
