@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hubbub import BadInput, Result, World, run_many
+from hubbub.errors import needs_extra
 from hubbub.extending import Options
 from hubbub.files import write_csv
 
@@ -33,7 +34,10 @@ class TeamBatch:
 
     def table(self) -> Any:
         """The rows as a pandas table. A task or result with fields has a column for each."""
-        import pandas
+        try:
+            import pandas
+        except ImportError:
+            raise needs_extra("A table of a team's results", "tables") from None
 
         columns, rows = self._flat()
         return pandas.DataFrame(rows, columns=columns)

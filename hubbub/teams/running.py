@@ -64,6 +64,9 @@ def listed(task: Any, tasks: Iterable[Any] | None) -> tuple[list[Any], bool]:
         raise BadInput("A team is run on one task, or on many.", "Pass either task or tasks=[...].")
     if tasks is None:
         return [task], True
+    if hasattr(tasks, "itertuples"):  # A data frame would give its columns' names.
+        fix = 'Pass one of its columns, or frame.to_dict("records") for its rows.'
+        raise BadInput("tasks is a data frame.", fix)
     if isinstance(tasks, str | bytes | Mapping | set | frozenset | BaseModel) or not isinstance(
         tasks, Iterable
     ):

@@ -1,7 +1,9 @@
 """A team over many tasks, and stages that see the original task."""
 
+import sys
 from pathlib import Path
 
+import pandas
 import pytest
 
 import hubbub
@@ -51,6 +53,19 @@ def test_extending_with_another_model_is_refused_before_anything_is_bought_again
 
     with pytest.raises(BadInput, match="every episode"):
         team.run_each(["b"], model=ScriptedModel([]), out="batch")
+
+
+def test_a_table_without_pandas_says_how_to_install_it(monkeypatch):
+    batch = Pipeline([str.upper]).run_each(["a"], engine="inline")
+    monkeypatch.setitem(sys.modules, "pandas", None)
+
+    with pytest.raises(BadInput, match="`tables` extra"):
+        batch.table()
+
+
+def test_a_data_frame_is_not_taken_for_the_names_of_its_columns():
+    with pytest.raises(BadInput, match="data frame"):
+        Pipeline([str.upper]).run_each(pandas.DataFrame({"text": ["a"]}), engine="inline")
 
 
 class Echo(Agent):
