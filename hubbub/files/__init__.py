@@ -6,7 +6,7 @@ Every fault is a `BadInput` that names the file, the line where there is one, an
 from hubbub.files.data import read_data
 from hubbub.files.numbers import DecimalMark, decimal_mark, read_number
 from hubbub.files.tables import read_table, records, split_rows, stream_table
-from hubbub.files.text import decoded, read_text, stream_lines
+from hubbub.files.text import decoded, read_text, stream_lines, unfenced
 from hubbub.files.writing import write_csv
 
 __all__ = [
@@ -21,5 +21,6 @@ __all__ = [
     "split_rows",
     "stream_lines",
     "stream_table",
+    "unfenced",
     "write_csv",
 ]

@@ -29,7 +29,8 @@ def read_data(path: PathName, *, encoding: str | None = None) -> Any:
     TOML's dates become ISO text. Repeated keys, NaN, infinity, nesting past 100 levels and aliases
     that repeat more than 100,000 values are refused.
     """
-    text = unfenced(read_text(path, limit_bytes=_DATA_BYTES, encoding=encoding))
+    text = read_text(path, limit_bytes=_DATA_BYTES, encoding=encoding)
+    text = "".join(unfenced(io.StringIO(text)))
     # No value is shorter than a character, unless an alias repeats it.
     room = iter(range(len(text) + _ALIASED_VALUES))
     suffix = Path(path).suffix.lower()

@@ -33,7 +33,7 @@ def read_table(path: PathName, *, encoding: str | None = None) -> list[dict[str,
     it, is called `index`.
     """
     try:
-        return list(_records(_table(io.StringIO(unfenced(read_text(path, encoding=encoding))))))
+        return list(_records(_table(io.StringIO(read_text(path, encoding=encoding)))))
     except Fault as fault:
         raise fault.in_file(path) from None
 
@@ -57,7 +57,7 @@ def records(rows: Iterable[Sequence[str]], name: PathName) -> Iterator[dict[str,
 def split_rows(text: str) -> list[list[str]] | None:
     """Every row of CSV text as cells, titles included, or None if it is not clearly a table."""
     try:
-        rows = [row for _, row in _table(io.StringIO(unfenced(text))) if any(row)]
+        rows = [row for _, row in _table(io.StringIO(text)) if any(row)]
     except Fault:
         return None
     wide = [row for row in rows if len(row) > 1]
@@ -67,7 +67,7 @@ def split_rows(text: str) -> list[list[str]] | None:
 
 
 def _table(source: Iterable[str]) -> Iterator[_Row]:
-    lines = (line.replace("\0", "") for line in source)
+    lines = (line.replace("\0", "") for line in unfenced(source))
     head = [line.lstrip("\ufeff") for line in islice(lines, _HEAD)]
     csv.field_size_limit(max(csv.field_size_limit(), TEXT_BYTES))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t ]*\n', head[0], re.IGNORECASE)):
@@ -150,7 +150,8 @@ def _records(rows: Iterator[_Row]) -> Iterator[dict[str, str]]:
         cells = row + [""] * (len(header) - len(row))
         if stray := [c for i, c in enumerate(row) if c and not "".join(header[i : i + 1])]:
             what = f"{stray[0][:40]!r} is under no column of the header on line {header_line}"
-            raise Fault(what, "Name its column, or quote cells that hold the delimiter.", line)
+            fix = "Name every column in one header row, and quote cells that hold the delimiter."
+            raise Fault(what, fix, line)
         if len(row) == 1 and sum(map(bool, header)) > 1:
             what = f"{row[0][:40]!r} is one cell, but the header on line {header_line} has more"
             raise Fault(what, "Remove the line, or give it its delimiters.", line)

@@ -17,6 +17,7 @@ from hubbub.documents import (
     report_documents,
 )
 from hubbub.documents.batch.outputs import read_rows
+from hubbub.documents.review.cells import same
 from hubbub.testing import ScriptedModel
 
 SCHEMA = {"total": "float", "due": "date", "tags": ["str"], "items": [{"what": "str", "n": "int"}]}
@@ -87,6 +88,17 @@ def test_a_list_of_records_is_labelled_with_a_row_for_each_item(batch):
     Path("l.csv").write_text("file,what,n\n0a,Nails,3\n,screws,1\n1a,nails,4")
     items = evaluate_documents("out", "l.csv").fields["items"]
     assert (items.precision, items.recall, items.accuracy) == (1 / 2, 1 / 3, 0)
+
+
+def test_an_amount_in_a_text_field_is_the_same_after_a_spreadsheet_has_saved_it():
+    assert same("80", "80.00") and same("1200,5", "1,200.50") and same("€120.00", 120)
+    assert not same("80", "80.50")
+
+
+def test_the_items_that_a_person_left_alone_keep_their_quotes(batch):
+    correct_documents("out", [{"file": "0a.txt", "tags": "red; dry"}])
+    marks = [(it["quote"], it["checked"]) for it in row_of("in/0a.txt")["evidence"]["tags"]]
+    assert marks == [("red", "person"), ("", "person")]
 
 
 def test_a_label_that_could_be_two_things_is_refused(batch):

@@ -59,6 +59,11 @@ def test_a_guessed_encoding_is_named_and_a_given_one_is_obeyed(save, capsys, rea
             read(path, encoding=wrong)
 
 
+def test_a_streamed_table_may_have_a_chat_s_fence_round_it(save):
+    path = save("a.csv", '```csv\na,b\n1,"x\n```\ny"\n```\n\n')
+    assert list(stream_table(path)) == [{"a": "1", "b": "x\n```\ny"}]
+
+
 def test_a_long_table_streams_with_an_accent_late_in_it(save):
     rows = list(stream_table(save("a.csv", "a;b\n" + f"{'x' * 500};1\n" * 3000 + '"é\nè";2')))
     assert (len(rows), rows[-1]) == (3001, {"a": "é\nè", "b": "2"})

@@ -71,11 +71,12 @@ class Corrections:
         row["corrected"], notes = {}, []
         for name, it in self.of(row["file"], row["sha256"], is_row="row" in row).items():
             was = (row["fields"] or {}).get(name)
-            row["corrected"][name] = {"value": was, "evidence": row["evidence"].pop(name, [])}
+            evidence = row["evidence"].pop(name, [])
+            row["corrected"][name] = {"value": was, "evidence": evidence}
             row["fields"] = (row["fields"] or {}) | {name: it.value}
             values = it.value if isinstance(it.value, list) else [it.value]
             if it.value is not None:
-                row["evidence"][name] = [{"value": value} | _BY_A_PERSON for value in values]
+                row["evidence"][name] = [_by_a_person(value, evidence) for value in values]
             row["conflicts"].pop(name, None)
             for key in ("flagged", "unchecked"):
                 row[key] = [other for other in row[key] if other != name]
@@ -90,5 +91,8 @@ class Corrections:
         return row
 
 
-_BY_A_PERSON = {"quote": "", "page": None, "verified": True, "before": "", "after": ""}
-_BY_A_PERSON |= {"checked": "person", "problem": None}
+def _by_a_person(value: Any, evidence: list[Row]) -> Row:
+    """An item that the person left as it was keeps its quote."""
+    bare = {"value": value, "quote": "", "page": None, "verified": True, "before": "", "after": ""}
+    own = next((it for it in evidence if it["verified"] and it["value"] == value), bare)
+    return own | {"checked": "person", "problem": None}

@@ -15,7 +15,7 @@ import hubbub.log as log
 from hubbub.documents.extraction import reader
 from hubbub.documents.extraction.document import MAX_FILE_BYTES, Document
 from hubbub.errors import BadInput, needs_extra
-from hubbub.files import read_data, records, stream_lines, stream_table
+from hubbub.files import read_data, records, stream_lines, stream_table, unfenced
 
 Record = dict[str, Any]
 
@@ -123,7 +123,7 @@ def _finite(value: Any) -> Any:
 
 
 def _json_lines(path: str, encoding: str | None) -> Iterator[Record]:
-    for number, line in enumerate(stream_lines(path, encoding=encoding), 1):
+    for number, line in enumerate(unfenced(stream_lines(path, encoding=encoding)), 1):
         if line := line.strip().lstrip("\ufeff").rstrip("\x1a"):
             try:
                 item = json.loads(line, strict=False)

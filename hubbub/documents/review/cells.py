@@ -131,9 +131,12 @@ def same(expected: Any, got: Any, *, by_case: bool = False) -> bool:
             return True
         if _words(expected) == _words(got):
             return not by_case or expected.split() == got.split()
-        return _same_moment(expected, got)
+        if not re.fullmatch(r"[-+]?[\d,. ]*[.,]\d\d", got):  # It also makes 80 of 80.00.
+            return _same_moment(expected, got)
     with suppress(BadInput, TypeError, ValueError):
-        a, b = (read_number(it) if isinstance(it, str) else it for it in (expected, got))
+        a, b = (
+            read_number(_amount(it)[0]) if isinstance(it, str) else it for it in (expected, got)
+        )
         return math.isclose(float(a), float(b), rel_tol=1e-14)  # type: ignore[arg-type]
     return False
 
