@@ -88,6 +88,17 @@ def test_installed_from_the_wheel_it_plays_the_town_on_ray(wheel):
     document = json.loads(call(command, "run", "town", "--hosts", 1, "--json"))
 
     assert document["digest"] == hubbub.run("town", engine="inline").digest
+    assert_it_sweeps_and_reads_documents(command)
+
+
+def assert_it_sweeps_and_reads_documents(command):
+    inline = "--engine", "inline", "--json"
+    sweep = json.loads(call(command, "sweep", "commons", "--seeds", 2, *inline))
+    assert sweep["episodes"]["finished"] == 2
+
+    Path("note.txt").write_text("The total is 120 euros.")
+    call(command, "docs", "note.txt", "--out", "read", *inline)
+    assert "120 euros" in Path("read/results.jsonl").read_text()
 
 
 def test_installed_from_a_git_url_it_plays_the_town(checkout):
@@ -96,3 +107,4 @@ def test_installed_from_a_git_url_it_plays_the_town(checkout):
 
     assert "A whale rises" in call(command, "run", "town", "--engine", "inline")
     assert call(command, "--version") == f"hubbub {version}\n"
+    assert_it_sweeps_and_reads_documents(command)
