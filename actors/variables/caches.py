@@ -1,0 +1,37 @@
+"""Functions under `functools.cache`, which keep state that no name leads to."""
+
+from collections.abc import Callable
+from functools import cache
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import FunctionType
+from typing import Any
+
+CACHED: Any = type(cache(len))
+
+
+def is_getter(function: Any) -> bool:
+    """One without parameters, such as `get_config()`, is a global by another name."""
+    if type(function) is not CACHED or type(function.__wrapped__) is not FunctionType:
+        return False
+    code = function.__wrapped__.__code__
+    is_open = code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)
+    return not (code.co_argcount or code.co_kwonlyargcount or is_open)
+
+
+def is_filled(function: Any) -> bool:
+    return bool(function.cache_info().currsize)
+
+
+class FilledGetter:
+    """Pickled, it becomes a getter that gives this result."""
+
+    def __init__(self, result: object) -> None:
+        self._result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _getter_of, (self._result,)
+
+
+def _getter_of(result: object) -> Callable[[], object]:
+    (getter := cache(lambda: result))()
+    return getter
