@@ -38,6 +38,14 @@ def test_uploads_are_a_batch_whose_values_can_be_corrected(server):
     assert len(server.models.requests) == 3
 
 
+def test_every_upload_is_read_whatever_its_name(server):
+    names = ["-a *.txt", "journal.db", "manifest.json", "~.txt", "é.txt"]
+    job = {"job": json.dumps({"kind": "docs", "extract_only": True})}
+    sent = server.http.post("/jobs", data=job, files=[("files", (it, "[1]")) for it in names])
+    rows = server.http.get(f"/jobs/{server.ended(ok(sent))['id']}/tables/results.jsonl")
+    assert [json.loads(line)["file"] for line in rows.text.splitlines()] == names
+
+
 def test_a_schema_is_data_and_names_no_file(server):
     for more in ({"schema": "offered/worlds.py"}, {"classes": {"a": "offered/worlds.py"}}):
         assert refused(upload(server, {"kind": "docs"} | more, [0])) == (400, "bad_request")

@@ -117,7 +117,7 @@ def test_a_job_that_meets_its_own_cap_goes_on_under_a_higher_one(server):
 
 
 def test_an_approved_tool_runs_once_and_its_job_goes_on(server):
-    job = server.ended(server.submit("worlds.py:office"))
+    job = server.ended(server.submit("others.py:office"))
     [pending] = ok(server.http.get(f"/jobs/{job['id']}/approvals"))["pending"]
     assert (job["status"], pending["tool"]) == ("paused", "shred")
     approve = f"/jobs/{job['id']}/approve"
@@ -129,7 +129,7 @@ def test_an_approved_tool_runs_once_and_its_job_goes_on(server):
 
 
 def test_a_job_that_kills_its_process_fails_alone_and_leaves_nothing_running(server):
-    crashing, other = server.submit("worlds.py:crash"), server.submit()
+    crashing, other = server.submit("others.py:crash"), server.submit()
     failed = server.ended(crashing)
     assert (failed["status"], failed["result"]["error"]["code"]) == ("failed", "crash_loop")
     assert server.ended(other)["status"] == "finished"
@@ -147,3 +147,10 @@ def test_a_viewer_link_shows_its_own_job_and_no_other(server):
         elsewhere = browser.get(url.replace(job["id"], other["id"]) + "api/folder")
         assert refused(elsewhere) == (401, "unauthorized")
         assert refused(browser.get(f"{url}manifest.json")) == (404, "unknown_route")
+
+
+def test_the_file_that_improve_writes_for_a_scenario_can_be_sent_as_it_is(server):
+    job = {"job": json.dumps({"kind": "run", "scenario": "worlds.py:talk"})}
+    params = {"params": ("params.json", '{\n  "topic": "Be modest.",\n  "rounds": 1\n}\n')}
+    server.ended(ok(server.http.post("/jobs", data=job, files=params)))
+    assert [seen.prompt for seen in server.models.requests] == ["Be modest. t0 0"]

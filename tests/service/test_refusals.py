@@ -6,7 +6,7 @@ import pytest
 from support.service import MODEL, TOKEN, ok, refused
 
 TALK = {"kind": "run", "scenario": "worlds.py:talk"}
-READS = {"kind": "run", "scenario": "worlds.py:reads"}
+READS = {"kind": "run", "scenario": "others.py:reads"}
 
 
 def test_every_route_but_health_wants_the_token(server):
@@ -29,7 +29,7 @@ def test_only_bundled_and_offered_scenarios_run(server):
     outside.write_text("open('was-run', 'w')")
     (server.folder / "offered" / "link.py").symlink_to(outside)
     names = ["../outside.py", str(outside), "outside.py", "link.py", "os:getcwd", "worlds:talk"]
-    names += ["worlds.py:os.getcwd", "worlds.py:shred", "hubbub.scenarios.town:town", "a\0.py"]
+    names += ["worlds.py:os.getcwd", "others.py:shred", "hubbub.scenarios.town:town", "a\0.py"]
     for name in names:
         answer = server.http.post("/jobs", json=TALK | {"scenario": name})
         assert refused(answer) == (400, "unknown_scenario"), name
@@ -78,7 +78,7 @@ def test_ordinary_text_and_the_servers_own_model_pass(server):
     topic = "Tea and/or coffee... ~5 cups, $3/day: see https://tea.example."
     assert server.ended(server.submit(params={"topic": topic}))["status"] == "finished"
     assert server.models.requests[0].prompt.startswith(topic)
-    server.ended(server.submit("worlds.py:reads", params={"name": MODEL}))
+    server.ended(server.submit("others.py:reads", params={"name": MODEL}))
 
 
 def test_settings_are_the_servers(server):

@@ -8,23 +8,16 @@ import time
 from pathlib import Path
 
 import httpx2
+import psutil
 from support.cli import COMMAND
-from support.processes import until
+from support.processes import is_running, until
 
 TOKEN = "dummy-service-token"
 MODEL = "openai:small"
 PRICE = ["--price", "small=1000,1000"]
 
-WORLDS = '''
-import os
-import subprocess
-from pathlib import Path
-
-from pydantic import ImportString
-
-from hubbub import Agent, Arbiter, World, scenario, tool
-
-SEEN = []
+WORLDS = """
+from hubbub import Agent, Arbiter, World, scenario
 
 
 class Talker(Agent):
@@ -48,6 +41,18 @@ class Listener(Arbiter):
 @scenario
 def talk(topic: str = "tea", talkers: int = 1, rounds: int = 2):
     return World(Listener(), {f"t{n}": Talker(topic) for n in range(talkers)}, ticks=rounds)
+"""
+
+# In a file of their own, since every job's process loads its scenario's file anew.
+OTHERS = '''
+import os
+import subprocess
+from pathlib import Path
+
+from pydantic import ImportString
+from worlds import Listener
+
+from hubbub import Agent, World, scenario, tool
 
 
 @tool(effect="destructive")
@@ -92,9 +97,12 @@ class Server:
     def __init__(self, folder, *flags, environment=None):
         self.folder, self.flags, self.port = Path(folder), list(map(str, flags)), 0
         self.root = self.folder / "offered" / "root"
+        self.family = []
+        """Every process that it had when it was stopped or killed."""
         self._environment = {"HUBBUB_TOKEN": TOKEN} if environment is None else environment
         (self.folder / "offered").mkdir(exist_ok=True)
         (self.folder / "offered" / "worlds.py").write_text(WORLDS)
+        (self.folder / "offered" / "others.py").write_text(OTHERS)
 
     def __enter__(self):
         self.start()
@@ -104,6 +112,7 @@ class Server:
     def __exit__(self, *_):
         self.http.close()
         self.stop()
+        self.wait_until_all_has_ended()
 
     def client(self):
         headers = {"Authorization": f"Bearer {self.token}"}
@@ -126,11 +135,17 @@ class Server:
         self.port = int(self.url.rpartition(":")[2])
 
     def stop(self, number=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.family += psutil.Process(self.process.pid).children(recursive=True)
         self.process.send_signal(number)
         return self.process.wait(120)
 
     def kill(self):
+        """The server alone."""
         self.stop(signal.SIGKILL)
+
+    def wait_until_all_has_ended(self):
+        until(lambda: not any(map(is_running, self.family)), 60)
 
     def submit(self, scenario="worlds.py:talk", **job):
         return ok(self.http.post("/jobs", json={"kind": "run", "scenario": scenario} | job))

@@ -26,8 +26,6 @@ T = TypeVar("T")
 Listener = Callable[[Any], object]
 
 _HELPERS_AT_ONCE = 4
-# The server then gets a core before jobs do, and other programs still leave jobs a fair part.
-_NICENESS = 5
 
 
 class Child:
@@ -140,7 +138,6 @@ class Processes:
 def _enter(target: Callable[..., None], pipe: Connection, *arguments: object) -> None:
     # Ctrl-C at the terminal is for the server, which then stops each job once.
     os.setpgid(0, 0)
-    os.nice(_NICENESS)
     os.set_inheritable(pipe.fileno(), False)
     os.dup2(2, 1)
     target(pipe, *arguments)

@@ -140,7 +140,9 @@ def _go_on(order: Order) -> Any:
     with suppress(FileNotFoundError):  # The manifest is written before anything happens.
         shutil.rmtree(folder)
     if isinstance(job, DocsJob):
-        return process_documents(".", **_documents(order, job), **options)
+        # By name: a folder that holds a `manifest.json` could be left out, as a run's.
+        names = sorted(os.listdir(order.config.uploads / order.id))
+        return process_documents(names, **_documents(order, job), **options)
     scenario = guards.scenario_under(order.config, job.scenario)
     options |= {"ticks": job.ticks, "out": folder}
     if isinstance(job, RunJob):
