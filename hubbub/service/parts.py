@@ -1,5 +1,6 @@
 """The parts of a running service, as the routes are given them."""
 
+from hubbub.runtime.settings import configure
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.database.jobs import Jobs
@@ -13,6 +14,6 @@ class Service:
     def __init__(self, config: ServiceConfig, database: Database) -> None:
         self.config, self.database = config, database
         self.jobs, self.setups = Jobs(database, config.max_queued), Setups(database)
-        self.processes = Processes()
+        self.processes = Processes(configure(config.options))
         self.intake = Intake(config, self.jobs, self.setups, self.processes)
         self.scheduler = Scheduler(config, self.jobs, self.processes)

@@ -1,7 +1,6 @@
 """Starts the service, and stops it on SIGINT or SIGTERM."""
 
 import asyncio
-import json
 import os
 import shutil
 import signal
@@ -19,7 +18,6 @@ from hubbub.runtime.settings import Settings, configure, specs_of
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.http.app import app_for
-from hubbub.service.jobs.work import PRELOAD_VARIABLE
 from hubbub.service.parts import Service
 
 # How long requests that are under way get to end.
@@ -36,12 +34,7 @@ def serve(
     on_ready: Callable[[str], object],
 ) -> None:
     """`on_ready` is given the service's address. Returns when it has been told to stop."""
-    flags = configure(config.options)
-    _check(config, flags.settings)
-    models = [specs_of(flags.settings), flags.access.base_url, flags.access.owner]
-    os.environ[PRELOAD_VARIABLE] = json.dumps(models)
-    # As the command line does for itself, so that a job has the digest that `hubbub run` gives.
-    os.environ["PYTHONHASHSEED"] = "0"
+    _check(config, configure(config.options).settings)
     with ExitStack() as exits:
         listener = exits.enter_context(_listen(host, port))
         exits.callback(os.close, _take_root(config))

@@ -16,7 +16,7 @@ from hubbub.service.database.connection import Database
 from hubbub.service.database.jobs import Job, Jobs
 from hubbub.service.database.setups import Setup
 from hubbub.service.database.tables import metadata
-from hubbub.service.jobs import month, work
+from hubbub.service.jobs import folders, month, work
 
 
 def database_in(root, url=None):
@@ -49,6 +49,12 @@ def test_a_full_queue_refuses_a_new_job_and_still_knows_a_repeat(tmp_path):
         assert jobs.add(Job("c", "run", {}, {}, "same")).id == "c"
         jobs.settle("a", "finished", {"odd": [float("nan"), "a\0\ud800"]}, 0)
         assert jobs.get("a").result["odd"][0] is None
+
+
+def test_a_result_row_holds_no_nul_which_postgresql_could_not_query(tmp_path):
+    result = {"status": "finished", "outcome": {"a\0": ["b\0", 1]}}
+    [row] = folders.rows_in(tmp_path, "run", result)
+    assert row["data"]["outcome"] == {"a\ufffd": ["b\ufffd", 1]}
 
 
 def test_a_trial_gets_its_share_of_the_jobs():

@@ -74,7 +74,7 @@ def _episode(data: Row) -> Row:
         "failed": data["status"] == "failed" or bool(data.get("failures")),
         "flagged": any(validity.get(name) for name in ("repaired", "trimmed", "degraded")),
         "accuracy": None,
-        "data": data,
+        "data": _without_nul(data),
     }
 
 
@@ -86,5 +86,14 @@ def _document(data: Row) -> Row:
         "failed": data["status"] == "error" and not data["pending"],
         "flagged": bool(data["flagged"]) or any(it.flagged for it in reviewed),
         "accuracy": fmean(it.score for it in reviewed) if reviewed else None,
-        "data": data,
+        "data": _without_nul(data),
     }
+
+
+def _without_nul(value: Any) -> Any:
+    """In PostgreSQL, one NUL would fail every query that looks into the column."""
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_nul, value))
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value

@@ -5,6 +5,7 @@ and no job sees another's globals. Each leads a process group, which ends with i
 """
 
 import asyncio
+import json
 import multiprocessing
 import os
 import pickle
@@ -13,6 +14,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
@@ -20,11 +22,14 @@ from typing import Any, TypeVar
 import psutil
 
 from hubbub.errors import BadInput, HubbubError
+from hubbub.hash_seed import pinning
 from hubbub.runtime.driver.service import as_hubbub_error
+from hubbub.runtime.settings import Config, specs_of
 
 T = TypeVar("T")
 Listener = Callable[[Any], object]
 
+PRELOAD_VARIABLE = "HUBBUB_PRELOAD"
 _HELPERS_AT_ONCE = 4
 
 
@@ -71,7 +76,8 @@ class Child:
 
 
 class Processes:
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._models = [specs_of(config.settings), config.access.base_url, config.access.owner]
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["hubbub.service.jobs.preload"])
         # Starting one process looks at all the others, which is not safe from two threads.
@@ -84,6 +90,7 @@ class Processes:
         """Start the process that ends the others if the server is killed, unless it is running."""
         async with self._opening:
             if self._sweeper is None or self._sweeper.ended.is_set():
+                self._ensure_parent()
                 self._sweeper = await self._start(_sweep_up, (), lambda message: None)
             return self._sweeper
 
@@ -124,6 +131,19 @@ class Processes:
         if isinstance(answers[0], HubbubError):
             raise answers[0]
         return answers[0]  # type: ignore[no-any-return]
+
+    def _ensure_parent(self) -> None:
+        """Start the process from which the others are forked, unless it is running."""
+        # A job then has the digest that `hubbub run` gives.
+        os.environ[pinning.VARIABLE] = str(pinning.PINNED)
+        # Without a safe path, a `token.py` in the working folder would stand for Python's own.
+        wanted = {PRELOAD_VARIABLE: json.dumps(self._models), "PYTHONSAFEPATH": "1"}
+        os.environ.update(wanted)
+        try:
+            forkserver.ensure_running()
+        finally:
+            for name in wanted:
+                del os.environ[name]
 
     async def _start(
         self, target: Callable[..., None], arguments: tuple[object, ...], heard: Listener

@@ -29,7 +29,6 @@ from hubbub.service.config import ServiceConfig
 from hubbub.service.jobs.line import JobEnd
 from hubbub.service.requests import DocsJob, JobSettings, RunJob, SweepJob, read_job
 
-PRELOAD_VARIABLE = "HUBBUB_PRELOAD"
 # The settings that enter a result. A job keeps them, whatever flags a later server has.
 _SHAPING = {"model", "models", "fallback_model", *Asking.model_fields}
 _KEPT = {*_SHAPING, "base_url"}
