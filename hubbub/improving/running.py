@@ -103,10 +103,8 @@ def improve(
         if len(job["labels"]) < MIN_CASES:
             message = f"Only {len(job['labels'])} different documents have labels."
             raise BadInput(message, f"Label at least {MIN_CASES}, and better 50.", "too_few_cases")
-        kept = {k: v for k, v in read_manifest(batch).settings.items() if k not in _NOT_INHERITED}
-        config = BatchPlan.of(batch).configure(options, kept)
         job |= {"rounds": rounds, "notes": notes}
-        return _run(job, None, config, place_for(out, "improve"))
+        return _run(job, None, _config_of(batch, options), place_for(out, "improve"))
     scenario = find_scenario(target)
     if text is None or measure is None or labels is not None:
         fix = "Give --text PARAMETER and --measure NAME. --labels is for a batch's folder."
@@ -125,6 +123,15 @@ def resume(
     if "code" in manifest.job:
         found = find_scenario(scenario or find_again(Code(**manifest.job["code"]), folder))
     return _run(manifest.job, found, configure(options, manifest.settings), folder)
+
+
+def _config_of(batch: Path, options: Options) -> Config:
+    """The batch's own settings. Unless told otherwise, the top of its ladder writes the texts."""
+    plan = BatchPlan.of(batch)
+    kept = {k: v for k, v in read_manifest(batch).settings.items() if k not in _NOT_INHERITED}
+    if plan.ladder and options.get("model") is None and plan.ladder[-1] in kept["models"]:
+        kept["models"] = {"deep": kept["models"][plan.ladder[-1]]} | kept["models"]
+    return plan.configure(options, kept)
 
 
 def _run(job: dict[str, Any], scenario: Scenario | None, config: Config, path: Path) -> Improvement:

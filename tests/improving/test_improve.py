@@ -10,9 +10,8 @@ from support.cli import COMMAND, here, here_json
 from support.invoices import RULE, SCHEMA, amount, teachable, write_invoices
 from support.model_server import STALL, ModelServer
 
-from hubbub import Agent, Arbiter, BadInput, World, resume, run, scenario
+from hubbub import Agent, Arbiter, BadInput, World, improve, resume, run, scenario
 from hubbub.documents import correct_documents, evaluate_documents, process_documents
-from hubbub.improving.running import improve
 from hubbub.testing import ScriptedModel
 
 
@@ -47,6 +46,15 @@ def test_it_finds_the_gain_and_the_file_makes_the_next_batch_right():
         words = ["in", "--schema", "schema.json", "--no-summary", "--out", "next", *flags]
         assert here("docs", *words, "--instructions", found["file"]).returncode == 0
     assert evaluate_documents("next", "labels.csv").fields["total"].accuracy == 1
+
+
+def test_the_top_of_a_batch_s_ladder_writes_the_new_text():
+    write_invoices(8)
+    with ModelServer(teachable) as server:
+        options = {"ladder": ["openai:small", "openai:large"], "base_url": server.url}
+        process_documents("in", schema=SCHEMA, out="batch", engine="inline", **options)
+        assert improve("batch", labels="labels.csv").text == RULE
+    assert [seen.model for seen in server.requests if seen.schema is None] == ["large"]
 
 
 def unteachable(seen):

@@ -1,7 +1,9 @@
 import json
 
-from support.invoices import RULE, SCHEMA, invoice, teachable
+from support.invoices import SCHEMA, invoice, teachable
 from support.service import ok, refused
+
+from hubbub import improve
 
 DOCS = {"kind": "docs", "schema": SCHEMA, "summary": False}
 
@@ -56,27 +58,29 @@ def test_a_schema_is_data_and_names_no_file(server):
     assert refused(server.http.post("/jobs", json=DOCS)) == (400, "bad_upload")
 
 
-def test_a_new_version_is_tried_compared_promoted_and_rolled_back(server):
+def test_corrections_give_a_new_version_that_is_tried_compared_promoted_and_rolled_back(server):
     def send(numbers, **more):
         job = server.ended(ok(upload(server, {"setup": "invoices"} | more, numbers)))
         review(server, job, numbers)
-        return job["version"]
+        return job
 
     server.models.answer, setup = teachable, "/setups/invoices"
     assert ok(server.http.post(f"{setup}/versions", json=DOCS))["live"] == 1
-    form = {"data": {"job": json.dumps(DOCS)}, "files": {"instructions": ("a.txt", f"{RULE}\n")}}
+    file = improve(send(range(8))["result"]["path"]).file
+    form = {"data": {"job": json.dumps(DOCS)}, "files": {"instructions": file.read_bytes()}}
     added = ok(server.http.post(f"{setup}/versions?share=1", **form))
     assert added == {"name": "invoices", "live": 1, "trial": 2, "share": 1, "version": 2}
-    assert (send(range(6)), send(range(6), version=1)) == (2, 1)
+    assert send(range(10, 16))["version"] == 2
 
     compared = ok(server.http.get(setup))
     old, new = compared["versions"]
-    assert (old["rows"], old["accuracy"]["mean"], new["accuracy"]["mean"]) == (6, 0, 1)
+    assert (old["rows"], old["accuracy"]["mean"], new["accuracy"]["mean"]) == (8, 0, 1)
     change = compared["difference"]
     assert change["accuracy"]["low"] > 0 and change["cost_usd_per_row"] > 0
     assert change["errors"]["low"] < change["errors"]["mean"] == change["flags"]["mean"] == 0
 
     assert ok(server.http.post(f"{setup}/promote"))["live"] == 2
-    assert ok(server.http.post(f"{setup}/rollback"))["live"] == 1 == send([0])
+    assert ok(server.http.post(f"{setup}/rollback"))["live"] == 1 == send([0])["version"]
+    assert send([0], version=2)["version"] == 2
     assert refused(server.http.post(f"{setup}/rollback")) == (409, "conflict")
     assert refused(upload(server, {"setup": "other"}, [0])) == (404, "unknown_setup")
