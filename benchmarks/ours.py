@@ -83,6 +83,7 @@ def main(scenario, options):
     row |= {"calls": result.usage.calls, "steps_per_s": steps / result.timing.run_s}
     row |= {"peak_rss_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
     row |= {"all_mb": max(samples, default=None), "timeouts": timeouts} | served
+    row |= {"trimmed": result.validity["trimmed"]}
     row |= {"cpu_s": cpu_s[-1] - cpu_s[0]} if cpu_s else {}
     print(json.dumps(row | result.timing | result.outcome))
 

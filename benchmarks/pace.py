@@ -47,6 +47,11 @@ def metered(take):
     say_pace(take(crowd(400, 5, "--median 1 --rpm 2400")))
 
 
+def unstated(take):
+    """the same limit, with no header that states it: the share of the floor's pace"""
+    say_pace(take(crowd(400, 5, "--median 1 --rpm 2400 --unstated")))
+
+
 def slots(take):
     """150 agents, a server with two slots, a 5 s time-out: the share of the floor's pace"""
     say_pace(take(crowd(150, 1, "--median 0.25 --sigma 0 --slots 2", timeout_s=5)))
@@ -64,9 +69,8 @@ def history(take):
     for name, row in take(
         {"Hubbub": ours("werewolf", {"players": 12, "talk": 12}, **options)}
     ).items():
-        cold = (
-            f"{row['cold']:.0f} of {row['with_history']:.0f} asks with a long history read nothing"
-        )
+        cold = f"{row['cold']:.0f} of {row['with_history']:.0f} long histories were not read"
+        cold += f", {row['trimmed']:.0f} of them just trimmed"
         say(name, f"{row['input_units'] / row['input_tokens']:.2f}", cold)
 
 
@@ -112,7 +116,7 @@ def growth(take):
     say("10,000 waiting agents, a 2,000-key view", f"{view['peak_rss_mb'] / 1024:.2f} GB")
 
 
-WORK = {f.__name__: f for f in (uneven, metered, slots, prefix, history, cpu, growth)}
+WORK = {f.__name__: f for f in (uneven, metered, unstated, slots, prefix, history, cpu, growth)}
 
 
 def run(name, rounds, *, hubbub=True, peers=True):
@@ -136,6 +140,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.work) - set(WORK):
         sys.exit(f"There is no work named {', '.join(unknown)}.")
-    for name in arguments.work or list(WORK)[: 4 if arguments.peers else None]:
+    for name in arguments.work or list(WORK)[: 5 if arguments.peers else None]:
         print(f"{name}: {WORK[name].__doc__}", flush=True)
         run(name, arguments.rounds, hubbub=not arguments.peers, peers=arguments.peers)

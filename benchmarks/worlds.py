@@ -23,10 +23,11 @@ class Trader(Agent):
     """Sends what the peers' agents send: one prompt, and no history."""
 
     def __init__(self, index, rules):
-        self.index, self.system = index, system(index, rules)
+        self.index, self.rules, self.system = index, rules, system(index, rules)
 
     async def step(self, turn):
-        return await turn.ask(prompt(self.index, turn.tick), Decision, context=None, max_tokens=64)
+        text = prompt(self.index, turn.tick, self.rules)
+        return await turn.ask(text, Decision, context=None, max_tokens=64)
 
 
 class Count(Arbiter):

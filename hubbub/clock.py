@@ -25,7 +25,15 @@ class _Clock:
         """When each ended, in wall time, and how long it was."""
         self._lost_s = 0.0
         self._last: tuple[float, float, float] | None = None
+        self._settled = -math.inf, 0.0
+        """The last whole look and the time lost by then, for `read`, which takes no lock."""
         self._lock = threading.RLock()  # A signal handler may read the clock too.
+
+    def read(self) -> float:
+        """No sleep fits in a short gap since the last look, so then one clock is enough."""
+        looked_at, lost_s = self._settled
+        steady = time.monotonic()
+        return steady - lost_s if steady - looked_at < _SHORTEST_SLEEP_S else self.look()
 
     def look(self) -> float:
         with self._lock:
@@ -40,6 +48,7 @@ class _Clock:
                 self._lost_s += idle_s
             if (idle_s := wall - before[1] - busy_s) > _SHORTEST_SLEEP_S:
                 self.sleeps.append((wall, idle_s))
+            self._settled = steady, self._lost_s
             return steady - self._lost_s
 
     def _keep_looking(self) -> None:
@@ -48,7 +57,7 @@ class _Clock:
             self.look()
 
     def after_fork(self) -> None:
-        self._last, self._lock = None, threading.RLock()
+        self._last, self._settled, self._lock = None, (-math.inf, 0.0), threading.RLock()
 
 
 _clock = _Clock()
@@ -57,7 +66,7 @@ os.register_at_fork(after_in_child=_clock.after_fork)
 
 def awake_s() -> float:
     """As `time.monotonic`, without the time that was slept."""
-    return _clock.look()
+    return _clock.read()
 
 
 def slept_since(moment: float) -> float:

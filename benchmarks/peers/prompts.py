@@ -11,5 +11,7 @@ def system(agent: int, rules: bool) -> str:
     return f"{RULES}You are trader {agent}, who likes risk. {SYSTEM}" if rules else SYSTEM
 
 
-def prompt(agent: int, tick: int) -> str:
-    return f"You are trader {agent} at tick {tick}. " + "The market moved a little today. " * 29
+def prompt(agent: int, tick: int, rules: bool = False) -> str:
+    """Long rules come with a short prompt, so that the input is nearly all of one kind."""
+    news = "The market moved a little today. " * (1 if rules else 29)
+    return f"You are trader {agent} at tick {tick}. {news}"

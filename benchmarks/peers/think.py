@@ -50,7 +50,7 @@ class Llm:
                     model=MODEL,
                     max_tokens=MAX_TOKENS,
                     system=system(agent, self.rules),
-                    messages=[{"role": "user", "content": prompt(agent, tick)}],
+                    messages=[{"role": "user", "content": prompt(agent, tick, self.rules)}],
                 )
             except APITimeoutError:
                 self.timeouts += 1

@@ -1,6 +1,8 @@
 """How a tick is kept. The order of every struct's fields is part of the format."""
 
 import hashlib
+import threading
+from functools import lru_cache
 from typing import Any
 
 import zstandard
@@ -178,7 +180,13 @@ def squeeze(data: bytes, *, hashed: bool = False) -> bytes:
     data = data if hashed else mask(data)
     if len(data) < _WORTH_COMPRESSING:
         return data
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    return _compressor(threading.get_ident()).compress(data)
+
+
+@lru_cache(maxsize=4)
+def _compressor(thread: int) -> zstandard.ZstdCompressor:
+    """Making one costs more than compressing a prompt does, and threads cannot share one."""
+    return zstandard.ZstdCompressor(level=1, write_checksum=True)
 
 
 def expand(data: bytes) -> bytes:

@@ -236,8 +236,11 @@ class Journal(RunFolder):
 _ADD_EPISODE = "INSERT INTO episodes (id, cell, attempt, plan, label) VALUES (?, ?, ?, ?, ?)"
 
 
-def _masked(values: Sequence[object]) -> list[object]:
+def _masked(values: Sequence[object]) -> Sequence[object]:
     """Text is masked here, and a blob before it is compressed or hashed."""
+    whole = "\n".join([value for value in values if type(value) is str])
+    if mask_text(whole) is whole:
+        return values
     return [mask_text(value) if type(value) is str else value for value in values]
 
 

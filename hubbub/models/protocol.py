@@ -4,7 +4,7 @@ A backend makes one exchange and keeps no conversation: the runtime owns the con
 loop, validation, retries and the record.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -86,22 +86,6 @@ class Entry(_Measured):
     # Set where the text is in the runtime's or pydantic's words: the user's part of it. It stands
     # for the text in a replay and in the count of tokens, so that those words are free to change.
     _gist: str | None = field(default=None, repr=False, compare=False, kw_only=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A history crosses to the driver with every call, and a dataclass pickles slowly."""
-        return _entry_from, _slots_of(self)
-
-
-_SLOTS = (*_Measured.__slots__, *Entry.__dataclass_fields__)
-_slots_of = attrgetter(*_SLOTS)
-_SETTERS = [getattr(Entry, name).__set__ for name in _SLOTS]
-
-
-def _entry_from(*values: object) -> Entry:
-    entry = object.__new__(Entry)
-    for set_slot, value in zip(_SETTERS, values, strict=True):
-        set_slot(entry, value)
-    return entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +180,27 @@ class BackendError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+def _pickle_quickly(kind: type[Any], *notes: str) -> None:
+    """These cross to the driver with every call, and a frozen dataclass pickles slowly."""
+    names = (*notes, *kind.__dataclass_fields__)
+    values_of = attrgetter(*names)
+    _SETTERS[kind] = [getattr(kind, name).__set__ for name in names]
+    kind.__reduce__ = lambda it: (_unpickled, (kind, values_of(it)))
+
+
+def _unpickled(kind: type[Any], values: tuple[object, ...]) -> object:
+    made = object.__new__(kind)
+    for set_slot, value in zip(_SETTERS[kind], values, strict=True):
+        set_slot(made, value)
+    return made
+
+
+_SETTERS: dict[type, list[Callable[[object, object], None]]] = {}
+_pickle_quickly(Entry, *_Measured.__slots__)
+for _kind in (Request, Reply, Tokens, ToolSpec):
+    _pickle_quickly(_kind)
 
 
 @runtime_checkable

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from hubbub.journal.sql.table import CallKey, Table
 from hubbub.journal.ticks import expand
@@ -10,6 +11,12 @@ _KEY = ("episode", "tick", "agent", "number", "step")
 _AT_KEY = " AND ".join(f"{name} = ?" for name in _KEY)
 _WRITES = "kind = 'tool' AND purpose != 'read'"
 _QUESTION = f"hash, name, seed, agent, {', '.join(name for name in _KEY if name != 'agent')}"
+
+
+@cache
+def _insert(*names: str) -> str:
+    marks = ", ".join("?" * len(names))
+    return f"INSERT OR REPLACE INTO calls ({', '.join(names)}) VALUES ({marks})"
 
 
 class CallRows(Table):
@@ -106,9 +113,7 @@ class CallRows(Table):
         return expand(self._value("SELECT result FROM main.calls WHERE rowid = ?", rowid))
 
     def keep(self, key: CallKey, columns: Mapping[str, object]) -> None:
-        names, marks = ", ".join([*_KEY, *columns]), ", ".join("?" * (len(_KEY) + len(columns)))
-        sql = f"INSERT OR REPLACE INTO calls ({names}) VALUES ({marks})"
-        self._db.write(sql, [*key, *columns.values()])
+        self._db.write(_insert(*_KEY, *columns), [*key, *columns.values()])
 
     def copy(self, rows: Iterable[sqlite3.Row]) -> None:
         """Keep another folder's calls under the same keys."""
