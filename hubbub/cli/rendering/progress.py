@@ -1,4 +1,4 @@
-"""Progress on stderr: one live line on a terminal, and a few plain lines anywhere else."""
+"""Progress on stderr: a live line or two on a terminal, and a few plain lines anywhere else."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -90,7 +90,7 @@ class Progress:
             due = not self._on_terminal and monotonic() - self._printed > _PLAIN_EVERY_S
             if due and self._is_under_way:
                 self._printed = monotonic()
-                log.info(self._line())
+                log.info(", ".join(filter(None, [self._line(), self._pace()])))
         elif event["type"] == "status" and event.get("status") == "running":
             self._started(event["path"])
         elif event["type"] == "log" and event.get("level") != "info":
@@ -136,9 +136,12 @@ class Progress:
             failed = state["failures"] and counted(state["failures"], "failure")
         if state["calls"] or state["in_flight"]:
             parts += [counted(state["calls"], "call"), cost_of(state)]
-        parts += [failed, state["replayed"] and f"{state['replayed']:,} replayed", _held_up(state)]
-        if cause := state.get("paced_by"):
-            parts.append(f"paced by {PACED_BY[cause]}")
+        parts += [failed, state["replayed"] and f"{state['replayed']:,} replayed"]
+        return safe(", ".join(filter(None, parts)), line=True)
+
+    def _pace(self) -> str:
+        cause = self._state.get("paced_by")
+        parts = [cause and f"paced by {PACED_BY[cause]}", _held_up(self._state)]
         return safe(", ".join(filter(None, parts)), line=True)
 
     def _render(self) -> "RenderableType":
@@ -148,6 +151,8 @@ class Progress:
         frame = self._spinner.render(monotonic())
         assert isinstance(frame, Text)
         parts = [(f" {elapsed} ", "dim"), *self._bar(), (self._line(), "")]
+        if pace := self._pace():  # The first line has no room for it on a narrow terminal.
+            parts.append((f"\n  {pace}", "dim"))
         return Text.assemble(frame, *parts, no_wrap=True, overflow="ellipsis")
 
     def _bar(self) -> list[tuple[str, str]]:

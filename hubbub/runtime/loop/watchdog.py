@@ -34,6 +34,8 @@ class Sighting(Struct):
     blocking: tuple[int, str] | None = None
     """Whose code is keeping the event loop from running."""
     overdue: tuple[int, str] | None = None
+    is_busy: bool = False
+    """Whether an actor's event loop has had next to no idle time since the look before."""
 
 
 def too_slow(name: str, deadline_s: float) -> Pause:

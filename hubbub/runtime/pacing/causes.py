@@ -1,5 +1,6 @@
 """What sets a run's pace, found by looking at what its calls are waiting on."""
 
+import threading
 from collections import Counter
 from collections.abc import Collection
 from time import monotonic, process_time
@@ -15,26 +16,47 @@ FOR_LIMITS = f"{QUEUED} under --concurrency, --rpm or --tpm"
 FOR_CACHE = f"{QUEUED} once the prompt cache is written"
 TO_RECOVER = "to recover"
 
-# The driver is the bottleneck when it takes this share of a core.
+# An event loop is the bottleneck when it has work for this share of the time.
 _BUSY = 0.85
+
+
+class Effort:
+    """How busy the thread is that made this. It may be asked from another."""
+
+    def __init__(self) -> None:
+        self._path = f"/proc/self/task/{threading.get_native_id()}/schedstat"
+        self._at, self._worked_s = monotonic(), self._read()
+
+    def is_busy(self) -> bool:
+        """Since it was last asked."""
+        at, worked_s = self._at, self._worked_s
+        self._at, self._worked_s = monotonic(), self._read()
+        return self._worked_s - worked_s > _BUSY * (self._at - at)
+
+    def _read(self) -> float:
+        """Linux also counts the time spent waiting for a core, as processes that share one do."""
+        try:
+            with open(self._path, "rb") as file:
+                return sum(map(int, file.read().split()[:2])) / 1e9 or process_time()
+        except OSError:
+            return process_time()
 
 
 class Causes:
     def __init__(self) -> None:
         self._seconds: Counter[Cause] = Counter()
         self._recent: dict[Cause, float] = {}
-        self._at, self._cpu_s = monotonic(), process_time()
+        self._at, self._effort = monotonic(), Effort()
 
-    def look(self, waits: Collection[str], *, is_pressed: bool) -> None:
+    def look(self, waits: Collection[str], *, is_pressed: bool, hosts_busy: bool) -> None:
         """Put the time since the last look down to one cause. Nothing counts before a first call.
 
         `is_pressed` says that a line at a provider is of the provider's making.
         """
-        now, cpu_s = monotonic(), process_time()
-        seconds, used_s = now - self._at, cpu_s - self._cpu_s
-        self._at, self._cpu_s = now, cpu_s
+        now, is_busy = monotonic(), self._effort.is_busy() or hosts_busy
+        seconds, self._at = now - self._at, now
         if waits or self._seconds:
-            cause = "hubbub" if used_s > _BUSY * seconds else _cause(waits, is_pressed)
+            cause = "hubbub" if is_busy else _cause(waits, is_pressed)
             self._seconds[cause] += seconds
             fade = 0.5**seconds
             self._recent = {name: weight * fade for name, weight in self._recent.items()}

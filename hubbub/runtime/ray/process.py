@@ -28,6 +28,7 @@ from hubbub.runtime.loading import shipping
 from hubbub.runtime.loading.reads import Reads
 from hubbub.runtime.loading.redirecting import redirected
 from hubbub.runtime.loop.watchdog import Watchdog
+from hubbub.runtime.pacing.causes import Effort
 from hubbub.runtime.ray.channel import HostEnd
 from hubbub.runtime.ray.stand_ins import Invocation
 
@@ -52,7 +53,7 @@ class ActorProcess:
     def __init__(self, boot: Boot, scratch: Path) -> None:
         self.line = HostEnd()
         self.driver = self.line.driver
-        self.watchdog = Watchdog(boot.tick_deadline_s)
+        self.watchdog, self.effort = Watchdog(boot.tick_deadline_s), Effort()
         self._boot, self._scratch = boot, scratch
         self._backends = Backends(boot.access)
         self._role: Host | ArbiterHost | None = None

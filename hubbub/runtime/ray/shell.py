@@ -106,9 +106,11 @@ class Hubbub:
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     async def look(self) -> tuple[Sighting, Printed]:
         """On a thread of its own, so that it answers while an agent blocks."""
-        return Sighting(
-            []
-        ) if self._made is None else self._made.watchdog.look(), self._left_waiting()
+        sighting = Sighting([])
+        if (process := self._made) is not None:
+            sighting = process.watchdog.look()
+            sighting.is_busy = process.effort.is_busy()
+        return sighting, self._left_waiting()
 
 
 async def _fetch(deliveries: list[Delivery]) -> None:

@@ -233,7 +233,11 @@ class Session:
             await asyncio.sleep(_PROGRESS_S)
             if not self.driver.recorder.replaying:
                 waits = {on for on, _ in self.shutdown.waiting.values()}
-                self.causes.look(waits, is_pressed=self.driver.exchanges.slots.is_pressed)
+                self.causes.look(
+                    waits,
+                    is_pressed=self.driver.exchanges.slots.is_pressed,
+                    hosts_busy=any(it.is_busy for it in list(self.sightings.values())),
+                )
             due = monotonic() - kept_at >= 1
             if due or self.events.listeners:
                 state = self._state()
