@@ -8,6 +8,7 @@ from support.worlds_that_ask import Story, asking
 from hubbub import Agent, Arbiter, Crowd, World, estimate, open_run, scenario
 from hubbub.cli.rendering.spending import from_cache, paced
 from hubbub.models import Reply, Tokens
+from hubbub.runtime.pacing.causes import FOR_PROVIDER, Causes
 from hubbub.testing import BackendError, ScriptedModel
 
 PRICES = {"model": [1000, 1000, 100, 1250]}
@@ -39,6 +40,12 @@ def test_the_progress_and_the_result_name_what_the_run_waited_on(cause, options)
     assert result.status == "finished" and result.timing.paced_s[cause] > 0
     with open_run(result.path) as opened:
         assert opened.summary()["timing"] == result.timing
+
+
+def test_calls_that_wait_on_a_busy_host_are_not_put_down_to_the_server():
+    causes = Causes()
+    causes.look({"anthropic:m", FOR_PROVIDER}, is_pressed=True, hosts_busy=True)
+    assert causes.figures()["paced_by"] == "hubbub"
 
 
 def test_the_summary_gives_each_cause_that_mattered():
