@@ -80,7 +80,7 @@ def reading_frames() -> list[FrameType] | None:
 
     None means that Hubbub, a tool, a backend or a library being imported reads for itself.
     """
-    frames, is_users = [], False
+    frames, is_users = list[FrameType](), False
     for frame in _past_the_hook():
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         if module in _RECORDED:

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, MappingView
 from contextvars import ContextVar
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import cached_property
 from random import Random
 from types import FunctionType, MappingProxyType
 from typing import Any
@@ -20,6 +20,8 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 from pydantic import BaseModel
 
 from hubbub.actors.hosting.pickling import LOCKS, Pickler, Unpickler
+from hubbub.actors.hosting.sets import hashes_by_address
+from hubbub.actors.variables.caches import per_class
 from hubbub.actors.variables.contents import attributes_of, is_users
 from hubbub.actors.variables.guard import Guard
 from hubbub.errors import HubbubError
@@ -168,7 +170,7 @@ class _ThoroughPickler(_Pickler):
         if (type(obj) is not set and type(obj) is not frozenset) or id(obj) in self.unordered:
             return None
         for cls in set(map(type, obj)):
-            if cls.__hash__ is object.__hash__:
+            if hashes_by_address(cls):
                 raise _Unfit(
                     f"a set of {cls.__name__} objects, whose order follows their addresses"
                 )
@@ -203,12 +205,12 @@ def _code_at(place: int) -> Any:
     return code
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _lineage(cls: type) -> frozenset[str]:
     return frozenset(f"{str(it.__module__).partition('.')[0]}.{it.__name__}" for it in cls.__mro__)
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _flaw_of(cls: type, home: str) -> str | None:
     name = cls.__name__
     if name == "cython_function_or_method":  # It is pickled by its name.
@@ -236,7 +238,7 @@ def _flaw_of(cls: type, home: str) -> str | None:
     return None
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _drops_attributes(cls: type) -> bool:
     if issubclass(cls, Random):
         return cls is not Random

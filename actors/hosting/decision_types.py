@@ -49,7 +49,7 @@ def _validator_for(accepts: Any) -> SchemaValidator:
         hint = reduce(or_, accepts) if isinstance(accepts, tuple) else accepts
         # Inside a list, a class with a configuration of its own can take this one too.
         config = ConfigDict(arbitrary_types_allowed=True)
-        adapter: TypeAdapter[Any] = TypeAdapter(list[_readable(hint, ())], config=config)  # type: ignore[misc]
+        adapter: TypeAdapter[Any] = TypeAdapter(list[_readable(hint, ())], config=config)  # type: ignore[misc, arg-type]
         adapter.validate_python([])
         return SchemaValidator(_as_sent(adapter.core_schema))
     except Exception as error:

@@ -88,7 +88,7 @@ def holds_text(items: Iterable[Any]) -> bool:
             return True
         if isinstance(item, tuple | frozenset):
             parts: Iterable[Any] = item
-        elif type(item).__hash__ in (None, object.__hash__):
+        elif hashes_by_address(type(item)):
             continue
         else:
             names = getattr(item, "__dict__", None) or getattr(item, "__slots__", ())
@@ -96,6 +96,10 @@ def holds_text(items: Iterable[Any]) -> bool:
         if holds_text(parts):
             return True
     return False
+
+
+def hashes_by_address(cls: Any) -> bool:
+    return cls.__hash__ in (None, object.__hash__)
 
 
 def _resize(target: set[Any], size: int, taken: list[int]) -> None:

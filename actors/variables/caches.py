@@ -1,12 +1,19 @@
 """Functions under `functools.cache`, which keep state that no name leads to."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., object])
 
 CACHED: Any = type(cache(len))
+
+
+def per_class(function: F) -> F:
+    """`lru_cache` for a function of a class, which type checkers do not take for hashable."""
+    return cast(F, lru_cache(maxsize=1024)(function))
 
 
 def is_getter(function: Any) -> bool:

@@ -14,7 +14,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property, lru_cache, partial, partialmethod
+from functools import cached_property, partial, partialmethod
 from itertools import chain
 from operator import is_, length_hint
 from random import Random, SystemRandom
@@ -30,7 +30,7 @@ from types import (
 from typing import Any, NamedTuple
 
 from hubbub.actors.hosting.sets import fill_exactly, layout_of
-from hubbub.actors.variables.caches import CACHED, is_filled, is_getter
+from hubbub.actors.variables.caches import CACHED, is_filled, is_getter, per_class
 
 ATOMS = frozenset(
     {int, float, complex, str, bytes, bool, type(None), range}
@@ -235,7 +235,7 @@ def _wrapped_by(item: Any) -> list[Any] | None:
     return [item.__wrapped__] if hasattr(cls, "cache_info") else None
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _kinds_of(cls: type, home: str) -> tuple[list[_Kind], bool]:
     """Also whether the class is foreign."""
     package = str(cls.__module__).partition(".")[0]
@@ -293,7 +293,7 @@ def attributes_of(node: object) -> dict[str, Any]:
     return {name: it for name, it in found.items() if name not in cached} if cached else found
 
 
-@lru_cache(maxsize=1024)
+@per_class
 def _slots_and_caches(cls: type) -> tuple[list[Any], frozenset[str]]:
     members = [item for base in cls.__mro__ for item in vars(base).items()]
     return (

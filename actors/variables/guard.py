@@ -40,7 +40,8 @@ class Guard:
     def __init__(self, watched: Watched, snapshots: Snapshots | None = None) -> None:
         taken = Snapshots(watched.home) if snapshots is None else snapshots
         self.watched = watched
-        self.snapshots = [it and taken.of(it) for it in (*watched.shared, *watched.arbiters)]
+        variables = *watched.shared, *watched.arbiters
+        self.snapshots = [None if it is None else taken.of(it) for it in variables]
         self.spoiled: Variable | None = None
         """One that another episode has changed while this one could see it."""
         self._classes = {it: set(vars(it)) for it in watched.code if isinstance(it, type)}

@@ -67,7 +67,7 @@ class Reach:
         self._classes: list[type] = []
         self._imports: set[str] = set()
         self._seen: set[tuple[int, bool]] = set()
-        self._waiting = deque((cls, False) for cls in classes_of_objects)
+        self._waiting: deque[tuple[Any, bool]] = deque((cls, False) for cls in classes_of_objects)
         self._follow(Contents(list(roots), self._home, only_code=True))
         while self._waiting:
             while self._waiting:

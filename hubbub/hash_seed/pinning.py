@@ -59,7 +59,7 @@ def pin_script() -> None:
 
 def _top_level(frame: FrameType | None) -> list[FrameType]:
     """The stack, outermost first, if it is a program's file and what that is importing."""
-    frames = []
+    frames: list[FrameType] = []
     while frame is not None:
         if not frame.f_code.co_filename.startswith("<frozen "):
             frames.insert(0, frame)

@@ -30,7 +30,7 @@ class Code(_Data):
     is_script: bool = False
     """Whether only the statements that the function needs are run when its file is loaded."""
     values: dict[str, Any] = {}
-    """The globals that the script had set for this run, in statements that are not run again."""
+    """What the script had set for this run, in statements that are not run again, and its argv."""
 
 
 class Asking(_Data):

@@ -87,6 +87,7 @@ def resume(
     It keeps its settings, unless flags say otherwise. No recorded call is paid for again.
     """
     from hubbub.journal.manifest import read_manifest
+    from hubbub.runtime.result import Result
 
     folder = os.path.expanduser(folder)
     kind = read_manifest(Path(folder)).kind
@@ -95,8 +96,10 @@ def resume(
         from hubbub import resume
 
         result = resume(folder, ticks=ticks, scenario=scenario, on_event=progress, **options)
-    if kind in ("run", "many"):
-        return report(result, output) if kind == "run" else report_many(result, folder, output)
+    if isinstance(result, list):
+        return report_many(result, folder, output)
+    if isinstance(result, Result):
+        return report(result, output)
     module = "survey" if kind == "score" else kind
     return int(import_module(f"hubbub.cli.commands.{module}").report(result, output))
 

@@ -41,7 +41,7 @@ def same_data(
     `if_edited` is for a file with other bytes that was read `before` some tick. One that was first
     read later has not shaped the record, and may have been mended.
     """
-    copies, code_folder = {}, _code_folder(folder, code, scenario)
+    copies, code_folder = dict[str, str](), _code_folder(folder, code, scenario)
     for file in files:
         places = _places(file, code_folder)
         hashes = {place: found[0] for place in places if (found := hash_of(place))}

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -19,10 +18,16 @@ from hubbub.auditing import early_reads, version_of
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code, write_whole
 from hubbub.masking import mask
-from hubbub.runtime.loading.executing import NOTEBOOK, execute, values_set_by
+from hubbub.runtime.loading.executing import NOTEBOOK, execute
 from hubbub.runtime.loading.executing import not_while_loading as not_while_loading
 from hubbub.runtime.loading.imports import add_root, reachable
 from hubbub.runtime.loading.notebooks import cells_behind
+from hubbub.runtime.loading.script_values import (
+    ARGUMENTS,
+    put_values,
+    values_set_by,
+    with_arguments,
+)
 
 Function = Callable[..., Any]
 
@@ -142,9 +147,16 @@ def find_again(code: Code, folder: Path, *, joining: bool = False) -> Function:
             module = load_file(copy)
     elif (found := file_to_load(code, folder)) and found.is_file():
         is_script = code.is_script or code.module == "__main__"
-        module = load_file(found, code.module, code.function, joining=joining, as_script=is_script)
+        module = load_file(
+            found,
+            code.module,
+            code.function,
+            joining=joining,
+            as_script=is_script,
+            values=code.values,
+        )
         if module in _scripts and not joining:
-            vars(module).update(deepcopy(code.values))
+            put_values(module, code.values)
     else:
         path = Path(code.root, code.file)
         raise BadInput(f"Neither {path} nor {copy} exists.", "Restore one.", "code_missing")
@@ -172,13 +184,19 @@ def import_module(name: str) -> ModuleType:
 
 
 def load_file(
-    path: Path, name: str = "", target: str = "", *, joining: bool = False, as_script: bool = False
+    path: Path,
+    name: str = "",
+    target: str = "",
+    *,
+    joining: bool = False,
+    as_script: bool = False,
+    values: dict[str, Any] | None = None,
 ) -> ModuleType:
     """Import a file, again only if it, a neighbour or the data that they read has changed.
 
-    `target` is the function that is wanted of it.
+    `target` is the function that is wanted of it, and `values` are those of a script's run.
     """
-    path = path.absolute()
+    path, values = path.absolute(), values or {}
     if not path.is_file():
         raise BadInput(f"There is no file {path}.", "Check the path.", "unknown_scenario")
     in_package = "." in name
@@ -187,6 +205,7 @@ def load_file(
         module, hashes = _loaded[path]
         current = _hashes(root, [root / file for file in hashes])
         is_fresh = current == hashes and not _forget_stale_reads(root, hashes)
+        is_fresh &= joining or vars(module).get(ARGUMENTS) == values.get(ARGUMENTS)
         has_target = module not in _scripts or target.partition(".")[0] in ("", *vars(module))
         if is_fresh and has_target and sys.modules.get(module.__name__) is module:
             return module
@@ -199,7 +218,8 @@ def load_file(
     if not in_package:
         name = _free_name(path)
     add_root(root)
-    module = load_as(name, path, target, as_script=as_script)
+    with with_arguments(values):
+        module = load_as(name, path, target, as_script=as_script)
     _loaded[path] = module, _hashes(root, _family(root, path))
     return module
 

@@ -38,7 +38,7 @@ def named_in_code(code: Code) -> dict[str, str]:
 def named_before_import(files: Iterable[str]) -> list[str]:
     """The data files that modules named before Hubbub was imported, and could see them read."""
     modules = (sys.modules.get(name) for name in auditing.imported_before)
-    early = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+    early = {str(getattr(module, "__dict__", {}).get("__file__")) for module in modules}
     places: list[str] = []
     for file in early.intersection(files):
         with suppress(OSError, SyntaxError, ValueError):

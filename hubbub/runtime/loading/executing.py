@@ -3,13 +3,10 @@
 import __future__
 
 import ast
-import json
 import os
 import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,11 +14,9 @@ from typing import Any
 import hubbub.auditing as auditing
 import hubbub.log as log
 from hubbub.errors import BadInput
-from hubbub.masking import holder_of
 from hubbub.runtime.loading.statements import Script, Statement
 
 NOTEBOOK = "notebook_cells.py"
-MAX_VALUE_BYTES = 100_000
 
 _REMOVALS = ("os.remove", "os.rmdir", "os.rename", "os.truncate", "shutil.rmtree", "shutil.move")
 _OUTSIDE = (
@@ -34,6 +29,8 @@ class _Loading(threading.local):
     depth = 0
     is_sealed = False
     """Whether the statement that is running may touch nothing outside the process."""
+    scratch: tuple[str, ...] = ()
+    """The temporary folders that loading has made, which it is free to fill."""
 
 
 _loading = _Loading()
@@ -60,25 +57,6 @@ def script_of(tree: ast.Module, folder: Path) -> Script:
         return name != "hubbub" and beside
 
     return Script(tree, is_neighbour)
-
-
-def values_set_by(module: ModuleType, target: str) -> dict[str, Any]:
-    """The plain data that a script has put in the globals that loading it would not set so."""
-    path, found = Path(str(module.__file__)), {}
-    for name in sorted(_set_for_a_run(path, path.read_bytes(), target) & vars(module).keys()):
-        with suppress(TypeError, ValueError, RecursionError):
-            text = json.dumps(value := vars(module)[name], allow_nan=False)
-            is_exact = len(text) <= MAX_VALUE_BYTES and repr(json.loads(text)) == repr(value)
-            if is_exact and holder_of(text) is None:
-                found[name] = json.loads(text)
-    return found
-
-
-@lru_cache(maxsize=16)
-def _set_for_a_run(path: Path, source: bytes, target: str) -> set[str]:
-    with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
-        return script_of(ast.parse(source), path.parent).set_for_a_run(target)
-    return set()
 
 
 def execute(source: str | bytes, module: ModuleType, *, target: str, as_script: bool) -> bool:
@@ -128,7 +106,7 @@ def _pass_over(it: Statement, module: ModuleType, what: str, *, is_needed: bool)
 
 @contextmanager
 def _guarded(*, sealed: bool) -> Iterator[None]:
-    auditing.listen(("open", *_REMOVALS, *_OUTSIDE), _check)
+    auditing.listen(("open", "tempfile.mkdtemp", *_REMOVALS, *_OUTSIDE), _check)
     before, _loading.is_sealed = _loading.is_sealed, sealed
     _loading.depth += 1
     try:
@@ -141,6 +119,9 @@ def _guarded(*, sealed: bool) -> Iterator[None]:
 def _check(event: str, arguments: tuple[Any, ...]) -> None:
     if not _loading.depth:
         return
+    if event == "tempfile.mkdtemp":
+        _loading.scratch += (os.path.join(os.path.abspath(os.fsdecode(arguments[0])), ""),)
+        return
     if event in _OUTSIDE:
         if _loading.is_sealed:
             raise _Blocked(f"reach outside the process ({event})")
@@ -148,7 +129,8 @@ def _check(event: str, arguments: tuple[Any, ...]) -> None:
     path, writes = auditing.opened(arguments) if event == "open" else (arguments[0], True)
     if not (writes and path) or isinstance(path, int):
         return
-    if _loading.is_sealed or _is_of_a_run(Path(os.fsdecode(path)).absolute()):
+    whole = os.path.abspath(os.fsdecode(path))
+    if (_loading.is_sealed and not whole.startswith(_loading.scratch)) or _is_of_a_run(Path(whole)):
         raise _Blocked(f"change {os.fsdecode(path)}")
 
 

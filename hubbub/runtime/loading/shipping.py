@@ -11,6 +11,7 @@ from hubbub.errors import BadInput
 from hubbub.journal.manifest import Code
 from hubbub.runtime.loading.code import MAX_SOURCE_BYTES, load_as, sources
 from hubbub.runtime.loading.imports import add_root
+from hubbub.runtime.loading.script_values import put_values, with_arguments
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,10 @@ def unpack(shipments: list[Shipment], scratch: Path) -> None:
             sys.path.remove(shipment.root)
         add_root(root)
         if shipment.module != "__main__" and shipment.module not in sys.modules:
-            module = load_as(
-                shipment.module, root / shipment.file, shipment.target, as_script=shipment.is_script
-            )
-            vars(module).update(shipment.values)
+            path, is_script = root / shipment.file, shipment.is_script
+            with with_arguments(shipment.values):
+                module = load_as(shipment.module, path, shipment.target, as_script=is_script)
+            put_values(module, shipment.values)
 
 
 def _holds(path: Path, data: bytes) -> bool:

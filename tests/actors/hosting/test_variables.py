@@ -144,7 +144,10 @@ def test_a_script_on_ray_sees_its_set_up_and_what_its_caller_set():
         ({"step": "return DICE.random()"}, "`DICE`"),
         ({"step": "return random.random()", "set_up": "random.seed(1)"}, "generator of `random`"),
         ({"step": "return np.random.rand()"}, "generator of `numpy.random`"),
-        ({"step": "settings()['tax'] += 1", "set_up": "settings()"}, "`settings`"),
+        (
+            {"step": "return settings().pop('tax', 0)", "set_up": "settings()"},
+            "`settings`",
+        ),
         ({"step": "QUEUE.put_nowait(1); return QUEUE.qsize()"}, "`QUEUE`"),
         ({"step": "SEEN[0].append(1); return len(SEEN[0])"}, "`SEEN`"),
         ({"step": "seen.append(1); return len(seen)"}, "default argument of step"),

@@ -173,9 +173,8 @@ def test_a_batch_is_not_finished_with_other_bytes(monkeypatch):
 def test_a_file_that_changes_during_a_run_pauses_it():
     class Reader(hubbub.Agent):
         def step(self, turn):
-            Path("other.txt").write_text("5")
             if turn.tick == 1:
-                os.replace("other.txt", "late.txt")  # As an editor saves it.
+                subprocess.run("echo 5 > late.txt", shell=True, check=True)
             return Path("late.txt").read_text()
 
     def reading():

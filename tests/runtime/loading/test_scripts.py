@@ -109,6 +109,49 @@ def test_each_run_of_a_script_keeps_the_globals_that_were_set_for_it(guard):
     assert found == [(20, 2), (10, 1), (20, 2), (20, 2)]
 
 
+WITH_OPTIONS = """
+import argparse, pathlib, tempfile
+from hubbub import *
+
+class Config:
+    tax = 0
+
+class Bank(Arbiter):
+    def outcome(self, agents):
+        return [args.wage, Config.tax, TIP]
+
+@scenario
+def bank():
+    return World(Bank(), {"ada": Agent()}, ticks=1)
+
+SCRATCH = pathlib.Path(tempfile.mkdtemp(dir="."), "tip.txt")
+SCRATCH.write_text("3")
+TIP = int(SCRATCH.read_text())
+"""
+ITS_RUNS = """
+parser = argparse.ArgumentParser()
+parser.add_argument("--wage", type=int, required=True)
+parser.add_argument("--api-key")
+args = parser.parse_args()
+key = args.api_key
+for tax in (1, 2):
+    Config.tax = tax
+    run(bank, engine="inline", out=f"at-{args.wage}-{tax}")
+"""
+
+
+@pytest.mark.parametrize("guard", ["", 'if __name__ == "__main__":'])
+def test_a_scripts_options_and_settings_come_back_but_not_its_keys(guard):
+    Path("script.py").write_text(WITH_OPTIONS + guard + indent(ITS_RUNS, "    " * bool(guard)))
+    for options in (["--wage=5", "--api-key=hush-hush"], ["--api-key", "hush-hush", "--wage", "6"]):
+        subprocess.run([sys.executable, "script.py", *options], check=True, capture_output=True)
+
+    replayed = [hubbub.replay(folder).outcome for folder in ("at-5-2", "at-6-1")]
+
+    assert replayed == [[5, 2, 3], [6, 1, 3]]
+    assert not any(b"hush" in it.read_bytes() for it in Path().glob("at-*/*.*"))
+
+
 def test_a_module_is_run_whole_but_cannot_delete_a_run():
     Path("module.py").write_text(WORLD.format(start=""))
     first = hubbub.run("module.py", engine="inline", out="out")
