@@ -16,6 +16,8 @@ Array = NDArray[Any]
 
 _WHOLE = [(code, np.iinfo(code).min, np.iinfo(code).max) for code in "BbHhIiq"]
 _UNCHANGING = (str, int, float, type(None), Enum, np.generic)
+# With this few, a pass over the column for each is quicker than a dict.
+_FEW_LABELS = 8
 
 
 class Neighbours:
@@ -44,6 +46,14 @@ AnyColumn = Array | Neighbours
 def ranks(count: Array) -> Array:
     """0, 1, 2... within each run, for runs of these lengths."""
     return np.asarray(np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count))
+
+
+def ascending(numbers: Array) -> Array:
+    """Each whole number once. `numpy.unique` hashes them, which takes many times as long."""
+    if (numbers[1:] > numbers[:-1]).all():
+        return numbers
+    numbers = np.sort(numbers)
+    return numbers[np.concatenate([[True], numbers[1:] > numbers[:-1]])]
 
 
 def repeated(value: Any, count: int) -> Array:
@@ -210,6 +220,8 @@ def _plain(numbers: Array, code: str) -> Column:
 
 def _labelled(column: Array, codec: Codec) -> Column:
     """Each value is encoded once. The labels come in the order of first use."""
+    if column.dtype.kind == "U" and (few := _few_labels(column, codec)) is not None:
+        return few
     values = column.tolist()
     types = set(map(type, values))
     for cls in types:
@@ -224,3 +236,17 @@ def _labelled(column: Array, codec: Codec) -> Column:
     made = packed_whole(np.fromiter(map(codes.__getitem__, keys), np.int64, len(keys)))
     made.labels = [codec.encode(key if len(types) == 1 else key[1]) for key in codes]
     return made
+
+
+def _few_labels(text: Array, codec: Codec) -> Column | None:
+    """As `_labelled`, with no Python object for each entry. None if there are many labels."""
+    codes, left = np.zeros(len(text), np.uint8), np.ones(len(text), bool)
+    labels: list[bytes] = []
+    while left.any():
+        if len(labels) == _FEW_LABELS:
+            return None
+        codes += left * bool(labels)
+        label = text[left.argmax()]
+        left &= text != label
+        labels.append(codec.encode(str(label)))
+    return replace(packed_whole(codes), labels=labels)

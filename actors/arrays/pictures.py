@@ -48,9 +48,9 @@ def cells_of(table: Any) -> tuple[int, int, Column]:
 def drawn(values: Any) -> Column:
     """Seven digits are enough to draw by, and take half the room."""
     column, codec = np.asarray(values), Codec()
-    if column.dtype.kind == "O":  # A picture is read without the classes of any enums in it.
-        shown = {value: codec.to_json(value) for value in dict.fromkeys(column.tolist())}
-        column = np.fromiter(map(shown.__getitem__, column.tolist()), object, len(column))
     with np.errstate(over="ignore"):
         column = column.astype(np.float32) if column.dtype.kind == "f" else column
-    return packed(column, codec, gaps=True)
+    made = packed(column, codec, gaps=True)
+    if made.labels is not None:  # A picture is read without the classes of any enums in it.
+        made.labels = [codec.encode(codec.to_json(codec.decode(it))) for it in made.labels]
+    return made

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from hubbub.actors.arrays.columns import Array, packed_whole, ranks
+from hubbub.actors.arrays.columns import Array, ascending, packed_whole, ranks
 from hubbub.actors.arrays.pictures import MAX_CELLS, cells_of
 from hubbub.bus.batches import Picture
 from hubbub.errors import BadInput
@@ -101,7 +101,7 @@ class Grid(Space):
 
     def scatter(self, who: Any, *, rng: Random) -> None:
         """Lift members all at once, and put them down in random cells that then have room."""
-        numbers = np.unique(self.members(who))
+        numbers = ascending(self.members(who))
         counts = self._counts.copy()
         np.subtract.at(counts, self._cell[numbers], np.int32(1))
         self._put(numbers, self._random_cells(numbers, counts, rng))

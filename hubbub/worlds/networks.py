@@ -1,5 +1,6 @@
 """A space of links that can change."""
 
+from itertools import chain
 from numbers import Integral
 from random import Random
 from typing import Any
@@ -8,10 +9,11 @@ import networkx
 import numpy as np
 from scipy import sparse
 
-from hubbub.actors.arrays.columns import Array, packed_whole
+from hubbub.actors.arrays.columns import Array, ascending, packed_whole, ranks
+from hubbub.actors.world import Crowd
 from hubbub.bus.batches import Picture
 from hubbub.errors import BadInput
-from hubbub.worlds.spaces import Agents, Space, check_pairs, draws
+from hubbub.worlds.spaces import Agents, Space, check_pairs, draws, keys_of, pairs_in
 
 
 class Network(Space):
@@ -25,18 +27,16 @@ class Network(Space):
         super().__init__()
         if max_links is not None and (not isinstance(max_links, Integral) or max_links < 1):
             raise BadInput(f"max_links cannot be {max_links!r:.60}.", "Give 1 or more, or None.")
-        self.directed, self.max_links = directed, max_links
-        self._links: dict[int, dict[int, None]] = {}
-        self._degrees: Array = np.zeros(0, np.int64)
-        self._matrix: Any = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_matrix": None}
+        self.directed, self.max_links = bool(directed), max_links
+        self._links: Array = np.zeros(0, np.int64)
+        """Their keys, ascending. An undirected link is here both ways round."""
 
     @property
     def degrees(self) -> Array:
         """How many links each number has, in both directions."""
-        return self._degrees.copy()
+        starts, ends = pairs_in(self._links)
+        counted = np.concatenate([starts, ends]) if self.directed else starts
+        return np.bincount(counted, minlength=self.size)
 
     def add(self, agents: Agents, graph: Any = None) -> Array:
         """Add agents, and the links of a networkx `graph` of them. Returns their numbers.
@@ -44,28 +44,24 @@ class Network(Space):
         The graph's nodes are the agents' names, or else stand for the agents in the same order.
         """
         listed, count = self._listed(agents)
-        if graph is not None and not (isinstance(graph, networkx.Graph) and len(graph) == count):
+        if graph is None:
+            return self._enrol(listed, count)
+        if not (isinstance(graph, networkx.Graph) and len(graph) == count):
             fix = f"Pass a networkx graph with a node for each of the {count:,} agents."
             raise BadInput(f"This {type(graph).__name__} is not a graph of these agents.", fix)
-        if graph is not None and graph.is_directed() and not self.directed:
+        if graph.is_directed() and not self.directed:
             fix = "Make the network with directed=True, or pass graph.to_undirected()."
             raise BadInput("The graph is directed, and the network is not.", fix)
-        numbers = self._enrol(listed, count)
-        self._links.update({number: {} for number in numbers.tolist()})
-        self._degrees = np.concatenate([self._degrees, np.zeros(count, np.int64)])
-        self._matrix = None
-        if graph is not None:
-            nodes = list(graph)
-            if all(isinstance(node, str) for node in nodes):
-                own = self.members(nodes)
-            else:  # Nodes 0, 1, 2... are the agents in that order, however the graph lists them.
-                own = numbers[nodes] if set(nodes) == set(range(count)) else numbers
-            number_of = dict(zip(nodes, own.tolist(), strict=True))
-            for a, b in (graph.to_directed(as_view=True) if self.directed else graph).edges():
-                if a != b and not self._link(number_of[a], number_of[b]):
-                    message = f"The graph gives {a!r} or {b!r} more than {self.max_links} links."
-                    raise BadInput(message, "Raise max_links.")
-        return numbers
+        position = _positions(list(graph), listed)
+        flat = map(position.__getitem__, chain.from_iterable(graph.edges()))
+        starts, ends = np.fromiter(flat, np.int64).reshape(-1, 2).T + self.size
+        links = _keys(starts, ends, both_ways=not graph.is_directed())
+        counted = np.concatenate(pairs_in(links)[: 1 + self.directed])
+        if self.max_links is not None and np.bincount(counted, minlength=1).max() > self.max_links:
+            message = f"The graph gives an agent more than {self.max_links} links."
+            raise BadInput(message, "Raise max_links.")
+        self._links = np.concatenate([self._links, links])
+        return self._enrol(listed, count)
 
     def link(self, start: Any, end: Any, *, rng: Random | None = None) -> Array:
         """Link each member in `start` to the one beside it in `end`, or to the only one.
@@ -74,24 +70,26 @@ class Network(Space):
         `max_links`, the pairs are taken in an order that `rng` picks.
         """
         starts, ends = self._ends(start, end)
-        order = np.arange(len(starts))
+        wanted = keys_of(starts, ends)
+        chosen = np.flatnonzero(~self._has(wanted) & (starts != ends))
         if self.max_links is not None:
-            order = np.argsort(draws(rng, starts * self.size + ends), kind="stable")
-        linked = np.zeros(len(starts), bool)
-        linked[order] = list(map(self._link, starts[order].tolist(), ends[order].tolist()))
-        return linked
+            chosen = chosen[np.argsort(draws(rng, wanted[chosen]), kind="stable")]
+            chosen = chosen[self._fitting(starts[chosen], ends[chosen], self.max_links)]
+        new = _keys(starts[chosen], ends[chosen], both_ways=not self.directed)
+        self._links = np.insert(self._links, np.searchsorted(self._links, new), new)
+        return self._has(wanted)
 
     def unlink(self, start: Any, end: Any) -> None:
         """Cut those of these links that exist."""
-        for a, b in zip(*(column.tolist() for column in self._ends(start, end)), strict=True):
-            self._cut(a, b)
+        starts, ends = self._ends(start, end)
+        cut = _keys(starts, ends, both_ways=not self.directed)
+        self._links = np.delete(self._links, np.searchsorted(self._links, cut[self._has(cut)]))
 
     def to_networkx(self) -> Any:
         """A copy whose nodes are the members' names."""
         graph = networkx.DiGraph() if self.directed else networkx.Graph()
-        names = {number: self._name_of(number) for number in self._links}
-        graph.add_nodes_from(names.values())
-        graph.add_edges_from((names[a], names[b]) for a in names for b in sorted(self._links[a]))
+        graph.add_nodes_from(self.names())
+        graph.add_edges_from(zip(*map(self.names, pairs_in(self._links)), strict=True))
         return graph
 
     def _ends(self, start: Any, end: Any) -> list[Array]:
@@ -101,46 +99,34 @@ class Network(Space):
             raise BadInput(message, "Give as many of each, or just one of either.")
         return list(np.broadcast_arrays(starts, ends))
 
-    def _link(self, a: int, b: int) -> bool:
-        if b in self._links[a] or a == b:
-            return a != b
-        if self.max_links is not None and max(self._degrees[a], self._degrees[b]) >= self.max_links:
-            return False
-        self._links[a][b] = None
-        if not self.directed:
-            self._links[b][a] = None
-        self._count(a, b, 1)
-        return True
+    def _has(self, keys: Array) -> Array:
+        if not len(self._links):
+            return np.zeros(len(keys), bool)
+        return np.asarray(self._links.take(np.searchsorted(self._links, keys), mode="clip") == keys)
 
-    def _cut(self, a: int, b: int) -> None:
-        if b in self._links[a]:
-            del self._links[a][b]
-            if not self.directed:
-                del self._links[b][a]
-            self._count(a, b, -1)
-
-    def _count(self, a: int, b: int, change: int) -> None:
-        self._degrees[a] += change
-        self._degrees[b] += change
-        self._matrix = None
-
-    def _adjacency(self) -> Any:
-        if self._matrix is None:
-            links = self._links
-            own = np.repeat(np.array(list(links), np.int64), list(map(len, links.values())))
-            other = np.fromiter((b for ends in links.values() for b in ends), np.int64, len(own))
-            shape = self.size, self.size
-            self._matrix = sparse.csr_array((np.ones(len(own), bool), (own, other)), shape=shape)
-        return self._matrix
+    def _fitting(self, starts: Array, ends: Array, most: int) -> Array:
+        """Which of some new links find room at both ends, when they are made one after another."""
+        degrees, made, fits = self.degrees.tolist(), set(), np.zeros(len(starts), bool)
+        for at, (a, b) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            link = (a, b) if self.directed or a < b else (b, a)
+            if link not in made and degrees[a] < most and degrees[b] < most:
+                made.add(link)
+                degrees[a] += 1
+                degrees[b] += 1
+                fits[at] = True
+        return fits
 
     def _pairs(self, numbers: Array, radius: float) -> tuple[Array, Array]:
         if not isinstance(radius, Integral) or radius < 1:
             fix = "Give a whole number of links, from 1 up."
             raise BadInput(f"A radius in a network cannot be {radius!r:.60}.", fix)
-        if radius == 1 and len(numbers) == 1:  # It needs no matrix, which a change makes stale.
-            other = np.array(list(self._links[int(numbers[0])]), np.int64)
-            return np.repeat(numbers, len(other)), other
-        links = self._adjacency()
+        if radius == 1 and len(numbers) == len(self):
+            return pairs_in(self._links)
+        if radius == 1:
+            first, last = (np.searchsorted(self._links, keys_of(numbers + n, 0)) for n in (0, 1))
+            return pairs_in(self._links[np.repeat(first, last - first) + ranks(last - first)])
+        entries = np.ones(len(self._links), bool), pairs_in(self._links)
+        links = sparse.csr_array(entries, shape=(self.size, self.size))
         reached = links[numbers]
         for _ in range(int(radius) - 1):
             check_pairs(np.diff(links.indptr)[reached.indices].sum(dtype=np.int64))
@@ -151,18 +137,33 @@ class Network(Space):
         return own[own != other], other[own != other]
 
     def _leave(self, numbers: Array) -> None:
-        starts, ends = self._adjacency().nonzero()
-        cut = np.isin(starts, numbers) | np.isin(ends, numbers)
-        for a, b in zip(starts[cut].tolist(), ends[cut].tolist(), strict=True):
-            self._cut(a, b)
-        for number in numbers.tolist():
-            del self._links[number]
+        starts, ends = pairs_in(self._links)
+        self._links = self._links[~(np.isin(starts, numbers) | np.isin(ends, numbers))]
 
     def _outline(self, name: str, numbers: Array, cells: Any) -> Picture:
         if cells is not None:
             raise BadInput("A network has no cells.", "Keep them as a picture of their own.")
-        own, other = self.pairs()
-        pairs = np.column_stack([own, other])[(own < other) | self.directed]
-        links = packed_whole(np.searchsorted(numbers, pairs).reshape(-1))
+        own, other = pairs_in(self._links)
+        kept, position = (own < other) | self.directed, np.cumsum(self._present) - 1
+        links = packed_whole(position[np.column_stack([own[kept], other[kept]]).reshape(-1)])
         links.width = 2
-        return Picture(name, "network", directed=bool(self.directed), links=links)
+        return Picture(name, "network", directed=self.directed, links=links)
+
+
+def _keys(starts: Array, ends: Array, *, both_ways: bool) -> Array:
+    """Ascending, each once, and without the links of a member to itself."""
+    starts, ends = starts[starts != ends], ends[starts != ends]
+    keys = keys_of(starts, ends)
+    return ascending(np.concatenate([keys, keys_of(ends, starts)]) if both_ways else keys)
+
+
+def _positions(nodes: list[Any], listed: Crowd | list[str]) -> dict[Any, int]:
+    """Which of the agents each node stands for."""
+    order: Any = range(len(nodes))  # Nodes 0, 1, 2... go by number, however the graph lists them.
+    if all(isinstance(node, str) for node in nodes):
+        order = [f"{listed.prefix}-{i}" for i in order] if isinstance(listed, Crowd) else listed
+        strangers = sorted(set(nodes) - set(order))
+        if strangers and not (isinstance(listed, Crowd) and len(strangers) == len(nodes)):
+            message = f"The graph's node {strangers[0]!r:.80} is not one of these agents."
+            raise BadInput(message, "Name the nodes as the agents are named, or number them.")
+    return {node: at for at, node in enumerate(order if set(nodes) == set(order) else nodes)}

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from hubbub.actors.arrays.columns import Array
+from hubbub.actors.arrays.columns import Array, ascending
 from hubbub.actors.arrays.pictures import drawn
 from hubbub.bus.batches import Picture
 from hubbub.errors import BadInput
 from hubbub.worlds.spaces import MAX_PAIRS, Agents, Space, check_pairs, draws, points
 
 _TRIES = 200
+# The size of a large query is estimated from this many of its points.
+_SAMPLED = 1000
 
 
 class Plane(Space):
@@ -87,7 +89,7 @@ class Plane(Space):
 
     def scatter(self, who: Any, *, rng: Random) -> None:
         """Lift members all at once, and put them down at random."""
-        numbers = np.unique(self.members(who))
+        numbers = ascending(self.members(who))
         others = self._at[np.setdiff1d(self.members(), numbers)]
         self._at[numbers], self._tree = self._random_points(numbers, others, rng), None
 
@@ -155,7 +157,9 @@ class Plane(Space):
 def _near(left: KDTree, right: KDTree, distance: float) -> tuple[Array, Array]:
     """The positions, in each tree, of the pairs of points that are within a distance."""
     if left.n * right.n > MAX_PAIRS:
-        check_pairs(left.count_neighbors(right, distance))
+        stride = 1 + left.n // _SAMPLED
+        counts = right.query_ball_point(left.data[::stride], distance, return_length=True)
+        check_pairs(stride * int(np.sum(counts)))
     found = left.sparse_distance_matrix(right, distance, output_type="ndarray")
     return found["i"], found["j"]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.actors.arrays.arbiter import places_of, show_at
-from hubbub.actors.arrays.columns import Array, Neighbours, packed_whole
+from hubbub.actors.arrays.columns import Array, Neighbours, ascending, packed_whole
 from hubbub.actors.arrays.entries import Entries
 from hubbub.actors.arrays.pictures import drawn
 from hubbub.actors.arrays.random_numbers import RowRandom
@@ -65,8 +65,11 @@ class Space(ABC):
         if isinstance(who, Entries):
             numbers = self._at_places(places_of(who), who._state.roster)
         elif isinstance(who, Crowd):
-            first, count = self._crowds.get(who.prefix, (-1, 1))
-            numbers = np.arange(first, first + count)
+            if who.prefix not in self._crowds:
+                message = f"The crowd {who.prefix!r} is not in this space."
+                raise UnknownAgent(message, "Add it first.")
+            first, count = self._crowds[who.prefix]
+            return first + np.flatnonzero(self._present[first : first + count])
         else:
             listed = isinstance(who, Iterable) and not hasattr(who, "__array__")
             ordered = sorted(who) if isinstance(who, set | frozenset) else who
@@ -94,16 +97,15 @@ class Space(ABC):
 
     def remove(self, who: Any) -> None:
         """Take members out of the space. They stay in the world."""
-        numbers = np.unique(self.members(who))
+        numbers = ascending(self.members(who))
         self._leave(numbers)
         self._present[numbers] = False
 
     def pairs(self, radius: float = 1, *, of: Any = None) -> tuple[Array, Array]:
         """Two columns: each member in `of`, and beside it each of its neighbours. Both ascend."""
-        own, other = self._pairs(np.unique(self.members(of)), radius)
-        if not ((own[1:] > own[:-1]) | ((own[1:] == own[:-1]) & (other[1:] > other[:-1]))).all():
-            own, other = np.divmod(np.sort(own.astype(np.int64) * self.size + other), self.size)
-        return own, other
+        own, other = self._pairs(ascending(self.members(of)), radius)
+        keys = keys_of(own, other)
+        return (own, other) if (keys[1:] > keys[:-1]).all() else pairs_in(np.sort(keys))
 
     def neighbours(self, name: str, radius: float = 1) -> list[str]:
         """The names of the others within `radius` of one member, in the order of their numbers."""
@@ -124,7 +126,7 @@ class Space(ABC):
 
         A column has an entry for each number. With `radius`, the dict also has `neighbours`.
         """
-        numbers = np.unique(self.members(to))
+        numbers = ascending(self.members(to))
         places = self._places_in(tick._state.roster)
         if radius is not None:
             own, other = self.pairs(radius, of=numbers)
@@ -292,9 +294,18 @@ def points(given: Any, count: int, dtype: Any) -> Array:
     return np.broadcast_to(at, (count, 2)).astype(dtype)
 
 
+def keys_of(first: Array, second: Array | int) -> Array:
+    """One number for each pair of members' numbers, which sorts as the pairs do."""
+    return np.asarray(first << 32 | second)
+
+
+def pairs_in(keys: Array) -> tuple[Array, Array]:
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
 def check_pairs(count: float) -> None:
     if count > MAX_PAIRS:
         raise BadInput(
-            f"This query has {count:,.0f} pairs to look at, and the limit is {MAX_PAIRS:,}.",
+            f"This query has about {count:,.0f} pairs to look at, and the limit is {MAX_PAIRS:,}.",
             "Use a smaller radius, or ask about fewer members at a time.",
         )
