@@ -16,6 +16,9 @@ from hubbub.actors.hosting.state import HostState
 from hubbub.bus.topics import matches, patterns
 from hubbub.errors import BadInput
 
+# Reading more would take gigabytes. It is what a crowd does in which all publish to all.
+MAX_HEARD = 100_000_000
+
 _TABLES = "Keep any other array in a class attribute, a tuple or a dict."
 _PLAIN = (int, float, str, bytes, type(None), Enum, np.generic, range, set, frozenset)
 
@@ -59,14 +62,20 @@ class Block:
     def columns(self, rows: int) -> dict[str, Array]:
         found = {}
         for name, value in vars(self.population).items():
-            if isinstance(value, np.ndarray) and value.ndim and name not in self._tables:
-                if len(value) != rows:
-                    raise BadInput(
-                        f"{type(self.population).__name__}.{name} has {len(value):,} entries, and "
-                        f"its block has {rows:,} rows.",
-                        f"An attribute that is an array needs one entry for each row. {_TABLES}",
-                    )
-                found[name] = value
+            if not hasattr(value, "__array__") or name in self._tables or not np.ndim(value):
+                continue
+            what = f"{type(self.population).__name__}.{name}"
+            if not isinstance(value, np.ndarray):
+                raise BadInput(
+                    f"{what} is a {type(value).__name__}, which cannot follow its rows.",
+                    f"Keep each column as a NumPy array, which .to_numpy() gives. {_TABLES}",
+                )
+            if len(value) != rows:
+                raise BadInput(
+                    f"{what} has {len(value):,} entries, and its block has {rows:,} rows.",
+                    f"An attribute that is an array needs one entry for each row. {_TABLES}",
+                )
+            found[name] = value
         return found
 
     def holds(self, index: Array) -> Array:
@@ -114,6 +123,12 @@ class Block:
         def read() -> list[Part]:
             if not published:
                 return parts
+            if (heard := sum(len(rows) for _, rows in published)) > MAX_HEARD:
+                raise BadInput(
+                    f"These rows hear {heard:,} published messages in all, and the limit is "
+                    f"{MAX_HEARD:,}.",
+                    "Have the rows decide, and the arbiter show them a summary.",
+                )
             which = joined([repeated(at, len(rows)) for at, (_, rows) in enumerate(published)])
             index = joined([rows for _, rows in published])
             return [*parts, part_of_letters([head for head, _ in published], which, index)]

@@ -98,6 +98,8 @@ def hole_number(leaf: object) -> int | None:
 def _with_holes(value: Any, found: list[AnyColumn], count: int, depth: int) -> Any:
     if isinstance(value, MaskedArray):
         raise Unsendable("A masked array cannot be sent.", "Leave rows out with `where`.")
+    if hasattr(value, "__array__") and hasattr(type(value), "columns"):  # A data frame.
+        value = {name: value[name] for name in value.columns}
     if hasattr(value, "__array__") and not np.ndim(value):
         value = np.asarray(value).item()
     if isinstance(value, Neighbours):

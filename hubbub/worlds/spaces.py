@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.actors.arrays.arbiter import places_of, show_at
-from hubbub.actors.arrays.columns import Array, Neighbours, ascending, packed_whole
+from hubbub.actors.arrays.columns import Array, Neighbours, ascending, mask_of, packed_whole
 from hubbub.actors.arrays.entries import Entries
 from hubbub.actors.arrays.pictures import drawn
 from hubbub.actors.arrays.random_numbers import RowRandom
@@ -255,13 +255,18 @@ class Space(ABC):
 
 
 def tell_neighbours(
-    turn: "Turn[Any, Any] | ArrayTurn", payload: object, kind: str = "task"
+    turn: "Turn[Any, Any] | ArrayTurn", payload: object, kind: str = "task", *, where: Any = True
 ) -> None:
-    """Send to each neighbour that `space.show(tick, radius=...)` has shown, from either kind."""
+    """Send to each neighbour that `space.show(tick, radius=...)` has shown, from either kind.
+
+    `where`, a boolean column, limits it to some rows.
+    """
     if isinstance(turn, ArrayTurn):
-        shown = turn.views
+        shown = turn.views.where(mask_of(where, len(turn))[turn.views.row])
         if len(shown):
             turn.send(shown["neighbours"], payload, kind, where=shown.count() > 0)
+    elif not where:
+        return
     elif isinstance(turn.view, dict) and "neighbours" in turn.view:
         for name in turn.view["neighbours"]:
             turn.send(name, payload, kind)

@@ -117,6 +117,29 @@ def test_links_change_and_the_generator_picks_who_gets_the_last_one():
     assert {friends(seed) for seed in range(30)} == {"n2", "n3", "n4"}
 
 
+def test_a_graphs_nodes_are_names_or_stand_for_a_crowd_in_order():
+    graph = networkx.Graph([("b", "c"), ("c", "a"), ("a", "a")])
+    named, crowd, full = Network(directed=True), Network(), Network(max_links=1)
+    named.add(["a", "b", "c"], graph)
+    crowd.add("first")
+    crowd.add(ArrayCrowd("row", 3, Birds), graph)
+
+    assert (named.neighbours("c"), named.degrees.tolist()) == (["a", "b"], [2, 2, 4])
+    assert (crowd.neighbours("row-1"), crowd.degrees.tolist()) == (["row-0", "row-2"], [0, 1, 2, 1])
+    with pytest.raises(BadInput, match="node 'a' is not one of these agents"):
+        full.add(["A", "B", "C"], graph)
+    with pytest.raises(BadInput, match="more than 1 links"):
+        full.add(["a", "b", "c"], graph)
+    assert not full.size
+
+
+def test_a_query_that_would_fill_the_memory_is_refused():
+    plane = Plane(10, 10)
+    plane.add(ArrayCrowd("row", 20_000, Birds), rng=Random(0))
+    with pytest.raises(BadInput, match="smaller radius"):
+        plane.pairs(20)
+
+
 @pytest.mark.parametrize(
     "slip, told",
     [
@@ -146,7 +169,8 @@ class Birds(Population):
 
     def step(self, turn):
         self.heard += turn.inbox.sum()
-        tell_neighbours(turn, turn.views["number"])
+        for parity in (0, 1):
+            tell_neighbours(turn, turn.views["number"], where=turn.index % 2 == parity)
 
     def outcome(self):
         return self.heard

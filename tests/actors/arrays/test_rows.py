@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Annotated, Literal
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import BaseModel, Field
 from scipy import stats
@@ -75,6 +76,37 @@ def test_an_ordinary_agent_gets_a_rows_message_as_its_own_type():
 
     result = play(step, others={"reader": Reader()})
     assert seen(result) == [True, *([5 - i, 0.5] for i in range(6))]
+
+
+@pytest.mark.parametrize("kinds", [1, 3, 8, 9])
+def test_a_data_frame_is_sent_as_its_columns_with_text_of_few_or_many_kinds(kinds):
+    def step(self, turn):
+        turn.send(turn.index, pd.DataFrame({"n": turn.index, "half": turn.index / 2}), "result")
+        turn.send(turn.index, (-turn.index % kinds).astype(str))
+        frames, texts = turn.inbox.of(kind="result"), turn.inbox.of(kind="task")
+        self.seen = {"n": frames.sum("n"), "half": frames.sum("half"), "t": texts.last(default="")}
+
+    expected = [{"n": i, "half": i / 2, "t": str(-i % kinds)} for i in range(20)]
+    assert seen(play(step, rows=20, block_rows=16)) == expected
+
+
+def test_a_sum_of_pairs_has_its_shape_before_any_mail_has_come():
+    def step(self, turn):
+        turn.send(0, np.column_stack([turn.index, -turn.index]))
+        self.seen = turn.inbox.sum(default=(0, 0))
+
+    assert seen(play(step, ticks=1)) == [[0, 0]] * 6
+    assert seen(play(step))[:2] == [[15, -15], [0, 0]]
+
+
+def test_all_publishing_to_all_is_refused_before_it_fills_the_memory():
+    def step(self, turn):
+        turn.subscribe("all")
+        turn.publish("all", turn.inbox.count())
+
+    assert (
+        "120,989,000 published" in play(step, rows=11_000, block_rows=11_000, ticks=3).error.message
+    )
 
 
 def test_an_inbox_is_summarised_for_each_row():
@@ -177,6 +209,7 @@ def test_random_numbers_have_their_distributions_and_neighbours_are_independent(
         (lambda self, turn: turn.decide(1) or 2, "decides twice"),
         (lambda self, turn: [it for it in turn.inbox], "read as columns"),
         (lambda self, turn: setattr(self, "table", np.eye(9)), "Rows.table has 9 entries"),
+        (lambda self, turn: setattr(self, "age", pd.Series(turn.index)), "Rows.age is a Series"),
         (lambda self, turn: turn.send(0, {"a": 1}) or turn.inbox.sum("b"), "no field 'b'"),
         (lambda self, turn: turn.ask_groups("Well?", by={}), "is not a function"),
     ],
