@@ -144,15 +144,23 @@ class Host:
         return self._report()
 
     async def outcomes(self) -> StepResult:
-        packets = []
+        packets, state, packed = [], self.state, self.stepper.packed
         for slots in self._blocks(self._slots.values()):
             found = {}
             for slot in slots:
                 try:
-                    outcome = await self.state.outcome_of(slot.name, slot.agent.outcome)
-                    with self.state.codec.with_any_float():
-                        found[slot.name] = self.stepper.packed(outcome)
+                    # As `outcome_of`, whose coroutine would cost a crowd half a tick.
+                    state.reporting = slot.name
+                    outcome = slot.agent.outcome()
+                    state.reporting = None
+                    if outcome is None or type(outcome) is int:
+                        found[slot.name] = packed(outcome)
+                        continue
+                    outcome = await state.awaited(slot.name, outcome)
+                    with state.codec.with_any_float():
+                        found[slot.name] = packed(outcome)
                 except BaseException as error:
+                    state.reporting = None
                     if not is_failure(error):
                         raise
                     raise hook_failed(f"The outcome of {slot.name}", error, "outcome") from None

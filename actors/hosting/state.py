@@ -147,15 +147,20 @@ class HostState:
         return failure
 
     async def outcome_of(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
-        def mark(running: str) -> None:
-            self.reporting = running or None
-
         self.reporting = name
         try:
             outcome = hook(*arguments)
         finally:
             self.reporting = None
-        return await marked(outcome, name, mark) if isinstance(outcome, Awaitable) else outcome
+        return await self.awaited(name, outcome)
+
+    async def awaited(self, name: str, result: Any) -> Any:
+        """What a hook gave, or if the hook is async, what it comes to."""
+
+        def mark(running: str) -> None:
+            self.reporting = running or None
+
+        return await marked(result, name, mark) if isinstance(result, Awaitable) else result
 
     def for_host(self, thing: object) -> Any:
         """A user's object on its way to another host. The driver never opens it."""

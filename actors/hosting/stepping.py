@@ -101,7 +101,7 @@ class Stepper:
 
     def _most_at_once(self, order: StepRequest) -> int | None:
         """A waiting step holds its own copy of the view, so a large one limits their number."""
-        if (enough := self.state.setup.enough_steps) is None:
+        if (enough := self.state.setup.enough_steps) is None or not (order.view or order.views):
             return None
         size = max(len(order.view or b""), max(map(len, order.views.values()), default=0))
         if size < _SMALL_VIEW_BYTES:

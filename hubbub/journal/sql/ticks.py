@@ -3,14 +3,17 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from hubbub.bus.shapes import Described
+from hubbub.errors import BadInput
 from hubbub.journal.sql.table import Table
 from hubbub.journal.ticks import WORLD_TIME, TickRow, expand, squeeze
 
 COUNTS = ("steps", "messages", "decisions", "failures", "changed", "seconds")
 
 _PLAIN = ("tick", "digest", "phase", "metrics", "started", *COUNTS)
+_plain = attrgetter(*_PLAIN)
 _ADD = (
     f"INSERT INTO ticks (episode, covered, notes, {', '.join(_PLAIN)})"
     f" VALUES ({', '.join('?' * (3 + len(_PLAIN)))})"
@@ -88,14 +91,18 @@ class TickRows(Table):
         return (expand(notes) for (notes,) in self._db.stream(sql))
 
     def add(self, episode: int, rows: Iterable[TickRow]) -> None:
-        self._db.write_many(
-            _ADD,
-            [
-                [episode, squeeze(row.covered, hashed=True), squeeze(row.notes)]
-                + [getattr(row, name) for name in _PLAIN]
-                for row in rows
-            ],
-        )
+        kept = [
+            (episode, squeeze(row.covered, hashed=True), squeeze(row.notes), *_plain(row))
+            for row in rows
+        ]
+        try:
+            self._db.write_many(_ADD, kept)
+        except (sqlite3.DataError, OverflowError):
+            size = max(len(row[1]) + len(row[2]) for row in kept)
+            raise BadInput(
+                f"A tick's record takes {size / 1e6:,.0f} MB, and SQLite holds at most 1,000 MB.",
+                "Have fewer agents, or send, show and record less in each tick.",
+            ) from None
 
     def add_classes(self, classes: Iterable[Described]) -> None:
         self._db.write_many(

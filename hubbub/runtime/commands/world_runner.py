@@ -9,7 +9,9 @@ from importlib.metadata import version
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from hubbub.actors.crowd import ArrayCrowd
 from hubbub.actors.protocol import EpisodeStatus
+from hubbub.actors.world import parts_of
 from hubbub.bus.roster import Roster
 from hubbub.errors import BadInput, HubbubError, Pause
 from hubbub.hash_seed import pinning
@@ -196,8 +198,9 @@ class WorldRunner:
             self.restored = True
             self._session.log(f"Going on from the checkpoint at tick {checkpoint.ticks:,}.")
         self._first_open = self._first_open or monotonic()
-        # Pickling takes about 10 microseconds an agent.
-        guess_s = self._spec.size * 10e-6
+        # Pickling takes about 10 microseconds for an agent, and 0.3 for a row of an array crowd.
+        rows = sum(it.count for it in parts_of(self._spec.world) if isinstance(it, ArrayCrowd))
+        guess_s = (self._spec.size - rows) * 10e-6 + rows * 0.3e-6
         self._due = monotonic() + max(CHECKPOINT_S, guess_s * _CHECKPOINT_SHARE)
 
         def between() -> Awaitable[None] | None:

@@ -49,7 +49,10 @@ _FLUSH_S = 0.05
 _POOLED_FLUSH_S = 2.0
 # With this much mail, hosts sort it while the arbiter resolves, instead of standing idle.
 _SORT_EARLY = 10_000
+# Most ticks of a small, fast world have none of these, and it is spared making them.
 _NO_LETTERS = Raw(join([]))
+_IDLE_HOOK = Hook([], [], _NO_LETTERS)
+_NO_NOTES = Notes()
 
 
 class Lost(Exception):
@@ -222,8 +225,8 @@ class TickLoop:
         self._absorb(opening.report)
         if self._sorting is not None:
             await self._catch_up()
-        pairs = zip(self._hosts, self._requests(number, opening), strict=True)
-        reports = await together([host.step(request) for host, request in pairs])
+        requests = self._requests(number, opening)
+        reports = await together([host.step(requests[at]) for at, host in enumerate(self._hosts)])
         steps, busy = 0, False
         for report in reports:
             self._absorb(report)
@@ -247,9 +250,8 @@ class TickLoop:
             mail, decisions, notes.failures, classes, self._minutes
         )
         self._absorb(closing.report)
-        for late, delivery in zip(self._late, self._deliveries(closing), strict=False):
-            if delivery is not None:
-                late.append(delivery)
+        for host, delivery in enumerate(self._deliveries(closing)):
+            self._late[host].append(delivery)
         self._keep(started, opening, letters, decisions, closing, steps)
         return busy and not closing.removals
 
@@ -277,13 +279,13 @@ class TickLoop:
             for index in opening.woken or ():
                 shares[host_of(index)].append(index)
             woken = [None if opening.woken is None else share for share in shares]
-        early = self._deliveries(opening) or [None] * hosts
+        early = self._deliveries(opening)
         requests = [
             StepRequest(
                 tick=number,
                 phase=opening.phase,
                 late=late,
-                early=early[host],
+                early=early[host] if early else None,
                 view=opening.view,
                 views=views[host],
                 woken=woken[host],
@@ -295,7 +297,7 @@ class TickLoop:
         self._late, self._for_hosts = [[] for _ in range(hosts)], []
         return requests
 
-    def _deliveries(self, done: ArbiterResult) -> list[Delivery | None]:
+    def _deliveries(self, done: ArbiterResult) -> list[Delivery]:
         """For each host, or empty if the hook left nothing for any."""
         buckets = done.report.buckets
         if not (buckets or done.spawns or done.removals):
@@ -313,7 +315,8 @@ class TickLoop:
         ]
 
     def _absorb(self, report: StepResult) -> None:
-        self._notes.add(report.notes)
+        if report.notes != _NO_NOTES:
+            self._notes.add(report.notes)
         self._records += report.records
         self._batches += report.batches
         if report.counts:
@@ -336,13 +339,14 @@ class TickLoop:
         notes, self._notes = self._notes, Notes()
         notes.woken = opening.woken
         views: dict[bytes, int] = {}
-        shown = [
-            (i, views.setdefault(body, len(views))) for i, body in sorted(opening.views.items())
-        ]
+        shown = []
+        for index in sorted(opening.views):
+            shown.append((index, views.setdefault(opening.views[index], len(views))))
         metrics = opening.metrics | closing.metrics
         self._stop = opening.stop if closing.stop is None else closing.stop
         hooks = _hook(opening), _hook(closing)
-        sent, decided = count(letters), count(decisions)
+        sent = count(opening.report.letters + letters + closing.report.letters)
+        decided = count(decisions)
         for batch in self._batches:
             sent += batch.size * (batch.use in MAIL)
             decided += batch.size * (batch.use is Use.DECISION)
@@ -367,8 +371,8 @@ class TickLoop:
         ).encoded()
         covered = mask(covered)
         self._digest = chain(self._digest, covered)
-        sent += count(opening.report.letters + closing.report.letters)
-        sent += sum(len(minutes.lines) for minutes in more.meetings)
+        for minutes in more.meetings:
+            sent += len(minutes.lines)
         roster_changed = opening.spawns or opening.removals or closing.spawns or closing.removals
         self._rows.append(
             TickRow(
@@ -454,5 +458,7 @@ class TickLoop:
 
 def _hook(done: ArbiterResult) -> Hook:
     letters = done.report.letters
+    if not (letters or done.spawns or done.removals):
+        return _IDLE_HOOK
     names = [name for _, name, _ in done.spawns]
     return Hook(names, done.removals, Raw(join(letters)) if letters else _NO_LETTERS)

@@ -1,5 +1,6 @@
 """What a step of rows can do, and what it is told when it slips."""
 
+import sqlite3
 from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Literal
@@ -107,6 +108,19 @@ def test_all_publishing_to_all_is_refused_before_it_fills_the_memory():
     assert (
         "120,989,000 published" in play(step, rows=11_000, block_rows=11_000, ticks=3).error.message
     )
+
+
+def test_a_tick_that_is_too_large_for_the_journal_is_explained(monkeypatch):
+    connect = sqlite3.connect
+
+    def connect_with_a_small_limit(*arguments, **keywords):
+        db = connect(*arguments, **keywords)
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", connect_with_a_small_limit)
+    result = play(lambda self, turn: turn.rng.random(), rows=10_000, block_rows=5000)
+    assert "SQLite holds at most" in result.error.message
 
 
 def test_an_inbox_is_summarised_for_each_row():
