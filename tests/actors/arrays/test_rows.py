@@ -119,8 +119,8 @@ def test_a_tick_that_is_too_large_for_the_journal_is_explained(monkeypatch):
         return db
 
     monkeypatch.setattr(sqlite3, "connect", connect_with_a_small_limit)
-    result = play(lambda self, turn: turn.rng.random(), rows=10_000, block_rows=5000)
-    assert "SQLite holds at most" in result.error.message
+    with pytest.raises(BadInput, match="SQLite holds at most"):
+        play(lambda self, turn: turn.rng.random(), rows=10_000, block_rows=5000)
 
 
 def test_an_inbox_is_summarised_for_each_row():

@@ -99,7 +99,6 @@ def test_a_diff_names_the_row_where_two_runs_part(twins):
 def test_reading_a_run_of_rows_needs_no_numpy(twins):
     program = f"""
 import sys, hubbub
-from hubbub.viewer.transcript import transcript
 with hubbub.open_run({str(twins[1].path)!r}) as run:
     print(run.turn("ant-2", 3)["awake"], len(list(run.rows("messages"))) > 100)
 hubbub.run("gossip", {{"agents": 3}}, engine="inline")
