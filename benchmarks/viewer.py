@@ -1,6 +1,7 @@
 """How long the viewer takes to open a very large run: python benchmarks/viewer.py
 
 It times a new server and a new tab, until the charts, the graph and the transcript are all drawn.
+Then it times saving the page of a Schelling run.
 It needs Playwright, and Chromium on PATH.
 """
 
@@ -13,9 +14,10 @@ from time import perf_counter
 from playwright.sync_api import sync_playwright
 
 from hubbub import run
-from hubbub.viewer import view
+from hubbub.viewer import view, write_html
 
 RUNS = {"100,000 agents, 10 ticks": (100_000, 10), "2 agents, 100,000 ticks": (2, 100_000)}
+TOWNS = {"2,000 residents, 12 ticks": (2000, 50, 12), "8,000, 20 ticks": (8000, 100, 20)}
 DRAWN = "main:has(.chart):has(.graph > svg):has(.entry)"
 
 
@@ -30,6 +32,12 @@ def open_s(browser, folder):
     return took
 
 
+def save_s(folder, file):
+    began = perf_counter()
+    write_html(folder, file)
+    return perf_counter() - began
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: Path(scratch, str(size[0])) for name, size in RUNS.items()}
@@ -41,6 +49,12 @@ def main():
             for name, folder in folders.items():
                 times = [open_s(browser, folder) for _ in range(5)]
                 print(f"{name}: median {median(times):.2f} s, slowest {max(times):.2f} s")
+        for name, (agents, size, ticks) in TOWNS.items():
+            params = {"agents": agents, "size": size, "homophily": 0.6}
+            out, file = Path(scratch, f"town-{agents}"), Path(scratch, "town.html")
+            run("schelling", params=params, ticks=ticks, engine="inline", out=out)
+            took = median(save_s(out, file) for _ in range(3))
+            print(f"Saving {name}: median {took:.2f} s, {file.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

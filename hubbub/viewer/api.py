@@ -4,24 +4,27 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.journal.manifest import read_manifest
+from hubbub.journal.manifest import damaged, read_manifest
 from hubbub.journal.reader import VALIDITY, RunFolder
+from hubbub.journal.reports.overview import last_ending
 from hubbub.journal.reports.status import live_status
+from hubbub.viewer.batch import inquiries
 from hubbub.viewer.batch.answers import BatchAnswers
 from hubbub.viewer.episode.answers import EpisodeAnswers
 from hubbub.viewer.episode.spans import Spans
+from hubbub.viewer.images import image
 from hubbub.viewer.paging import MAX_PAGE, Row
 
-OF_EPISODE = ("episode", "series", "tick", "transcript", "graph", "turn", "spans")
-OF_BATCH = ("episodes", "sweep", "documents", "document")
-ROUTES = ("folder", *OF_EPISODE, *OF_BATCH)
+OF_EPISODE = ("episode", "series", "tick", "transcript", "graph", "pictures", "turn", "spans")
+OF_BATCH = ("episodes", "sweep", "documents", "document", "answers")
+ROUTES = ("folder", "image", *OF_EPISODE, *OF_BATCH)
 
 _FILES = (
     "manifest.json",
@@ -30,8 +33,9 @@ _FILES = (
     "events.jsonl",
     "summary.json",
     "results.jsonl",
+    "corrections.jsonl",
 )
-_NUMBERS = dict.fromkeys(("tick", "until", "offset"), (0, 2**53)) | {"limit": (1, MAX_PAGE)}
+_NUMBERS = dict.fromkeys(("tick", "until", "offset", "edge"), (0, 2**53)) | {"limit": (1, MAX_PAGE)}
 
 
 def to_json(answer: object) -> str:
@@ -39,13 +43,17 @@ def to_json(answer: object) -> str:
 
 
 class Api:
-    """Any thread may ask. It reads the files in `_FILES`, and no other."""
+    """Any thread may ask. It reads the files that `_files` lists, and no other."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        _refuse_links(Path(path))
-        self.folder = folder = RunFolder(path)
-        folder.path = folder.path.absolute()  # A notebook may change its folder while we serve.
-        self._lock = threading.Lock()
+        # A notebook may change its working folder while we serve.
+        self._path, self._lock = Path(path).expanduser().absolute(), threading.Lock()
+        _refuse_links(self._path)
+        self._open(RunFolder(path))
+
+    def _open(self, folder: RunFolder) -> None:
+        folder.path = self._path
+        self.folder, self._identity = folder, _identity(self._path)
         spans = Spans(folder.path / "events.jsonl")
         self._episode = lru_cache(8)(lambda number: EpisodeAnswers(folder, spans, number))
         self._batch = lru_cache(1)(lambda version: BatchAnswers(folder))
@@ -63,7 +71,11 @@ class Api:
             raise BadInput(f"There is no route {path!r:.80}.", fix, "unknown_route")
         options = {name: _read(name, text) for name, text in query.items()}
         with self._lock:
-            _refuse_links(self.folder.path)
+            _refuse_links(self._path)
+            if _identity(self._path) != self._identity:
+                old = self.folder
+                self._open(RunFolder(self._path))
+                old.close()
             answer = self._find(route, options)
             _check(route, signature(answer).parameters, options)
             return answer(**options)
@@ -75,6 +87,8 @@ class Api:
     def _find(self, route: str, options: dict[str, Any]) -> Callable[..., Row]:
         if route == "folder":
             return self._folder
+        if route == "image":
+            return partial(image, self.folder)
         if route in OF_BATCH:
             source: object = self._batch(self._version())
         else:
@@ -85,25 +99,31 @@ class Api:
     def _version(self) -> str:
         """Changes when anything that is shown may have."""
         folder = self.folder
-        files = [folder.path / name for name in _FILES if not name.startswith("journal")]
+        files = [file for file in _files(self._path) if not file.name.startswith("journal")]
         stamps = tuple(file.stat().st_mtime_ns if file.exists() else 0 for file in files)
         return f"{hash((folder.data_version(), folder.is_live, stamps)):x}"
 
     def _folder(self) -> Row:
         version, now = self._version(), live_status(self.folder)
         totals, manifest = self._totals(version), self.folder.manifest
-        unended = now["killed"] or totals["episodes"]["paused"] or not totals["episodes"]["total"]
+        unended = totals["episodes"]["paused"] or not totals["episodes"]["total"]
         failed = totals["episodes"]["failed"] == totals["episodes"]["total"]
-        status = "paused" if unended else "failed" if failed else "finished"
+        ending = {"status": "paused" if unended else "failed" if failed else "finished"}
+        if now["live"]:
+            ending["status"] = "running"
+        elif manifest.kind != "run" or unended:
+            ending |= last_ending(self.folder, now["killed"], ending["status"], whole_batch=True)
         lists = {
             name: [_by_id(**row) for row in now[name]]
             for name in ("waiting", "processing", "was_waiting")
         }
         return {
+            "id": self._identity,
             "kind": manifest.kind,
             "scenario": manifest.scenario,
             "created": manifest.created,
-            "status": "running" if now["live"] else status,
+            "error": None,
+            **ending,
             "version": version,
             **totals,
             "killed": now["killed"],
@@ -121,8 +141,26 @@ class Api:
             episodes[status] += count
             failures += failed
             validity.update({name: each * count for name, each in counts.items()})
-        usage = folder.usage()
-        return {"episodes": episodes, "failures": failures, "usage": usage, "validity": validity}
+        return {
+            "episodes": episodes,
+            "failures": failures,
+            "usage": folder.usage() | {"ladder": folder.call_rows.ladders(None)},
+            "validity": validity,
+            "inquiries": inquiries.listed(folder.path),
+        }
+
+
+def _identity(folder: Path) -> str:
+    """Changes when another run, or another copy or format of this one, takes the folder's place."""
+    manifest = read_manifest(folder)
+    try:
+        return f"{manifest.id}.{manifest.format}.{(folder / 'journal.db').stat().st_ino:x}"
+    except OSError:
+        raise damaged(folder, "journal.db is missing") from None
+
+
+def _files(folder: Path) -> list[Path]:
+    return [*(folder / name for name in _FILES), *inquiries.files_in(folder)]
 
 
 def _by_id(episode_id: str, **row: Any) -> Row:
@@ -131,10 +169,11 @@ def _by_id(episode_id: str, **row: Any) -> Row:
 
 
 def _refuse_links(folder: Path) -> None:
-    for name in _FILES:
-        if (file := folder / name).is_symlink() and folder.resolve() not in file.resolve().parents:
+    inside = folder.resolve()
+    for file in _files(folder):
+        if inside not in file.resolve().parents:
             raise BadInput(
-                f"{name} in {folder} is a link to a file outside the folder.",
+                f"{file.relative_to(folder)} in {folder} is a link to a file outside the folder.",
                 "Put a copy of the file in its place.",
                 "outside_run",
             )

@@ -6,12 +6,16 @@ import re
 from pathlib import Path
 from random import Random
 
+import networkx
+import numpy as np
 from pydantic import BaseModel
 
-from hubbub import Agent, Arbiter, World, run, scenario, tool
+from hubbub import Agent, Arbiter, ArrayCrowd, Population, World, run, scenario, tool
 from hubbub.documents import process_documents
+from hubbub.models.images import plain_image
 from hubbub.models.protocol import Reply, Tokens
 from hubbub.testing import ScriptedModel
+from hubbub.worlds import Grid, Network, Plane
 
 HOSTILE = (
     "</script><script>window.pwned=1</script><!--<img src=x onerror=window.pwned=1>"
@@ -123,12 +127,15 @@ class Toss(Arbiter):
 
 
 @scenario
-def toss(bonus: int = 0, note: str = "", *, rng: Random) -> World:
-    return World(Toss(bonus + 4 * rng.random()), {"only": Plodder()}, ticks=2)
+def toss(bonus: int = 0, note: str = "", times: int = 1, *, rng: Random) -> World:
+    return World(Toss(bonus * times + 4 * rng.random()), {"only": Plodder()}, ticks=2)
 
 
-def read_invoices(folder, count=3):
-    """The second invoice gets a total whose quote is not in it, and one file is empty."""
+def read_invoices(folder, count=3, **options):
+    """The second invoice gets a total whose quote is not in it, and one file is empty.
+
+    A fourth invoice gets no values.
+    """
     inputs = Path(folder) / "in"
     inputs.mkdir(parents=True)
     for n in range(count):
@@ -143,6 +150,8 @@ def read_invoices(folder, count=3):
             return {f"point_{i}": HOSTILE if i < 4 else None for i in range(1, 6)}
         n = int(re.search(r"Supplier (\d+)", request.prompt)[1])
         quote = "a sum that it never names" if n == 1 else f"The total is {100 + n} euros"
+        if n == 3:
+            return {"supplier": None, "total": None}
         return {
             "supplier": {"value": f"Supplier {n}", "quote": f"from Supplier {n}", "page": 1},
             "total": {"value": 100 + n, "quote": quote, "page": 1},
@@ -152,6 +161,96 @@ def read_invoices(folder, count=3):
         supplier: str
         total: int
 
-    out, model = Path(folder) / "out", ScriptedModel(answer)
-    process_documents(inputs, schema=Invoice, out=out, model=model, engine="inline")
+    out, options = Path(folder) / "out", {"model": ScriptedModel(answer)} | options
+    process_documents(inputs, schema=Invoice, out=out, engine="inline", **options)
     return out
+
+
+class Ants(Population):
+    def step(self, turn):
+        turn.record(load=turn.index % 3)
+        return turn.index + 100 * turn.tick
+
+
+class Queen(Agent):
+    async def step(self, turn):
+        return await turn.ask("Where next?", offline="east")
+
+
+class Colony(Arbiter):
+    """Each tick, ant i stands at (i % 10, i // 10) moved one cell to the right."""
+
+    def __init__(self, ants):
+        self.grid, self.plane, self.net = Grid(12, 8, wrap=True), Plane(4, 2), Network()
+        index = np.arange(ants.count)
+        self.home = np.column_stack([index % 10, index // 10])
+        self.grid.add(ants, at=self.home)
+        self.grid.add(["queen"], at=[(0, 7)])
+        self.plane.add(["queen", "ant-3"], at=[(1.0, 0.5), (3.0, 1.5)])
+        self.net.add([f"ant-{i}" for i in range(6)], networkx.path_graph(6))
+
+    def resolve(self, tick):
+        castes = ["worker"] * len(self.home) + [HOSTILE]
+        tick.picture(self.grid, colour=castes, cells=np.arange(96).reshape(8, 12))
+        if tick.number != 1:
+            tick.picture(self.plane, name="field", colour=[0.25, 0.5 + tick.number])
+        tick.picture(self.net, name="trails")
+        tick.record(soil=[[tick.number, 7] * 5] * 10, price=1000.45, purity=0.99995, third=1 / 3)
+        self.net.link("ant-0", f"ant-{2 + tick.number}")
+        for name in reversed(self.grid.names()[:-1]):
+            x, y = self.grid.position(name)
+            self.grid.move(name, (x + 1, y), rng=tick.rng)
+
+
+@scenario
+def colony() -> World:
+    ants = ArrayCrowd("ant", 60, lambda index: Ants())
+    return World(Colony(ants), [ants, {"queen": Queen()}], ticks=3)
+
+
+class Looker(Agent):
+    model = ["cheap", "dear"]
+
+    async def step(self, turn):
+        return await turn.ask("How many coins?", Bid, images=[plain_image("teal")])
+
+
+@scenario
+def looking() -> World:
+    return World(Arbiter(), {"looker": Looker()}, ticks=1)
+
+
+def run_looking(out):
+    """The cheap model never gives a valid answer, so the ask goes up its ladder."""
+    cheap, dear = ScriptedModel(lambda _: "no idea"), ScriptedModel(lambda _: Bid(coins=3))
+    return run(
+        looking, model=cheap, models={"cheap": cheap, "dear": dear}, engine="inline", out=out
+    )
+
+
+class Chatter(Agent):
+    def step(self, turn):
+        turn.publish("hall", f"{turn.name} says {turn.tick}")
+        return turn.tick
+
+
+OFFICES = ["north_1_of_the_firm", "north_2_of_the_firm", "south_1_of_the_firm"]
+
+
+@scenario
+def office(ticks: int = 40) -> World:
+    """Names that differ only in their middles, and six entries in each tick."""
+    names = [f"customer_service_representative_{it}" for it in OFFICES]
+    return World(Arbiter(), {name: Chatter() for name in names}, ticks=ticks)
+
+
+class Asker(Agent):
+    async def step(self, turn):
+        for number in range(70):
+            turn.publish("hall", number)
+        return await turn.ask(f"Tick {turn.tick}?", context=None)
+
+
+@scenario
+def errands() -> World:
+    return World(Arbiter(), {"asker": Asker()}, ticks=12)

@@ -80,8 +80,8 @@ def test_the_file_says_what_it_leaves_out_of_a_crowd_and_a_batch(crowd, tosses, 
     monkeypatch.setattr(saving, "MAX_EPISODES", 2)
 
     assert write_html(crowd, "crowd.html") == [
-        "Entries past the first 300 of a tick, with their turns, in 2 ticks.",
-        "The view, inbox and prompts of 280 turns that its transcript names.",
+        "Transcript entries past the first 300 of a tick, in 2 ticks.",
+        "The mail of 282 turns, whose views and decisions it has.",
     ]
     assert write_html(tosses, "tosses.html") == [
         "The last 2 of 8 episodes.",

@@ -1,68 +1,14 @@
 """The page in a real browser, both as it is served and as one file."""
 
-import os
 import re
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.viewer_pages import both_ways, part, tick_box
 from support.viewer_worlds import HOSTILE, HUGE, ODD_NAME, run_auction
 
-from hubbub.viewer import saving, view, write_html
-
-both_ways = pytest.mark.parametrize("as_file", [False, True], ids=["served", "file"])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """For this module only: while Playwright is open, an event loop runs in this thread."""
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
-        quiet.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        launched = playwright.chromium.launch(executable_path=program, args=quiet)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a folder. No test may cause an error, an outside request, or markup from text."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900})
-    errors, requests, homes = [], [], []
-    page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
-    page.on("pageerror", lambda error: errors.append(error.stack))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_(folder, place="", *, as_file=False):
-        if as_file:
-            write_html(folder, "saved.html")
-        home = Path("saved.html").absolute().as_uri() if as_file else None
-        homes.append(home or servers.enter_context(view(folder)).url)
-        page.goto(f"{homes[-1]}#{place}")
-        return page
-
-    with ExitStack() as servers:
-        yield open_
-        marked_up = page.evaluate("window.pwned ?? document.querySelector('img, [onerror]')")
-        page.close()
-    assert (errors, marked_up) == ([], None)
-    assert [url for url in requests if not url.startswith((*homes, "data:"))] == []
-
-
-def part(page, title):
-    return page.locator(".side .part", has=page.get_by_role("heading", name=title, exact=True))
-
-
-def tick_box(page):
-    return page.get_by_label("Go to tick")
+from hubbub.viewer import saving
 
 
 @both_ways
@@ -199,7 +145,7 @@ def test_a_value_is_shown_with_its_quote_in_its_source(visit, invoices, as_file)
     page.get_by_role("button", name="flagged").click()
     expect(page.locator("tr.leads")).to_have_count(1)
     page.locator("a.flagged").click()
-    expect(page.locator(".field.chosen")).to_contain_text("quote not in source")
+    expect(page.locator(".field.chosen")).to_contain_text("The quote is not in the document.")
 
     page.get_by_role("link", name="How the agents read it").click()
     expect(page.locator(".ring")).to_contain_text("analyzer")
@@ -239,12 +185,12 @@ def test_the_file_of_a_long_run_shows_what_it_leaves_out(visit, long_day, monkey
         "Ticks 10 to 2,989 are not in this file."
     )
     expect(page.locator(".side")).to_contain_text("not in this file")
-    page.keyboard.press("End")
+    tick_box(page).fill("2999")
     expect(part(page, "Decision")).to_contain_text("2999")
 
 
-def test_no_page_is_wider_than_a_phone(visit, auction, tosses, invoices):
-    for folder in (auction, tosses, invoices):
+def test_no_page_is_wider_than_a_phone(visit, auction, factorial, invoices):
+    for folder in (auction, factorial, invoices):
         page = visit(folder)
         page.set_viewport_size({"width": 375, "height": 700})
         expect(page.locator(".opens").first).to_be_visible()

@@ -5,21 +5,22 @@ so while one runs, or after it was killed, the journal speaks instead.
 """
 
 import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections import defaultdict
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from hubbub.errors import BadInput
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import Episode, RunFolder, whole_cost
+from hubbub.journal.reports.naming import name_of
 from hubbub.journal.reports.status import Pulse
+from hubbub.viewer.batch import inquiries
+from hubbub.viewer.batch.documents import Documents
 from hubbub.viewer.episode.answers import status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_IN_TABLE = ("file", "status", "reason", "episode", "format", "pages", "fields", "flagged")
+if TYPE_CHECKING:
+    from hubbub.experiments.analysis import Analysis
 
 
 class BatchAnswers:
@@ -29,6 +30,7 @@ class BatchAnswers:
         self._folder = folder
         pulse = Pulse.of(folder)
         self._live, self._settled = pulse.live, not (pulse.live or pulse.killed)
+        self._answers = cache(lambda inquiry: inquiries.answers(folder.path, inquiry))
 
     def episodes(
         self, offset: int = 0, limit: int = PAGE, q: str = "", status: str = "", condition: str = ""
@@ -40,41 +42,48 @@ class BatchAnswers:
         )
         return page(rows, offset, limit, q)
 
-    def sweep(self) -> Row:
+    def sweep(self, baseline: str = "") -> Row:
+        """By the sweep's own statistics, over the episodes that have ended."""
         self._require("sweep")
-        summary = self._summary or self._summary_so_far
-        return {
-            "provisional": self._summary is None,
+        from hubbub.experiments.factors import Factors
+        from hubbub.experiments.summary import Summary
+
+        design, groups, analysis = self._endings
+        written = self._summary or {}
+        answer = {"provisional": not written, "error": written.get("error")}
+        if not design:
+            nothing: Row = {"conditions": [], "effects": {}, "terms": {}, "notes": []}
+            return answer | nothing | {"baseline": None}
+        analysis = analysis.revised(design, baseline or None)
+        summary, place = Summary(design, groups, analysis), analysis.place_of_baseline(design)
+        factors = Factors(design, place)
+        levels = list(factors.levels.values())
+        references = [name_of({key: design[place]["varied"][key]}) for key in factors.levels]
+        return answer | {
+            "baseline": design[place]["name"],
             "conditions": [
                 {key: value for key, value in condition.items() if key != "episodes"}
-                for condition in summary["conditions"]
+                for condition in summary.conditions()
             ],
-            "notes": summary["notes"],
-            "error": summary.get("error"),
+            "effects": summary.all_effects(),
+            "terms": {
+                name: [{"level": levels[axis][at], "against": references[axis]} for axis, at in it]
+                for name, it in factors.terms.items()
+            },
+            "notes": [*written.get("remarks", written.get("notes", ())), *summary.notes()],
         }
 
     def documents(self, offset: int = 0, limit: int = PAGE, q: str = "", status: str = "") -> Row:
-        rows = [row for row, _ in self._documents.values()]
-        schema = self._folder.manifest.job.get("schema") or {"fields": []}
-        return {
-            "provisional": not self._has("results.jsonl"),
-            "fields": [
-                {"name": field["name"], "description": field.get("description")}
-                for field in schema["fields"]
-            ],
-            "statuses": Counter(row["status"] for row in rows),
-        } | page((row for row in rows if status in ("", row["status"])), offset, limit, q)
+        return self._documents.table(offset, limit, q, status)
 
     def document(self, file: str) -> Row:
-        if file not in self._documents:
-            fix = "Give a file that /api/documents lists."
-            raise BadInput(f"This batch has no document {file!r:.200}.", fix, "unknown_document")
-        brief, place = self._documents[file]
-        if isinstance(place, str):
-            return shorten(_unwritten(self._folder.episode(place)) | brief, "text", 200_000)
-        with (self._folder.path / "results.jsonl").open("rb") as results:
-            results.seek(place)
-            return shorten(json.loads(results.readline()) | brief, "text", 200_000)
+        return self._documents.whole(file)
+
+    def answers(
+        self, inquiry: str, episode: str = "", offset: int = 0, limit: int = PAGE, q: str = ""
+    ) -> Row:
+        rows = (row for row in self._answers(inquiry) if episode in ("", row["episode"]))
+        return page(rows, offset, limit, q)
 
     def _require(self, kind: str) -> None:
         if (found := self._folder.manifest.kind) != kind:
@@ -129,59 +138,26 @@ class BatchAnswers:
         ]
 
     @cached_property
-    def _summary_so_far(self) -> Row:
-        """By the sweep's own statistics, over the episodes that have begun."""
+    def _endings(self) -> tuple[list[Row], list[list[Row]], "Analysis"]:
+        """The conditions, each one's row for every seed, and the choices for their statistics."""
         from hubbub.experiments.analysis import Analysis
         from hubbub.experiments.rows import Endings
-        from hubbub.experiments.summary import Summary
 
+        written = self._summary or {"conditions": [], "seeds": []}
+        design = {it["name"]: it["varied"] for it in written["conditions"]}
         begun: dict[str, dict[int, Episode]] = defaultdict(dict)
-        conditions, endings = {}, Endings(self._folder)
-        for (name, episode), row in zip(self._current, self._episodes, strict=True):
-            conditions[name] = {"name": name, "varied": episode.label.get("varied", {})}
+        for (_, episode), row in zip(self._current, self._episodes, strict=True):
+            design.setdefault(row["condition"], episode.label.get("varied", {}))
             begun[row["condition"]][row["seed"]] = episode
-        seeds = sorted({seed for own in begun.values() for seed in own})
-        groups = [[endings.of(own.get(seed)) for seed in seeds] for own in begun.values()]
-        analysis = Analysis(**self._folder.manifest.job.get("analysis", {}))
-        summary = Summary(list(conditions.values()), groups, analysis)
-        return {"conditions": summary.conditions(), "notes": summary.notes()}
+        seeds = sorted({*written["seeds"], *(seed for own in begun.values() for seed in own)})
+        endings = Endings(self._folder)
+        return (
+            [{"name": name, "varied": varied} for name, varied in design.items()],
+            [[endings.of(begun[name].get(seed)) for seed in seeds] for name in design],
+            Analysis(**written.get("analysis", self._folder.manifest.job.get("analysis", {}))),
+        )
 
     @cached_property
-    def _documents(self) -> dict[str, tuple[Row, int | str]]:
-        """A table's row for each file, and where the rest is: an offset, or an episode's id."""
+    def _documents(self) -> Documents:
         self._require("docs")
-        if self._has("results.jsonl"):
-            found: Iterator[tuple[Row, Any]] = self._written()
-        else:
-            found = ((_unwritten(episode), episode.id) for _, episode in self._current)
-        rows = ((_brief(row), place) for row, place in found)
-        return {row["file"]: (row, place) for row, place in rows}
-
-    def _written(self) -> Iterator[tuple[Row, int]]:
-        offset = 0
-        with (self._folder.path / "results.jsonl").open("rb") as results:
-            for line in results:
-                try:
-                    if line.strip():
-                        yield json.loads(line), offset
-                except ValueError:
-                    raise damaged(self._folder.path, "results.jsonl cannot be read") from None
-                offset += len(line)
-
-
-def _unwritten(episode: Episode) -> Row:
-    unended = {
-        "status": "error",
-        "reason": episode.error and episode.error["message"],
-        "pending": episode.status == "paused",
-    }
-    return (episode.outcome or unended) | {"file": episode.label["file"], "episode": episode.id}
-
-
-def _brief(row: Row) -> Row:
-    """`status` is what a reader filters by, so it also tells of pending and flagged documents."""
-    brief = {key: row.get(key) for key in _IN_TABLE}
-    status = "pending" if row.get("pending") else "flagged" if row.get("flagged") else row["status"]
-    # A name that is not valid Unicode could not come back in a URL.
-    file = _SURROGATE.sub(lambda found: ascii(found[0])[1:-1], row["file"])
-    return brief | {"file": file, "status": status, "flagged": row.get("flagged", [])}
+        return Documents(self._folder, is_written=self._has("results.jsonl"))

@@ -1,17 +1,24 @@
 """The API's answers about one episode."""
 
 import json
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import islice
 
 from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput
+from hubbub.journal.added import added_to, origin_of
+from hubbub.journal.pictures import is_table_of_cells
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports.turns import Turns
+from hubbub.journal.ticks import WORLD_TIME
 from hubbub.viewer.episode import graph
+from hubbub.viewer.episode.briefs import briefs, with_more
+from hubbub.viewer.episode.pictures import Pictures, picture_names
+from hubbub.viewer.episode.search import Search
 from hubbub.viewer.episode.series import Series
 from hubbub.viewer.episode.spans import Spans
-from hubbub.viewer.episode.transcript import TYPES, transcript
+from hubbub.viewer.episode.transcript import EVENTS, TYPES, Transcript
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
 _DEAREST = 50
@@ -27,12 +34,15 @@ class EpisodeAnswers:
         self._folder, self._spans, self._number = folder, spans, number
         self._series, self._turns = Series(folder, number), Turns(folder, number)
         self._record = lru_cache(4)(lambda tick: folder.tick(number, tick))
+        self._transcript = Transcript(folder, number, self._record)
+        self._pictures = Pictures(folder, number, self._record)
         self._whole_graph: tuple[int, Row] = -1, {}
 
     def episode(self) -> Row:
         folder = self._folder
         episode = folder.episode(self._number)
         plan, by_agent = episode.plan, folder.usage_by("agent", self._number)
+        ladder = folder.call_rows.ladders(self._number)
         answer = {
             "id": episode.id,
             "scenario": plan.scenario,
@@ -54,7 +64,9 @@ class EpisodeAnswers:
             "digest": episode.digest,
             "outcome": episode.outcome,
             "failures": episode.failures,
-            "usage": folder.usage(self._number),
+            "scores": added_to(folder.path).get(origin_of(episode), {}),
+            "pictures": self._pictures.names(),
+            "usage": folder.usage(self._number) | {"ladder": ladder},
             "by_model": folder.usage_by("model", self._number),
             "by_agent": by_agent[:_DEAREST],
             "paying_agents": len(by_agent),
@@ -74,7 +86,15 @@ class EpisodeAnswers:
         cost_usd = self._folder.ledger_rows.cost_of_tick(self._number, tick)
         metrics = json.loads(rows[0]["metrics"] or "{}")
         figures = {name: value for name, value in dict(rows[0]).items() if name != "changed"}
-        return figures | {"cost_usd": cost_usd, "metrics": metrics}
+        return figures | {
+            "cost_usd": cost_usd,
+            "time": metrics.pop(WORLD_TIME, None),
+            "metrics": {name: it for name, it in metrics.items() if not is_table_of_cells(it)},
+            "pictures": picture_names(self._record(tick)),
+        }
+
+    def pictures(self, tick: int) -> Row:
+        return self._pictures.of(tick)
 
     def transcript(
         self,
@@ -84,14 +104,17 @@ class EpisodeAnswers:
         limit: int = PAGE,
         types: str = "",
         q: str = "",
+        agent: str = "",
+        phase: str = "",
+        topic: str = "",
     ) -> Row:
-        wanted = set(types.split(",") if types else TYPES)
+        wanted = set(types.split(",") if types else TYPES if q.strip() else EVENTS)
         if unknown := wanted.difference(TYPES):
             fix = f"Use any of: {','.join(TYPES)}."
             raise BadInput(f"No type of entry is named {min(unknown)!r:.80}.", fix)
         end = self._ticks() if until is None else min(self._ticks(), until + 1)
-        where = self._folder, self._number, end, self._record
-        return transcript(*where, tick=tick, offset=offset, limit=limit, types=wanted, q=q)
+        search = Search(wanted, q, agent, phase, topic)
+        return self._transcript.page(search, tick=tick, end=end, offset=offset, limit=limit)
 
     def graph(self, tick: int | None = None) -> Row:
         if tick is not None:
@@ -107,6 +130,9 @@ class EpisodeAnswers:
     def turn(self, tick: int, agent: str, offset: int = 0, limit: int = PAGE) -> Row:
         turn = self._turns.turn(agent, tick, offset=offset, limit=limit)
         turn.pop("whole_tick", None)  # The transcript has it, a page at a time.
+        for call in turn["calls"]:
+            if call["purpose"] == "embed":  # Its reply is packed vectors.
+                call |= {"reply": None, "result": None}
         if agent == ARBITER and turn["committed"]:
             turn["view"] = self._record(tick).view(-1)
         return turn
@@ -119,6 +145,17 @@ class EpisodeAnswers:
         start = min(span["start"] for span in spans[2:])
         end = max(span["start"] + span["seconds"] for span in spans[2:])
         return {"start": start, "seconds": end - start} | page(spans, offset, limit)
+
+    # The rest are no routes. A saved page needs them in place of a server.
+
+    def prompts(self, tick: int, agents: Collection[str]) -> Row:
+        return {"rows": self._transcript.whole_prompts(tick, agents)}
+
+    def briefs(self, tick: int, agents: Iterable[str]) -> Row:
+        return briefs(self._turns, self._record(tick), agents)
+
+    def busy(self, tick: int) -> Row:
+        return {"agents": with_more(self._turns, self._record(tick))}
 
     def _ticks(self) -> int:
         return self._folder.tick_rows.count(self._number)

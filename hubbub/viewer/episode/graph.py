@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from hubbub.bus.batches import MAIL
 from hubbub.bus.roster import Roster
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.records import TickRecord
@@ -34,8 +35,14 @@ def graph(roster: Roster, records: Iterable[TickRecord]) -> Row:
     for record in records:
         pairs.update(
             ((roster.get(it.sender) or 0) // size, it.topic or it.to // size)
-            for it in record.letters()
+            for part in MAIL
+            for it in record.letters_of(part)
         )
+        for minutes in record.covered.more.meetings:
+            groups = {name: (roster.get(name) or 0) // size for name in minutes.members}
+            for line in minutes.lines:
+                hearers = (group for name, group in groups.items() if name != line.sender)
+                pairs.update((groups[line.sender], group) for group in hearers)
     heard: Counter[str] = Counter()
     for (_, to), count in pairs.items():
         if isinstance(to, str):

@@ -10,11 +10,13 @@ from msgspec import json
 from hubbub.journal.pictures import is_table_of_cells
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.sql.ticks import COUNTS
+from hubbub.journal.ticks import WORLD_TIME
 from hubbub.viewer.paging import Row
 
 MAX_POINTS = 512
 MAX_CHARTS = 48
 MAX_LINES = 12
+MAX_PHASES = 100
 
 _Line = tuple[str, str | None]
 _Bucket = tuple[Row, dict[_Line, tuple[float, float, float]]]
@@ -27,6 +29,7 @@ class Series:
         self._folder, self._episode = folder, episode
         self._width = 1
         self._full: list[_Bucket] = []
+        self._phases: dict[str, None] = {}
 
     def up_to(self, ticks: int) -> Row:
         while ticks > self._width * MAX_POINTS:
@@ -42,6 +45,7 @@ class Series:
         return {
             "ticks": ticks,
             "width": width,
+            "phases": list(self._phases)[:MAX_PHASES],
             "points": [
                 point | {"cost_usd": costs.get(at, 0.0)} for at, (point, _) in enumerate(buckets)
             ],
@@ -59,10 +63,13 @@ class Series:
     def _bucket(self, first: int, end: int) -> _Bucket:
         rows = self._folder.tick_rows.figures(self._episode, first, end)
         _, phases, metrics, _, *counts = zip(*rows, strict=True)
+        if len(self._phases) < MAX_PHASES:
+            self._phases |= dict.fromkeys(filter(None, phases))
         point = {"tick": first, "phase": phases[0] if len(set(phases)) == 1 else None}
         point |= dict(zip(COUNTS, map(sum, counts), strict=True))
         values: dict[_Line, list[float]] = defaultdict(list)
         for recorded in json.decode(f"[{','.join(filter(None, metrics))}]"):
+            recorded.pop(WORLD_TIME, None)
             for name, value in recorded.items():
                 if _is_number(value):
                     values[name, None].append(value)

@@ -1,18 +1,21 @@
 // A sweep's conditions, and the episodes of a sweep or of any other batch.
 
+import { answers } from "../common/answers.js";
 import { get } from "../common/api.js";
-import { fill, h, loader } from "../common/dom.js";
-import { clip, costOf, inline, number, plural } from "../common/format.js";
-import { intervals } from "./intervals.js";
+import { h, loader } from "../common/dom.js";
+import { costOf, inline, number, plural, shorten } from "../common/format.js";
+import { measure } from "./intervals.js";
 import {
   batchStats,
   choices,
   colour,
   empty,
+  figure,
   pager,
   pill,
   problem,
   search,
+  stat,
   table,
   wholeNumber,
 } from "../common/parts.js";
@@ -24,9 +27,13 @@ const CONDITIONS = 40;
 const OUTCOME_COLUMNS = 5;
 
 export async function sweepPage(frame) {
-  const read = () =>
-    frame.folder().kind === "sweep" ? get("sweep") : { conditions: [], notes: [] };
+  const isSweep = frame.folder().kind === "sweep";
+  const read = (baseline) => (isSweep ? get("sweep", { baseline }) : { conditions: [] });
   let sweep = await read();
+  let chosen = Object.create(null);
+  const notices = h("div");
+  const loadNotices = loader(notices);
+  const inquiries = answers(frame.folder);
   const figures = h("section.part");
   const filters = h("div.filters");
   const list = h("div");
@@ -34,19 +41,30 @@ export async function sweepPage(frame) {
   const filter = search("Filter episodes");
   const indexOf = (name) => sweep.conditions.findIndex((it) => it.name === name);
 
-  function drawFigures({ conditions, notes, provisional, error }) {
+  function drawFigures(found) {
+    const { conditions, notes, provisional, baseline, effects } = found;
     const measures = [...new Set(conditions.flatMap((it) => Object.keys(it.means)))];
     const all = state().figures === "all";
     const shown = all ? measures : measures.slice(0, MEASURES);
     const drawn = all ? conditions : conditions.slice(0, CONDITIONS);
     const isCut = measures.length > shown.length || conditions.length > drawn.length;
     const whole = `Show all: ${plural(measures.length, "measure")} of ${plural(conditions.length, "condition")}`;
+    const isFactorial = Object.keys(effects).length > 0;
+    const onchange = (event) => go({ baseline: event.target.value });
+    const chooser = h(
+      "select",
+      { "aria-label": "Baseline", "data-key": "baseline", onchange },
+      conditions.map(({ name }) => h("option", { value: name, selected: name === baseline }, name)),
+    );
     return [
-      error && problem(error, "paused"),
-      h("h3", "Conditions"),
+      h(
+        "div.heading",
+        h("h3", isFactorial ? "Effects and conditions" : "Conditions"),
+        conditions.length > 1 && h("label.filters", h("span.faint", "Baseline"), chooser),
+      ),
       h(
         "div.measures",
-        shown.map((name) => intervals(name, drawn)),
+        shown.map((name) => measure(name, drawn, found)),
       ),
       isCut && h("p.note", h("a", goes({ figures: "all" }), whole)),
       !measures.length
@@ -54,8 +72,10 @@ export async function sweepPage(frame) {
         : h(
             "p.note",
             "Means over seeds, with 95% intervals.",
+            isFactorial &&
+              " A main effect is averaged over the other factors, and an interaction is a difference of differences. A condition's own difference is from the baseline alone.",
             conditions.length > 1 &&
-              " A difference is from the first condition, paired by seed, and bold where its interval leaves out zero.",
+              " Differences are paired by seed, and bold where the interval leaves out zero. An adjusted interval allows for all the comparisons made.",
           ),
       provisional &&
         h("p.note", "So far: the sweep has not ended, and episodes that end early count first."),
@@ -92,8 +112,9 @@ export async function sweepPage(frame) {
       0,
       OUTCOME_COLUMNS,
     );
+    const words = (it) => h("span", { title: it.length > 90 && it }, shorten(it, 90));
     const cell = (it) =>
-      typeof it === "number" ? number(it) : it == null ? "" : clip(inline(it), 90);
+      typeof it === "number" ? figure(it) : it == null ? "" : words(inline(it));
     const place = (row) => goes({ episode: row.id }, { fresh: true });
     const condition = (row) =>
       h(
@@ -139,30 +160,49 @@ export async function sweepPage(frame) {
     const { q, status = "", condition } = state();
     const offset = wholeNumber(state().offset) ?? 0;
     filter.sync();
-    figures.hidden = frame.folder().kind !== "sweep";
-    loadFigures(sweep, drawFigures, state().figures);
+    figures.hidden = !isSweep;
+    const { baseline } = state();
+    const compared = baseline ? (chosen[baseline] ??= read(baseline)) : sweep;
+    const fallBack = (error) => ({ ...sweep, notes: [error.message, ...sweep.notes] });
     loadFilters(
       [sweep.conditions.map((it) => it.name), condition, status],
       drawFilters,
       frame.folder().status,
     );
-    loadList(
-      get("episodes", { q, status, condition, offset, limit: PAGE }),
-      (page) => drawList(page, offset),
-      offset,
+    const page = get("episodes", { q, status, condition, offset, limit: PAGE });
+    return Promise.all([
+      isSweep &&
+        loadFigures(Promise.resolve(compared).catch(fallBack), drawFigures, state().figures),
+      loadList(page, (found) => drawList(found, offset), offset),
+      inquiries.show(),
+    ]);
+  }
+
+  function draw() {
+    const folder = frame.folder();
+    const { total, paused, failed } = folder.episodes;
+    const counts = [
+      stat("episodes", number(total)),
+      paused > 0 && stat("not ended", number(paused)),
+      failed > 0 && stat("failed", number(failed), { tone: "bad" }),
+    ];
+    const caveat = failed > 0 && failed < total && `${number(failed)} failed`;
+    frame.describe(folder, [counts, batchStats(folder)], caveat);
+    loadNotices(
+      [folder.error, folder.status],
+      ([error, status]) => error && problem(error, status),
     );
   }
 
-  const draw = () => frame.describe(frame.folder(), batchStats(frame.folder(), "episodes"));
-  async function refresh() {
-    sweep = await read();
-    draw();
-    update();
+  async function reread() {
+    [sweep, chosen] = [await read(), Object.create(null)];
   }
+
   const episodes = h(
-    "section.part",
+    "section.part.episodes",
     h("div.heading", h("h3", "Episodes"), h("div.filters", filters, filter.node)),
     list,
   );
-  return { node: fill(h("main.sweep"), figures, episodes), draw, update, refresh };
+  const node = h("main", notices, h("div.sweep", figures, episodes, inquiries.node));
+  return { node, draw, update, reread };
 }

@@ -13,6 +13,9 @@ export const VALIDITY = {
   trimmed: "contexts cut to fit",
   degraded: "answers from a fallback model",
   dropped: "messages that were never delivered",
+  grouped: "answers that rows of a crowd took from one ask for their group",
+  unanswered: "asks that ended without an answer",
+  interpreted: "replies that were read although they were not in the form asked for",
 };
 
 export function colour(index) {
@@ -45,17 +48,42 @@ export function pill(word, tone = TONES.get(word) ?? "warn") {
   return h("span.pill", { class: tone }, word.replaceAll("_", " "));
 }
 
-export function stat(label, figure, { tone, title } = {}) {
-  return h("div.stat", { class: tone, title }, h("dt", label), h("dd", figure));
+// A number that may be rounded. Its title, or a click, gives all of its digits.
+export function figure(value, rounded = number(value)) {
+  const exact = String(value);
+  if (value == null || Number(rounded.replaceAll(",", "").replace("−", "-")) === Number(value)) {
+    return rounded;
+  }
+  const onclick = (event) => {
+    event.stopPropagation();
+    node.textContent = node.textContent === rounded ? exact : rounded;
+  };
+  const node = h("span.rounded", { title: exact, onclick }, rounded);
+  return node;
+}
+
+export function tool(label, path, onclick, title = label) {
+  return h("button.tool", { "aria-label": label, title, onclick }, icon(path));
+}
+
+export function stat(label, reading, { tone, title } = {}) {
+  return h("div.stat", { class: tone, title }, h("dt", label), h("dd", reading));
 }
 
 export function usageStats(usage, validity) {
   const counted = Object.entries(validity).filter(([, count]) => count);
+  const tokens = (count) => figure(count, compact(count));
+  const { ladder } = usage;
   return [
     stat("model calls", number(usage.calls)),
     usage.calls > 0 &&
-      stat("tokens in / out", `${compact(usage.input_tokens)} / ${compact(usage.output_tokens)}`),
+      stat("tokens in / out", [tokens(usage.input_tokens), " / ", tokens(usage.output_tokens)]),
     stat("cost", costOf(usage)),
+    ladder && stat("went up the ladder", `${number(ladder.went_up)} of ${number(ladder.asks)}`),
+    ladder?.saved_usd != null &&
+      stat(ladder.saved_usd < 0 ? "lost by it" : "saved by it", usd(Math.abs(ladder.saved_usd)), {
+        title: "Against asking each ladder's last model alone",
+      }),
     usage.unconfirmed_usd > 0 && stat("unconfirmed", usd(usage.unconfirmed_usd), { tone: "warn" }),
     counted.map(([name, count]) =>
       stat(name, number(count), { tone: "warn", title: VALIDITY[name] }),
@@ -86,8 +114,7 @@ export function problem(error, status) {
 }
 
 export function closer(changes) {
-  const attributes = { "aria-label": "Close", title: "Close (Esc)", onclick: () => go(changes) };
-  return h("button.tool", attributes, icon("M4 4l8 8M12 4l-8 8"));
+  return tool("Close", "M4 4l8 8M12 4l-8 8", () => go(changes), "Close (Esc)");
 }
 
 export function sideFault(closing) {
@@ -134,19 +161,19 @@ export function wholeNumber(given) {
   return /^\d{1,15}$/.test(given) ? Number(given) : null;
 }
 
-// A box that keeps `q` in the state. `sync` follows Back and Forward.
-export function search(placeholder) {
+// A box that keeps its text in the state. `sync` follows Back and Forward.
+export function search(placeholder, key = "q") {
   let timer = null;
   const node = h("input.search", { type: "search", placeholder, "aria-label": placeholder });
   node.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(() => {
       timer = null;
-      if (node.isConnected) go({ q: node.value, offset: null }, { replace: true });
+      if (node.isConnected) go({ [key]: node.value, offset: null }, { replace: true });
     }, 150);
   });
   const sync = () => {
-    if (timer === null) node.value = state().q ?? "";
+    if (timer === null) node.value = state()[key] ?? "";
   };
   return { node, sync };
 }
@@ -170,11 +197,8 @@ export function facts(pairs) {
   );
 }
 
-export function batchStats({ episodes, usage, validity, failures }, noun) {
+export function batchStats({ usage, validity, failures }) {
   return [
-    stat(noun, number(episodes.total)),
-    episodes.paused > 0 && stat("not ended", number(episodes.paused)),
-    episodes.failed > 0 && stat("failed", number(episodes.failed), { tone: "bad" }),
     usageStats(usage, validity),
     failures > 0 && stat("failed steps", number(failures), { tone: "bad" }),
   ];

@@ -1,7 +1,13 @@
 // What is on show lives in the address, so that any view can be linked to.
 
-const listeners = [];
+const PLACES_KEPT = 30;
+
+// For each entry of the history that has been left, a function that brings its place back.
+const places = new Map();
+let listener = null;
+let placeNow = () => null;
 let current = read();
+let entry = null;
 let writing = null;
 
 function read() {
@@ -13,16 +19,42 @@ function address(place) {
   return `#${new URLSearchParams(kept)}`;
 }
 
-function tell() {
-  for (const listener of listeners) listener();
+function write(method) {
+  try {
+    history[method]({ entry }, "", address(current));
+  } catch {
+    // A notebook's frame may not change its address, and works without.
+  }
+}
+
+function leaveFor(next = Math.random()) {
+  places.delete(entry);
+  places.set(entry, placeNow());
+  if (places.size > PLACES_KEPT) places.delete(places.keys().next().value);
+  entry = next;
 }
 
 export function state() {
   return current;
 }
 
-export function onState(listener) {
-  listeners.push(listener);
+// `changed` is told whether the step `opens` details, and of a `place` to go back to.
+// `keep` gives the place that is being left.
+export function followState(changed, keep) {
+  [listener, placeNow] = [changed, keep];
+  entry = history.state?.entry ?? Math.random();
+  history.scrollRestoration = "manual";
+  addEventListener("popstate", (event) => {
+    clearTimeout(writing);
+    leaveFor(event.state?.entry);
+    current = read();
+    write("replaceState");
+    listener({ place: places.get(entry) });
+  });
+}
+
+export function forgetPlaces() {
+  places.clear();
 }
 
 export function link(changes, { fresh = false } = {}) {
@@ -32,17 +64,18 @@ export function link(changes, { fresh = false } = {}) {
 // `replace` is for small steps, such as scrubbing, that Back should not retrace.
 export function go(changes, { replace = false, fresh = false } = {}) {
   const next = link(changes, { fresh });
-  if (next === address(current)) return;
+  const opens = Boolean(changes.agent || changes.document);
+  if (next === address(current)) return void (opens && listener({ opens }));
   clearTimeout(writing);
-  if (replace) {
-    // Browsers refuse to rewrite the address many times a second.
-    writing = setTimeout(() => history.replaceState(null, "", next), 120);
-  } else {
-    history.replaceState(null, "", address(current));
-    history.pushState(null, "", next);
+  if (!replace) {
+    write("replaceState");
+    leaveFor();
   }
   current = Object.fromEntries(new URLSearchParams(next.slice(1)));
-  tell();
+  // Browsers refuse to rewrite the address many times a second.
+  if (replace) writing = setTimeout(() => write("replaceState"), 120);
+  else write("pushState");
+  listener({ opens });
 }
 
 // Attributes for a link that keeps the rest of the state as it is when the link is followed.
@@ -55,9 +88,3 @@ export function goes(changes, options) {
   };
   return { href: link(changes, options), onclick };
 }
-
-addEventListener("hashchange", () => {
-  clearTimeout(writing);
-  current = read();
-  tell();
-});

@@ -11,13 +11,28 @@ function storage() {
   }
 }
 
+const dark = matchMedia("(prefers-color-scheme: dark)");
+
+function tell() {
+  for (const it of document.querySelectorAll("[data-themed]")) it.dispatchEvent(new Event("theme"));
+}
+
+dark.addEventListener("change", tell);
+
+// For what is painted, and so does not follow the style sheet.
+export function onTheme(node, repaint) {
+  node.dataset.themed = "";
+  node.addEventListener("theme", repaint);
+}
+
 export function restoreTheme() {
   const kept = storage()?.getItem(KEY);
   if (kept) root.dataset.theme = kept;
 }
 
 export function toggleTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const system = dark.matches ? "dark" : "light";
   root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
   storage()?.setItem(KEY, root.dataset.theme);
+  tell();
 }

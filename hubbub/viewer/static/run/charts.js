@@ -1,8 +1,8 @@
 // A small chart for each metric, with a cursor at the tick on show.
 
 import { fill, h, percent, svg } from "../common/dom.js";
-import { compact, niceTicks, number } from "../common/format.js";
-import { colour } from "../common/parts.js";
+import { axisLabel, niceTicks, number } from "../common/format.js";
+import { colour, figure } from "../common/parts.js";
 import { value } from "../common/value.js";
 
 export function charts(move) {
@@ -109,7 +109,6 @@ function chart(metric, { points, width, ticks }, move) {
     lines.map((line) => line.dot),
   );
   const single = lines.length === 1 && lines[0].name === null;
-  const label = compact(high) === compact(low) ? String : compact;
   const node = h(
     "figure.chart",
     h(
@@ -117,7 +116,7 @@ function chart(metric, { points, width, ticks }, move) {
       h("bdi", metric.name, metric.counted && h("span.faint", " per tick")),
       single && lines[0].label,
     ),
-    h("div.scale", h("span", label(high)), h("span", label(low))),
+    h("div.scale", h("span", axisLabel(high)), h("span", axisLabel(low))),
     area,
     !single &&
       h(
@@ -133,7 +132,7 @@ function chart(metric, { points, width, ticks }, move) {
     for (const { name, dot, reading } of lines) {
       const found = name === null ? recorded : recorded?.[name];
       const amount = ["number", "bigint", "boolean"].includes(typeof found) ? Number(found) : null;
-      reading.textContent = typeof found === "boolean" ? String(found) : number(amount);
+      fill(reading, typeof found === "boolean" ? String(found) : figure(amount && found));
       dot.hidden = amount === null;
       dot.style.setProperty("left", percent(across(tick.tick)));
       dot.style.setProperty("top", `${y(amount)}%`);

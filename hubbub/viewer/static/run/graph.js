@@ -2,13 +2,14 @@
 
 import { get, lane } from "../common/api.js";
 import { h, loader, svg } from "../common/dom.js";
-import { clip, number, plural } from "../common/format.js";
+import { number, plural, stubs } from "../common/format.js";
 import { choices, colourOf, empty } from "../common/parts.js";
 import { goes } from "../common/state.js";
 
 const RING = 20;
 
-export function graph(episode) {
+// `heard` is told the topics that it has found.
+export function graph(episode, heard) {
   const node = h("section.part.graph");
   const load = loader(node);
   const latest = lane();
@@ -28,6 +29,7 @@ export function graph(episode) {
     };
     const draw = ([all, one]) => {
       const shown = scope === "run" ? all : (one ?? { ...all, edges: [] });
+      heard(all.nodes.filter((it) => it.id.startsWith("topic:")).map((it) => it.name));
       const isRing = all.nodes.length <= RING && !all.nodes.some((it) => it.type === "group");
       const sampled = scope === "run" && all.ticks_counted < all.ticks_with_messages;
       return [
@@ -127,7 +129,11 @@ function ring(all, background, one, tick, agent) {
     );
   };
 
-  const mark = ({ node, x, y }) => {
+  const labels = stubs(
+    [...places.values()].map(({ node }) => label(node)),
+    12,
+  );
+  const mark = ({ node, x, y }, i) => {
     const side = inner.includes(node) || Math.abs(x) < 12 ? 0 : Math.sign(x);
     const above = !inner.includes(node) && y < 0;
     const name = svg(
@@ -137,7 +143,7 @@ function ring(all, background, one, tick, agent) {
         y: y + (side ? 4 : above ? -11 : 18),
         "text-anchor": ["end", "middle", "start"][side + 1],
       },
-      clip(label(node), Math.abs(x) > 90 ? 10 : 14),
+      labels[i],
     );
     const title = svg("title", label(node));
     if (node.type === "topic")
@@ -157,7 +163,7 @@ function ring(all, background, one, tick, agent) {
   return [
     svg(
       "svg.ring",
-      { viewBox: "-176 -134 352 268", role: "group", "aria-label": "Who talked to whom" },
+      { viewBox: "-192 -134 384 268", role: "group", "aria-label": "Who talked to whom" },
       background.map((edge) => curve(edge, false)),
       lit.map((edge) => curve(edge, true)),
       [...places.values()].map(mark),
@@ -191,7 +197,11 @@ function matrix({ nodes, edges }) {
         `${label(columns[at.get(edge.from)])} → ${label(columns[at.get(edge.to)])}: ${plural(edge.count, "message")}`,
       ),
     );
-  const short = (node) => clip(node.type === "group" ? node.name : label(node), 14);
+  const labels = stubs(
+    columns.map((it) => (it.type === "group" ? it.name : label(it))),
+    15,
+  );
+  const short = (node) => [labels[at.get(node.id)], svg("title", label(node))];
   const size = nodes[0].size;
   return [
     svg(

@@ -1,33 +1,38 @@
 // The page of one episode: it lays out the parts, and keeps them on the same tick.
 
-import { about } from "./about.js";
+import { answers } from "../common/answers.js";
 import { get, lane } from "../common/api.js";
-import { charts } from "./charts.js";
-import { cost } from "./cost.js";
 import { fill, h, loader } from "../common/dom.js";
-import { number } from "../common/format.js";
-import { graph } from "./graph.js";
+import { moment, number } from "../common/format.js";
 import {
   problem,
   revealChosen,
-  search,
   setNames,
   sideFault,
   stat,
   usageStats,
   wholeNumber,
 } from "../common/parts.js";
+import { go, state } from "../common/state.js";
+import { about } from "./about.js";
+import { charts } from "./charts.js";
+import { cost } from "./cost.js";
+import { filters } from "./filters.js";
+import { graph } from "./graph.js";
 import { scrubber } from "./scrubber.js";
 import { spans } from "./spans.js";
-import { go, state } from "../common/state.js";
 import { transcript } from "./transcript.js";
 import { turn } from "./turn.js";
+import { world } from "./world.js";
+
+const KEYS = { w: "world", 1: "transcript", 2: "rulings", 3: "spans", 4: "cost", s: "surveys" };
 
 export async function runPage(id, frame) {
   const read = () => Promise.all([get("episode", { episode: id }), get("series", { episode: id })]);
   let [episode, series] = await read();
-  // With no tick in the address, a run that was live when opened stays on its newest.
-  const follows = episode.status === "running";
+  // With no tick in the address, a run that has been seen to go on stays on its newest.
+  let follows = episode.status === "running";
+  let hasPictures = episode.pictures.length > 0;
 
   const lastTick = () => Math.max(0, series.ticks - 1);
   const tick = () => Math.min(lastTick(), wholeNumber(state().tick) ?? (follows ? Infinity : 0));
@@ -35,12 +40,15 @@ export async function runPage(id, frame) {
 
   const timeline = scrubber(move);
   const metrics = charts(move);
-  const talk = graph(episode.id);
+  const filter = filters();
+  const talk = graph(episode.id, filter.offerTopics);
   const panels = {
+    world: world(episode.id),
     transcript: transcript(episode.id),
     rulings: transcript(episode.id, { rulings: true }),
     spans: spans(episode.id),
     cost: cost(() => episode),
+    surveys: answers(frame.folder, episode.id),
   };
   const names = Object.keys(panels);
   const tabs = names.map((name) =>
@@ -50,7 +58,10 @@ export async function runPage(id, frame) {
       name[0].toUpperCase() + name.slice(1),
     ),
   );
-  const filter = search("Search all ticks");
+  const isOffered = (name) =>
+    ({ world: hasPictures, surveys: frame.folder().inquiries.length > 0 })[name] ?? true;
+  // A tab that turns up later does not take the place of the one that is being read.
+  let firstTab = null;
   const follow = h(
     "button.plain.follow",
     { onclick: () => go({ tick: null, agent: null, message: null }) },
@@ -73,8 +84,9 @@ export async function runPage(id, frame) {
       usageStats(episode.usage, episode.validity),
       episode.failures > 0 && stat("failures", number(episode.failures), { tone: "bad" }),
     ]);
+    filter.offer(episode.names, series);
     loadNotices(
-      [episode.error, episode.status],
+      [episode.error ?? (episode.status === "paused" && frame.folder().error), episode.status],
       ([error, status]) => error && status !== "running" && problem(error, status),
     );
     timeline.draw(series);
@@ -84,23 +96,33 @@ export async function runPage(id, frame) {
   function update() {
     const { agent, message } = state();
     const now = tick();
-    const tab = names.includes(state().tab) ? state().tab : names[0];
-    tabs.forEach((button, i) => button.setAttribute("aria-selected", names[i] === tab));
+    hasPictures ||= episode.pictures.length > 0;
+    if (series.ticks) firstTab ??= names.find(isOffered);
+    const asked = state().tab;
+    const tab = names.includes(asked) && isOffered(asked) ? asked : (firstTab ?? "transcript");
+    tabs.forEach((button, i) => {
+      button.setAttribute("aria-selected", names[i] === tab);
+      button.hidden = !isOffered(names[i]);
+    });
+    node.classList.toggle("spatial", firstTab === "world");
     const entering = panel.firstChild !== panels[tab].node;
     if (entering) fill(panel, panels[tab].node);
     filter.node.hidden = !["transcript", "rulings"].includes(tab);
     filter.sync();
-    follow.hidden = !(follows && episode.status === "running" && state().tick);
+    follow.hidden = !(episode.status === "running" && state().tick);
     timeline.show(now);
-    panels[tab].show(series.ticks, now, entering);
+    const shown = panels[tab].show(series.ticks, now, entering);
     talk.show(series.ticks, now, agent);
     if (series.ticks) {
       latestTick("tick", { episode: episode.id, tick: now })
         .catch(() => ({ tick: now }))
         .then((found) => {
           if (now !== tick()) return;
-          timeline.show(now, found.phase ?? null);
+          timeline.show(now, moment(found));
           metrics.show(found);
+          if (hasPictures || !found.pictures?.length) return;
+          hasPictures = true;
+          update();
         });
     }
     side.classList.toggle("open", Boolean(agent));
@@ -110,13 +132,22 @@ export async function runPage(id, frame) {
     const drawn = agent
       ? loadSide(latestTurn("turn", where), (found) => turn(episode.id, found, message), place)
       : loadSide(episode, about);
-    drawn.then(() => revealChosen(side, place));
+    return Promise.all([shown, drawn.then(() => revealChosen(side, place))]);
   }
 
-  async function refresh() {
+  async function reread() {
+    const [wasIdle, ticks] = [episode.status !== "running", series.ticks];
+    const wasAtEnd = wholeNumber(state().tick) === lastTick() && !state().agent;
     [episode, series] = await read();
-    draw();
-    update();
+    // A short resume may begin and end between two looks.
+    const resumed = wasIdle && (episode.status === "running" || series.ticks > ticks);
+    follows ||= resumed;
+    if (resumed && wasAtEnd && node.isConnected) move(null);
+  }
+
+  function keep() {
+    const kept = [panels.transcript.keep(), panels.rulings.keep()];
+    return () => kept.forEach((bringBack) => bringBack());
   }
 
   const keys = {
@@ -126,7 +157,9 @@ export async function runPage(id, frame) {
     End: () => move(lastTick()),
     " ": timeline.toggle,
     Escape: () => go({ agent: null, message: null }),
-    ...Object.fromEntries(names.map((name, i) => [i + 1, () => go({ tab: name })])),
+    ...Object.fromEntries(
+      Object.entries(KEYS).map(([key, tab]) => [key, () => isOffered(tab) && go({ tab })]),
+    ),
   };
   const node = h(
     "main.run",
@@ -135,9 +168,9 @@ export async function runPage(id, frame) {
     h(
       "div.columns",
       h("div.figures", metrics.node, talk.node),
-      h("div.middle", h("div.tabs", h("div", { role: "tablist" }, tabs), filter.node), panel),
+      h("div.middle", h("div.tabs", { role: "tablist" }, tabs), filter.node, panel),
       side,
     ),
   );
-  return { node, episode: episode.id, draw, update, refresh, keys, close: timeline.stop };
+  return { node, episode: episode.id, draw, update, reread, keep, keys, close: timeline.stop };
 }

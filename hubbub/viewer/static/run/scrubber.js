@@ -2,6 +2,7 @@
 
 import { fill, h, icon, percent, svg } from "../common/dom.js";
 import { niceTicks, number } from "../common/format.js";
+import { tool } from "../common/parts.js";
 
 const PLAY = "M5 3v10l8-5z";
 const PAUSE = "M5.5 3.5v9M10.5 3.5v9";
@@ -13,12 +14,11 @@ export function scrubber(move) {
   let ticks = 0;
   let tick = 0;
   let timer = null;
+  let typing = null;
   let speed = 0;
 
   const step = (by) => move(Math.max(0, Math.min(ticks - 1, tick + by)));
-  const tool = (label, title, path, onclick) =>
-    h("button.tool", { "aria-label": label, title, onclick }, icon(path));
-  const play = tool("Play", "Play (space)", PLAY, toggle);
+  const play = tool("Play", PLAY, toggle, "Play (space)");
   const pace = h("button.tool.pace", { title: "Ticks a second", "aria-label": "Speed" }, "1×");
   const range = h("input", { type: "range", min: 0, "aria-label": "Tick" });
   const box = h("input.tick", { inputmode: "numeric", "aria-label": "Go to tick" });
@@ -29,8 +29,22 @@ export function scrubber(move) {
 
   play.classList.add("play");
   range.addEventListener("input", () => move(range.valueAsNumber));
+  const goToTyped = () => {
+    if (typing === null || !/^\d[\d,]*$/.test(box.value.trim())) return;
+    endTyping();
+    step(Number(box.value.replaceAll(",", "")) - tick);
+  };
+  const endTyping = () => {
+    clearTimeout(typing);
+    typing = null;
+  };
+  box.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(goToTyped, 400);
+  });
   box.addEventListener("change", () => {
-    if (/^\d[\d,]*$/.test(box.value.trim())) step(Number(box.value.replaceAll(",", "")) - tick);
+    goToTyped();
+    endTyping();
     box.value = tick;
   });
   pace.addEventListener("click", () => {
@@ -66,8 +80,8 @@ export function scrubber(move) {
   function show(now, name) {
     tick = now;
     range.value = now;
-    if (document.activeElement !== box) box.value = now;
-    if (name !== undefined) phase.textContent = name ?? "";
+    if (typing === null && box.value !== String(now)) box.value = now;
+    if (name !== undefined) phase.textContent = phase.title = name;
     head.hidden = !ticks;
     head.style.setProperty("left", percent(now / Math.max(1, ticks)));
     head.style.setProperty("width", percent(1 / Math.max(1, ticks)));
@@ -78,9 +92,9 @@ export function scrubber(move) {
     { "aria-label": "Timeline" },
     h(
       "div.controls",
-      tool("Previous tick", "Previous tick (←)", "M10 3.5L5.5 8l4.5 4.5", () => step(-1)),
+      tool("Previous tick", "M10 3.5L5.5 8l4.5 4.5", () => step(-1), "Previous tick (←)"),
       play,
-      tool("Next tick", "Next tick (→)", "M6 3.5L10.5 8L6 12.5", () => step(1)),
+      tool("Next tick", "M6 3.5L10.5 8L6 12.5", () => step(1), "Next tick (→)"),
       pace,
       h("div.where", h("span", "tick ", box, " ", last), phase),
     ),

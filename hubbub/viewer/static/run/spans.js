@@ -17,7 +17,7 @@ export function spans(episode) {
   function read(ticks, tick, offset) {
     at = { tick, offset };
     if (!ticks) return load(null, () => empty("No tick has ended yet."));
-    load(latest("spans", { episode, tick, offset, limit: PAGE }), (page) => [
+    return load(latest("spans", { episode, tick, offset, limit: PAGE }), (page) => [
       tree(page),
       pager(page.total, offset, PAGE, (to) => read(ticks, tick, to)),
       page.total <= 3 &&

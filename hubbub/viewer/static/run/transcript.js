@@ -1,161 +1,52 @@
 // The transcript, or the rulings alone. It reads on from a tick as the reader scrolls.
 
-import { lane } from "../common/api.js";
+import { get } from "../common/api.js";
 import { fill, h } from "../common/dom.js";
-import { inline, number } from "../common/format.js";
-import { empty, pill, who } from "../common/parts.js";
+import { inline, moment, number } from "../common/format.js";
+import { empty } from "../common/parts.js";
+import { plain } from "../common/search.js";
 import { go, goes, state } from "../common/state.js";
-import { value } from "../common/value.js";
+import { entry } from "./entry.js";
 
 const RULINGS = "rejection,failure,spawn,removal,stop";
 const PAGE = 60;
 const MOST_ROWS = 1200;
-const VERBS = {
-  view: ["shows everyone"],
-  decision: ["decides"],
-  rejection: ["rejected", "warn"],
-  failure: ["failed", "bad"],
-  spawn: ["spawned", "good"],
-  removal: ["removed", "plain"],
-  stop: ["stop", "plain"],
-};
+const NEAR_TICKS = 10;
 
-export function sentBy(id) {
-  const [, tick, agent] = /^(\d+):(.*):\d+$/s.exec(id) ?? [];
-  return { tick, agent, message: id };
-}
+// The entries from one tick up to `next`, for one search.
+class Stretch {
+  list = h("div");
+  sections = new Map();
+  rows = 0;
+  #lastSaying = null;
 
-export function address(message) {
-  const to = message.topic
-    ? h("bdi.topic", `#${message.topic}`)
-    : h("span.to", h("bdi", message.receiver));
-  const tone = { error: "bad", revise: "warn" }[message.kind];
-  return [
-    h("span.faint", "→"),
-    to,
-    tone ? pill(message.kind, tone) : h("span.faint", message.kind),
-  ];
-}
-
-function entry(row) {
-  if (row.type === "gap") return h("p.notice", row.value);
-  const place = { tick: row.tick, agent: row.agent, message: row.id ?? null };
-  const [verb, tone] = VERBS[row.type] ?? [];
-  const onclick = () => getSelection().isCollapsed && go(place);
-  return h(
-    "article.entry",
-    { class: row.type, "data-agent": row.agent, onclick },
-    h(
-      "header",
-      h("a.opens", goes(place), who(row.agent)),
-      row.type === "message" ? address(row) : tone ? pill(verb, tone) : h("span.faint", verb),
-      row.rejected && pill("rejected"),
-      row.reply_to &&
-        h(
-          "a.aside",
-          goes(sentBy(row.reply_to)),
-          "in reply to ",
-          h("bdi", sentBy(row.reply_to).agent),
-        ),
-    ),
-    "value" in row &&
-      h(
-        "div.body",
-        value(row.value, 200),
-        row.shortened && h("span.faint", " … open the turn for the rest"),
-      ),
-  );
-}
-
-export function transcript(episode, { rulings = false } = {}) {
-  const list = h("div");
-  const more = h("button.plain", { onclick: () => readOn() });
-  const foot = h("div.foot");
-  const node = h("div.transcript", list, foot);
-  const sections = new Map();
-  const latest = lane();
-  let reading = null;
-  let now = {};
-  let lastSaying = null;
-
-  const watcher = new IntersectionObserver(
-    ([seen]) => seen.isIntersecting && reading.rows < MOST_ROWS && readOn(),
-    { root: node, rootMargin: "300px" },
-  );
-
-  function restart(tick) {
-    reading = { next: { tick, offset: 0 }, first: tick, q: now.q, rows: 0, fresh: true };
-    return readOn();
+  constructor(first, search) {
+    Object.assign(this, { first, search, next: { tick: first, offset: 0 } });
   }
 
-  async function readOn() {
-    const mine = reading;
-    if (mine.busy || !mine.next) return;
-    mine.busy = true;
-    node.setAttribute("aria-busy", true);
-    const ticks = now.ticks;
-    const options = {
-      episode,
-      ...mine.next,
-      limit: PAGE,
-      q: mine.q,
-      types: rulings ? RULINGS : null,
-    };
-    const page = await latest("transcript", options).catch((error) => ({ error }));
-    mine.busy = false;
-    if (mine !== reading) return;
-    node.setAttribute("aria-busy", false);
-    if (page.error) return fill(foot, empty(page.error.message));
-    if (mine.fresh) {
-      sections.clear();
-      fill(
-        list,
-        mine.first > 0 && h("div.foot", h("button.plain", { onclick: earlier }, "Earlier")),
-      );
-      node.scrollTop = 0;
-    }
-    const { fresh } = mine;
-    page.rows.forEach(add);
-    Object.assign(mine, {
-      next: page.next,
-      rows: mine.rows + page.rows.length,
-      ticks,
-      fresh: false,
-    });
-    more.textContent = page.next ? `Read on from tick ${number(page.next.tick)}` : "";
-    fill(foot, page.next ? more : !mine.rows && empty(nothing()));
-    watcher.disconnect();
-    if (page.next) watcher.observe(more);
-    mark();
-    if (fresh && mine.first > 0) node.scrollTop = list.firstChild.offsetHeight;
-    if (fresh) revealTurn();
+  get isFiltered() {
+    return Object.values(this.search).some(Boolean);
   }
 
-  function earlier() {
-    go({
-      tick: Math.max(0, reading.first - (sections.size > 3 ? 5 : 1)),
-      agent: null,
-      message: null,
-    });
+  covers(tick) {
+    const isRead = tick === this.first || this.sections.has(tick) || tick < this.next.tick;
+    return tick >= this.first && isRead;
   }
 
-  function nothing() {
-    if (now.q) return "Nothing matches.";
-    if (rulings) return "No rejection, failure, spawn, removal or stop.";
-    return now.ticks
-      ? "Nothing was shown, sent or decided from here on."
-      : "No tick has ended yet.";
+  isNear(tick) {
+    const ahead = tick - this.next.tick;
+    return ahead >= 0 && ahead < NEAR_TICKS && !this.next.offset && this.rows < MOST_ROWS;
   }
 
-  function add(row) {
-    if (!sections.has(row.tick)) {
+  add(row) {
+    if (!this.sections.has(row.tick)) {
       const name =
         row.last > row.tick
           ? `ticks ${number(row.tick)} to ${number(row.last)}`
           : `tick ${number(row.tick)}`;
       const title = h("a", goes({ tick: row.tick, message: null }), name);
-      const section = h("section.tick", h("h4", title, row.phase && h("bdi.phase", row.phase)));
-      sections.set(row.tick, list.appendChild(section));
+      const section = h("section.tick", h("h4", title, h("bdi.phase", moment(row))));
+      this.sections.set(row.tick, this.list.appendChild(section));
     }
     // The same words to several receivers are one entry.
     const saying =
@@ -163,32 +54,130 @@ export function transcript(episode, { rulings = false } = {}) {
       !row.reply_to &&
       !row.shortened &&
       [row.tick, row.agent, row.kind, inline(row.value)].join("\0");
-    const section = sections.get(row.tick);
-    if (saying && saying === lastSaying && section.childElementCount > 1) {
+    const section = this.sections.get(row.tick);
+    if (saying && saying === this.#lastSaying) {
       section.lastChild.querySelector(".to").append(", ", h("bdi", row.receiver));
-    } else section.append(entry(row));
-    lastSaying = saying;
+    } else section.append(entry(row, this.search.q));
+    this.#lastSaying = saying;
+    this.rows += 1;
+  }
+}
+
+export function transcript(episode, { rulings = false } = {}) {
+  const more = h("button.plain", { onclick: readOn });
+  const [head, foot] = [h("div.foot"), h("div.foot")];
+  const node = h("div.transcript");
+  let stretch = null;
+  let now = {};
+  // What is still owed to the reader. `settle` works until nothing is.
+  const owed = { tick: false, turn: false, more: false };
+  let settling = null;
+
+  const watcher = new IntersectionObserver(
+    (seen) => seen.at(-1).isIntersecting && stretch.rows < MOST_ROWS && readOn(),
+    { root: node, rootMargin: "300px" },
+  );
+
+  function readOn() {
+    owed.more = true;
+    settle();
+  }
+
+  async function read(it) {
+    const until = now.ticks - 1;
+    owed.more = false;
+    if (it.next.tick > until) return;
+    const types = rulings ? RULINGS : null;
+    const options = { episode, ...it.next, until, limit: PAGE, types, ...it.search };
+    const page = await get("transcript", options);
+    for (const row of page.rows) it.add(row);
+    it.next = page.next ?? { tick: until + 1, offset: 0 };
+  }
+
+  async function catchUp() {
+    let triedNear = false;
+    for (;;) {
+      const { tick, search } = now;
+      const isStale = !stretch || inline(stretch.search) !== inline(search);
+      const isAway = !isStale && !rulings && owed.tick && !stretch.covers(tick);
+      if (isStale || (isAway && (triedNear || !stretch.isNear(tick)))) {
+        const fresh = new Stretch(rulings ? 0 : tick, search);
+        await read(fresh);
+        use(fresh);
+        node.scrollTop = 0;
+        [owed.tick, triedNear] = [true, false];
+      } else if (isAway || owed.more) {
+        await read(stretch);
+        triedNear = isAway;
+      } else return;
+    }
+  }
+
+  function settle() {
+    node.setAttribute("aria-busy", true);
+    settling ??= catchUp()
+      .then(drawFoot, (error) => {
+        if (!stretch) fill(node, foot);
+        fill(foot, empty(error.message));
+      })
+      .then(() => {
+        settling = null;
+        node.setAttribute("aria-busy", false);
+        if (!stretch) return;
+        mark();
+        if (owed.tick) revealTick();
+        if (owed.tick || owed.turn) revealTurn();
+        owed.tick = owed.turn = false;
+      });
+    return settling;
+  }
+
+  function use(it) {
+    stretch = it;
+    const back = it.isFiltered ? 0 : Math.max(0, it.first - (it.sections.size > 3 ? 5 : 1));
+    const onclick = () => go({ tick: back, agent: null, message: null });
+    const label = it.isFiltered ? "Search from the start" : "Earlier";
+    fill(node, it.first > 0 && fill(head, h("button.plain", { onclick }, label)), it.list, foot);
+  }
+
+  function drawFoot() {
+    const goesOn = stretch.next.tick < now.ticks;
+    more.textContent = `Read on from tick ${number(stretch.next.tick)}`;
+    fill(foot, goesOn ? more : !stretch.rows && empty(nothing()));
+    watcher.disconnect();
+    if (goesOn) watcher.observe(more);
+  }
+
+  function nothing() {
+    const { first, isFiltered } = stretch;
+    if (isFiltered) return `Nothing matches${first ? ` from tick ${number(first)} on` : ""}.`;
+    if (rulings) return "No rejection, failure, spawn, removal or stop.";
+    return now.ticks
+      ? "Nothing was shown, sent or decided from here on."
+      : "No tick has ended yet.";
   }
 
   function mark() {
     for (const it of node.querySelectorAll(".current, .chosen"))
       it.classList.remove("current", "chosen");
-    const section = sections.get(now.tick);
+    const section = stretch.sections.get(now.tick);
     section?.classList.add("current");
     for (const it of section?.querySelectorAll(".entry") ?? []) {
-      it.classList.toggle("chosen", it.dataset.agent === state().agent);
+      it.classList.toggle("chosen", it.dataset.agent === now.agent);
     }
+    highlight(stretch.list, plain(stretch.search.q));
   }
 
-  // Brings the tick into view, unless the reader chose it by clicking on what is there.
-  function reveal() {
-    const section = sections.get(now.tick);
-    if (!section) return;
+  // Brings the tick, or the next with any entry, into view, unless the reader clicked on it there.
+  function revealTick() {
+    const [, section] = [...stretch.sections].find(([tick]) => tick >= now.tick) ?? [];
+    if (!section || (stretch.isFiltered && now.tick === stretch.first)) return;
     const [inner, outer] = [section.getBoundingClientRect(), node.getBoundingClientRect()];
     const inView = inner.bottom > outer.top + 40 && inner.top < outer.bottom - 40;
     const clicked = node.matches(":hover") || node.contains(document.activeElement);
     const whole = inner.top >= outer.top && inner.bottom <= outer.bottom;
-    if (!whole && !(inView && clicked && state().agent)) node.scrollTop += inner.top - outer.top;
+    if (!whole && !(inView && now.agent && (clicked || owed.turn)))
+      node.scrollTop += inner.top - outer.top;
   }
 
   function revealTurn() {
@@ -200,27 +189,34 @@ export function transcript(episode, { rulings = false } = {}) {
   }
 
   // `entering` says that its tab has just been chosen, which leaves it scrolled to the top.
-  async function show(ticks, tick, entering) {
-    const before = now;
-    now = { ticks, tick, agent: state().agent, q: state().q ?? "" };
-    const everywhere = rulings || now.q;
-    if (!reading || reading.q !== now.q) return restart(everywhere ? 0 : tick);
-    if (!reading.next && reading.ticks < ticks) {
-      const last = Math.max(reading.ticks - 1, ...sections.keys());
-      reading.next = { tick: last + 1, offset: 0 };
-    }
-    const { next, first, rows } = reading;
-    const moved = entering || tick !== before.tick;
-    const isRead = tick >= first && (sections.has(tick) || !next || tick < next.tick);
-    const isNear =
-      tick >= first && next && !next.offset && tick - next.tick < 10 && rows < MOST_ROWS;
-    if (!everywhere && moved && !isRead && (!isNear || reading.busy)) return restart(tick);
-    if (next && ((moved && !isRead && !everywhere) || (!more.isConnected && rows < MOST_ROWS)))
-      await readOn();
-    else if (next && !more.isConnected) fill(foot, fill(more, "Read on"));
-    mark();
-    if (moved) reveal();
-    if (moved || now.agent !== before.agent) revealTurn();
+  function show(ticks, tick, entering) {
+    const { agent, q = "", by = "", phase = "", topic = "" } = state();
+    owed.tick ||= entering || tick !== now.tick;
+    owed.turn ||= agent !== now.agent;
+    now = { ticks, tick, agent, search: { q: q.trim(), agent: by, phase, topic } };
+    return settle();
   }
-  return { node, show };
+
+  // Gives a function that brings back what is on show now.
+  function keep() {
+    const [then, shown] = [now, stretch];
+    return () => {
+      now = then;
+      if (shown && shown !== stretch) use(shown);
+    };
+  }
+  return { node, show, keep };
+}
+
+function highlight(list, wanted) {
+  const ranges = [];
+  const texts = document.createTreeWalker(list, NodeFilter.SHOW_TEXT);
+  while (wanted && texts.nextNode()) {
+    const text = texts.currentNode;
+    const at = text.data.toLowerCase().indexOf(wanted);
+    if (at < 0) continue;
+    const ends = { startContainer: text, endContainer: text };
+    ranges.push(new StaticRange({ ...ends, startOffset: at, endOffset: at + wanted.length }));
+  }
+  CSS.highlights?.set("found", new Highlight(...ranges));
 }

@@ -2,11 +2,12 @@
 
 import { get } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { costOf, duration, number } from "../common/format.js";
+import { number } from "../common/format.js";
 import { closer, empty, pill, section, who } from "../common/parts.js";
 import { goes } from "../common/state.js";
-import { address, sentBy } from "./transcript.js";
 import { text, value } from "../common/value.js";
+import { call, freeAsk } from "./call.js";
+import { address, ENDINGS, inReplyTo, sentBy } from "./entry.js";
 
 const ASLEEP = {
   "not woken": "The arbiter did not wake it in this tick.",
@@ -18,6 +19,8 @@ const ASLEEP = {
 export function turn(episode, found, chosen) {
   const isArbiter = found.agent === "arbiter";
   const letters = (box, draw) => paged(episode, found, box, draw);
+  const lines = found.meeting?.lines.filter((it) => it.sender === found.agent);
+  const spoken = new Set(lines?.map((it) => it.id));
   const asked = [...found.asks.map(freeAsk), ...found.calls.map(call)];
   return [
     h(
@@ -41,21 +44,59 @@ export function turn(episode, found, chosen) {
         found.decision !== null && value(found.decision),
         found.rejection !== null && h("p", pill("rejected"), " ", text(found.rejection)),
       ),
+    found.record !== null && section("Recorded", value(found.record)),
     found.awake &&
       found.committed && [
         section(
           isArbiter ? "Shown to everyone" : "View",
           found.view === null ? empty("Nothing.") : value(found.view),
         ),
-        section("Inbox", found.inbox_count ? letters("inbox", received) : empty("Empty.")),
+        found.lacks_mail
+          ? section("Mail", empty("This file does not have this turn's mail."))
+          : section("Inbox", found.inbox_count ? letters("inbox", received) : empty("Empty.")),
       ],
-    asked.length > 0 && section("Prompt and reply", asked),
-    found.sent_count > 0 &&
+    found.meeting && meeting(found.meeting, chosen),
+    found.recalled.length > 0 && section("Recalled", found.recalled.map(recall)),
+    asked.length > 0 &&
+      section(
+        "Prompt and reply",
+        found.groups.length > 0 &&
+          h("p.hint", "Asked once for its whole group: ", h("bdi", found.groups.join(", "))),
+        asked,
+      ),
+    found.sent_count > spoken.size &&
       section(
         "Sent",
-        letters("sent", (message) => sent(message, chosen)),
+        letters("sent", (message) => sent(message, chosen, spoken.has(message.id))),
       ),
   ];
+}
+
+function meeting({ members, lines, ended }, chosen) {
+  const line = (it) =>
+    h(
+      "div.letter",
+      { class: it.id === chosen && "chosen" },
+      h("header", h("a", goes(sentBy(it.id)), who(it.sender))),
+      body(it),
+    );
+  return section(
+    "Meeting",
+    h("p.hint", h("bdi", members.join(", ")), " ", ENDINGS[ended] && pill(ENDINGS[ended])),
+    lines.map(line),
+  );
+}
+
+function recall({ query, items }) {
+  const item = (it) => {
+    const about = `${it.kind} · tick ${number(it.tick)} · score ${it.score.toFixed(2)}`;
+    return h("li", text(it.text), " ", h("small.faint", about));
+  };
+  return h(
+    "div.call.recall",
+    h("header", h("span.faint", "for"), text(query)),
+    items.length ? h("ol", items.map(item)) : h("p.faint", "Nothing."),
+  );
 }
 
 function paged(episode, found, box, draw) {
@@ -101,110 +142,12 @@ function received(message) {
   );
 }
 
-function sent(message, chosen) {
-  const { reply_to } = message;
+// A meeting's lines are shown with the meeting.
+function sent(message, chosen, isLine) {
   return h(
     "div.letter",
-    { class: message.id === chosen && "chosen" },
-    h(
-      "header",
-      address(message),
-      reply_to &&
-        h("a.aside", goes(sentBy(reply_to)), "in reply to ", h("bdi", sentBy(reply_to).agent)),
-    ),
+    { class: !isLine && message.id === chosen && "chosen", hidden: isLine },
+    h("header", address(message), inReplyTo(message.reply_to)),
     body(message),
-  );
-}
-
-function said(title, ...content) {
-  return h("div.said", { class: title === "reply" && "reply" }, h("h5", title), content);
-}
-
-function freeAsk(ask) {
-  return h(
-    "div.call",
-    h("header", pill(ask.source), h("span.faint", "no model saw this prompt")),
-    said("prompt", text(ask.prompt)),
-    said("reply", text(ask.answer)),
-  );
-}
-
-function toolUses(uses) {
-  return (uses ?? []).map((use) => h("div", h("code", use.name), " ", value(use.arguments)));
-}
-
-function entry(it, title = it.role) {
-  const results = (it.tool_results ?? []).map((result) =>
-    h("div", result.is_error && pill("error"), value(result.content)),
-  );
-  return said(
-    results.length ? "tool results" : title,
-    it.text ? text(it.text) : null,
-    toolUses(it.tool_calls),
-    results,
-  );
-}
-
-// Its content is built when it is first opened: a context may have thousands of entries.
-function folded(title, content) {
-  const node = h("details", h("summary", title));
-  node.addEventListener("toggle", () => node.append(h("div", content())), { once: true });
-  return node;
-}
-
-function call(it) {
-  const fault =
-    it.fault && said("fault", pill(it.fault, "bad"), " ", it.message && text(it.message));
-  const attempts = it.attempts > 1 && `${it.attempts} attempts`;
-  if (it.kind !== "model") {
-    return h(
-      "div.call",
-      h(
-        "header",
-        h("b", it.name),
-        h("span.faint", ["tool", duration(it.seconds), attempts].filter(Boolean).join(" · ")),
-      ),
-      said("arguments", value(it.arguments)),
-      fault || said("result", it.result ? value(it.value) : h("span.faint", "not known")),
-    );
-  }
-  const { system, entries, schema, tools } = it.request;
-  const reply = it.result?.reply;
-  const earlier = entries.slice(0, -1);
-  const figures = [
-    `${number(it.input_tokens)} → ${number(it.output_tokens)} tokens`,
-    costOf(it),
-    duration(it.seconds),
-    attempts,
-  ];
-  const before = [
-    system && "system prompt",
-    earlier.length && `${earlier.length} earlier`,
-    schema && "schema",
-    tools && "tools",
-  ];
-  return h(
-    "div.call",
-    h(
-      "header",
-      h("b", it.name),
-      ["repair", "summary"].includes(it.purpose) && pill(it.purpose),
-      it.result?.degraded && pill("degraded"),
-      h("span.faint", figures.filter(Boolean).join(" · ")),
-    ),
-    before.some(Boolean) &&
-      folded(`Also sent: ${before.filter(Boolean).join(", ")}`, () => [
-        system && said("system", text(system)),
-        earlier.map((one) => entry(one)),
-        schema && said("schema", value(schema)),
-        tools && said("tools", value(tools)),
-      ]),
-    entry(entries.at(-1), "prompt"),
-    reply?.thinking ? folded("Thinking", () => text(reply.thinking)) : null,
-    reply?.activity?.length > 0 &&
-      folded("What the SDK did on its own", () => value(reply.activity)),
-    reply && said("reply", reply.text ? text(reply.text) : null, toolUses(reply.tool_calls)),
-    it.invalid && said("not accepted", pill("invalid"), " ", text(it.invalid)),
-    fault,
   );
 }
