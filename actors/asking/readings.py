@@ -9,15 +9,17 @@ from typing import Any
 from hubbub.actors.asking.schemas import WRAPPER, AnswerSchema, Complaint, to_text
 
 # Where an object, or a list of objects, begins. Braces in prose do not look like this.
-_OPENING = re.compile(r'\{\s*["}]|\[\s*\{\s*"')
+_OPENING = re.compile(r'\{\s*"|\[\s*\{\s*"')
 _FENCE = re.compile(r"```[A-Za-z]*+")
 _WHOLLY_FENCED = re.compile(r"```[A-Za-z]*+\n(.*)```", re.DOTALL)
 _CALL_MARKUP = re.compile(
     r"</?(tool_call|function_call|function_calls|tool_use)>|<function=|<invoke name=|\[TOOL_CALLS\]"
     r"|<\|python_tag\|>|<[|｜]tool[_▁]call|```tool_c(ode|all)|to=functions\."
 )
-_CALL_AS_JSON = re.compile(r'"(?:name|tool|function|tool_name|action)"\s*:\s*"([^"]{1,200})"')
-_ARGUMENTS = re.compile(r'"(arguments|parameters|args|input|action_input)"\s*:')
+_NAMED_TOOL = re.compile(
+    r'(?:"(?:name|tool|function|tool_name|action)"\s*:\s*"|^Action: *)([\w.-]{1,200})', re.MULTILINE
+)
+_ARGUMENTS = re.compile(r'"(arguments|parameters|args|input|action_input)"\s*:|Action Input:')
 _CALL_AS_CODE = re.compile(r"[\s`\[]*+(?:python\s)?(?:print\()?(?:\w+\.)?(\w+)\(.*\)[\s`\]]*", re.S)
 # These change what a word or a number means: C#, 50%, -1, 1.5.
 _MEANINGFUL = re.compile(r"[#%&@]|[-.,:/](?=\d)")
@@ -80,7 +82,7 @@ def _read(form: AnswerSchema, source: str, data: Any) -> tuple[Any, bool]:
         if (plain := as_meant(data, form.schema)) is not data and plain != data:
             return _read(form, json.dumps(plain), plain)[0], True
         bare = data[WRAPPER] if isinstance(data, dict) and list(data) == [WRAPPER] else data
-        near = _nearest_choice(form, bare if isinstance(bare, str) else to_text(bare))
+        near = _nearest_choice(form, bare)
         if near is None:
             raise
         return form.read(near), True
@@ -161,7 +163,7 @@ def _takes_any_text(form: dict[str, Any]) -> bool:
     return not _options_of(form) and "string" in str(form.get("type", "string"))
 
 
-def _nearest_choice(form: AnswerSchema, said: str) -> str | None:
+def _nearest_choice(form: AnswerSchema, said: object) -> str | None:
     """The answer for the one choice that differs from `said` only in case or punctuation."""
     field = (form.schema or {}).get("properties", {}).get(WRAPPER, {})
     if len((form.schema or {}).get("properties", ())) != 1:
@@ -171,28 +173,31 @@ def _nearest_choice(form: AnswerSchema, said: str) -> str | None:
     return json.dumps({WRAPPER: alike[0]}) if len(alike) == 1 else None
 
 
-def _alike(said: str, options: list[Any]) -> list[Any]:
-    if not (options and (bare := _bare(said))):
-        return []
-    return [it for it in options if _bare(it if isinstance(it, str) else to_text(it)) == bare]
+def _alike(said: object, options: list[Any]) -> list[Any]:
+    """The options that differ from `said` only in case or punctuation."""
+    spellings = _spellings(said) if options else set()
+    return [it for it in options if spellings & _spellings(it)]
 
 
-def _bare(text: str) -> str:
+def _spellings(choice: object) -> set[str]:
+    """In lower case: with a space for each mark, as in no-deal, and with nothing, as in U.S."""
+    text = choice if isinstance(choice, str) else to_text(choice)
     text = unicodedata.normalize("NFKC", text[:2000]).casefold()
     kept = {found.start() for found in _MEANINGFUL.finditer(text)}
-    letters = (
-        " " if place not in kept and (unicodedata.category(it)[0] == "P" or it == "`") else it
+    letters = [
+        "" if place not in kept and (unicodedata.category(it)[0] == "P" or it == "`") else it
         for place, it in enumerate(text)
-    )
-    return " ".join("".join(letters).split())
+    ]
+    both = ("".join(it or gap for it in letters) for gap in (" ", ""))
+    return {" ".join(it.split()) for it in both} - {""}
 
 
 def _refuse_written_call(text: str, tools: Collection[str]) -> None:
     """A server with no parser for its model's calls sends them as text."""
     if tools:
         as_code = _CALL_AS_CODE.fullmatch(text[:20_000])
-        as_json = _ARGUMENTS.search(text) and set(_CALL_AS_JSON.findall(text)) & set(tools)
-        if as_json or _CALL_MARKUP.search(text) or (as_code and as_code[1] in tools):
+        as_data = _ARGUMENTS.search(text) and set(_NAMED_TOOL.findall(text)) & set(tools)
+        if as_data or _CALL_MARKUP.search(text) or (as_code and as_code[1] in tools):
             raise Complaint("It writes a tool call as text, so no tool was run. Call the tool.")
     elif _CALL_MARKUP.match(text.lstrip()):
         raise Complaint("It writes a tool call, and there are no tools.")

@@ -78,7 +78,7 @@ def test_an_impossible_count_is_charged_its_worst_case_and_pauses_once():
     ("text", "said", "thought"),
     [
         ("I am the wolf.\n</think>\n\nI slept.", "I slept.", "I am the wolf."),
-        ("<think>a</think>b</think>I slept.", "I slept.", "a\nb"),
+        ("<THINK>a</THINK>b</think>I slept.", "I slept.", "a\nb"),
         ("<think>I am the wolf, and", "", "I am the wolf, and"),
         ("Well. <think>Lie.</think>I slept.", "Well. I slept.", "Lie."),
         ("<|channel>thought\nLie.<channel|>I slept.", "I slept.", "Lie."),
@@ -119,6 +119,19 @@ def test_a_chat_completion_is_read_alike_whichever_client_brought_it(model):
         assert story.run(model, server).outcome == {"ada": ["Wet."]}
 
     assert [call["attempts"] for call in story.calls() if call["kind"] == "model"] == [1] * 4
+
+
+@pytest.mark.parametrize("model", ["openai:gemini-3-flash", "openrouter:google/gemini-3-flash"])
+def test_openrouters_signed_reasoning_goes_back_with_the_result(model):
+    signed = {"type": "reasoning.encrypted", "data": "c2lnbmVk", "format": "google-gemini-v1"}
+    call = {"id": "c1", "type": "function", "function": {"name": "almanac", "arguments": "{}"}}
+    said = {"role": "assistant", "tool_calls": [call], "reasoning_details": [signed]}
+    first = chat(reason="tool_calls", message=said, native_finish_reason="STOP")
+    with ModelServer([Raw(first.body | {"provider": "Google"}), "Wet."]) as server:
+        assert Story(asking(), tools=[almanac]).run(model, server).outcome == {"ada": ["Wet."]}
+
+    [returned] = server.requests[1].body["messages"][1]["reasoning_details"]
+    assert signed.items() <= returned.items()
 
 
 def gemini(text, reason="STOP"):

@@ -27,9 +27,11 @@ SPECS = {
     "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0": "converse",
     "deepseek:deepseek-flash": "openai",
     "google:gemini-3-flash": "gemini",
+    "mistral:mistral-large-latest": "openai",
     "ollama:qwen3": "openai",
     "openai:deepseek-flash": "openai",
     "openai-responses:gpt-5.6": "responses",
+    "openrouter:openai/gpt-4.1": "openai",
     "vertex:gemini-3-flash": "gemini",
 }
 every_provider = pytest.mark.parametrize("spec", SPECS)

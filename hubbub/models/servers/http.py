@@ -17,6 +17,7 @@ CONNECT_TIMEOUT_S = 15.0
 STALL_S = 60.0
 MAX_REPLY_BYTES = 1 << 30  # The results of a full message batch.
 
+_BROKEN = (aiohttp.ClientError, OSError, EOFError)
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -66,7 +67,7 @@ class Http:
         if "@" in url.split("/")[2]:  # A user and password in the address take this header.
             sent.pop("authorization", None)
         session, method = self._connected(), "GET" if content is None else "POST"
-        failures = (aiohttp.ClientError, OSError, EOFError, *self._never_sent)
+        failures: tuple[type[Exception], ...] = (*_BROKEN, *self._never_sent)
         try:
             arrived = await session.request(
                 method, url, data=content, headers=sent, **self._options

@@ -11,8 +11,9 @@ from hubbub.models.wire import decode, encode
 _MODELS_OWN = re.compile(
     r"(?<!`)(?:(<(?:\w+:)?think>|\[THINK\]|◁think▷|<\|START_THINKING\|>|<\|begin_of_thought\|>"
     r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought)"
-    r"|</(?:\w+:)?think>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>|<\|end_of_thought\|>"
-    r"|<\|channel\|>final<\|message\|>|<channel\|>)"
+    r"|</(?:\w+:)?think ?>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>|<\|end_of_thought\|>"
+    r"|<\|channel\|>final<\|message\|>|<channel\|>|assistantfinal)",
+    re.IGNORECASE,
 )
 # Models reason inside these too, but a prompt may also ask for them as a part of its answer.
 _COMMON_NAMES = ("thinking", "thought", "reasoning")

@@ -70,6 +70,7 @@ def read(wanted, text, tools=()):
         (["Bo", "Cy"], "**bo.**", "Bo", True),
         (["Bo", "Cy"], '{"answer": "CY"}', "Cy", True),
         (["no-deal", "deal"], "No deal!", "no-deal", True),
+        (["don't know", "yes"], "Dont know", "don't know", True),
         ([1, -1], "-1.", -1, True),
         (Side, "Buy.", Side.BUY, True),
         (Order, '{"side": "BUY", "note": "None"}', Order(side="buy", note="None"), True),
@@ -99,6 +100,7 @@ def test_a_reply_with_one_reading_is_read(wanted, text, value, interpreted):
         (Bid, 'Here: [9, {"coins": 5}]'),
         (Bid, 'Here: [{"coins": 5}]'),
         (Bid, '<function=price>{"coins": 5}</function>'),
+        (Bid, "I would sooner give {} than bid."),
         (["bo", "Bo"], "BO"),
         (["Bo", "Cy"], "Not Bo."),
         (["C", "Go"], "C#"),
@@ -108,6 +110,7 @@ def test_a_reply_with_one_reading_is_read(wanted, text, value, interpreted):
         (None, '<tool_call>{"name": "price", "arguments": {}}</tool_call>'),
         (None, 'Let me see. {"name": "price", "parameters": {"item": "cod"}}'),
         (None, '[price(item="cod")]'),
+        (None, 'Action: price\nAction Input: {"item": "cod"}'),
     ],
 )
 def test_any_other_reply_is_no_answer(wanted, text):
