@@ -135,23 +135,26 @@ def memory(options):
 def rows(options):
     def quote(request):
         model.requests.clear()
-        if next(calls) == options.rows // 10:
+        if next(calls) == texts // 10:
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         return answer(request)
 
+    texts = options.texts or options.rows
     model, calls, peaks = scripted(quote), itertools.count(1), []
     with tempfile.TemporaryDirectory() as scratch:
         with open(table := Path(scratch, "tickets.csv"), "w") as file:
             file.write("id,text\n")
-            file.writelines(f"{n},Report {n} of a late parcel\n" for n in range(options.rows))
+            file.writelines(
+                f"{n},Report {n % texts} of a late parcel\n" for n in range(options.rows)
+            )
         how = {"rows": "text", "schema": {"title": "str"}, "model": model, "engine": "inline"}
         batch = process_documents(table, out=Path(scratch, "out"), **how)
     if (batch.counts.ok, batch.counts.flagged) != (options.rows, 0):
         sys.exit(f"The batch went wrong: {batch}")
     early, late = (it / 1000 for it in (*peaks, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
     print(
-        f"rows: peak memory {early:.0f} MB after {options.rows // 10:,} rows, and {late:.0f} MB "
-        f"after {options.rows:,} with the outputs written"
+        f"rows: peak memory {early:.0f} MB after {texts // 10:,} calls, and {late:.0f} MB "
+        f"after {options.rows:,} rows, with the outputs written"
     )
 
 
@@ -162,6 +165,7 @@ if __name__ == "__main__":
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--many", type=int, default=20_000)
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--texts", type=int, help="how many of the rows differ (default: all)")
     parser.add_argument("--concurrency", type=int, default=100)
     parser.add_argument("--latency-s", type=float, default=1.0)
     parser.add_argument("--engine", default="ray")
