@@ -122,6 +122,22 @@ def test_an_unusable_schema_is_refused_with_the_cause(schema, complaint):
         load_schema(schema)
 
 
+def test_a_schema_with_other_tools_habits_loads_and_says_what_was_left_out():
+    properties = {
+        "host": {"type": ["String", "null"], "pattern": r"^[\w-.]+$"},
+        "extra": {"type": "object", "properties": []},
+        "required": ["host"],
+    }
+    schema = load_schema({"allOf": [{"$ref": "base.json"}, {"properties": properties}]})
+
+    found = {field["name"]: field["schema"] for field in schema["fields"]}
+    assert found == {"host": {"type": "string"}, "extra": {"type": "object"}}
+    assert [note.split(",")[0] for note in schema["passed_over"]] == [
+        "a part",
+        r"the pattern '^[\\w-.]+$'",
+    ]
+
+
 def test_the_short_form_takes_types_as_people_name_them():
     fields = load_schema({kind: {"type": kind} for kind in ("Number", "text", "int", "Date")})
     kinds = [field["schema"]["type"] for field in fields["fields"]]

@@ -23,6 +23,7 @@ _PLAIN = (
 _KEPT = {*_NAMED, *_LISTED, *_SINGLE, *_PLAIN.split()}
 _RENAMED = {"judgment": "judgement", "$dynamicRef": "$ref", "$recursiveRef": "$ref"}
 _RENAMED |= {"divisibleBy": "multipleOf"}
+_JAVASCRIPT_ONLY = re.compile(r"\\[pPu]\{|\\[ck]|\(\?<\w|\[\^]|\[[^]]*\\[wds]-[^]]")
 
 
 class _Unusable(Exception):
@@ -81,7 +82,8 @@ class Expansion:
     def _named(self, specs: Spec, trail: tuple[str, ...]) -> Iterator[tuple[str, Spec]]:
         for name, spec in specs.items():
             try:
-                if spec is not False and name not in ("$schema", "$comment"):
+                is_misplaced = name == "required" and isinstance(spec, list)
+                if spec is not False and name not in ("$schema", "$comment") and not is_misplaced:
                     yield name, self._of(_titled(name, spec), trail)
             except _Unusable as fault:
                 self.passed_over.add(f"{name!r}, which {fault}")
@@ -93,8 +95,11 @@ class Expansion:
                 found += [] if spec is False else [self._of(spec, trail)]
             except _Unusable as fault:
                 faults.append(fault)
-        if faults and not (optional and any(part.get("type") != "null" for part in found)):
+        if optional and any(part.get("type") != "null" for part in found):
+            return found
+        if faults and not any("properties" in part for part in found):
             raise faults[0]
+        self.passed_over.update(f"a part, which {fault}" for fault in faults)
         return found
 
     def _respelled(self, spec: Spec) -> Spec:
@@ -105,6 +110,9 @@ class Expansion:
             del out["type"]
         if isinstance(kind := out.get("type"), str) and (named := named_type(kind.lower())):
             out = named | out | {"type": named["type"]}
+        if isinstance(kind, list):
+            named_types = ((named_type(str(it).lower()) or {"type": it})["type"] for it in kind)
+            out["type"] = list(dict.fromkeys(map(str, named_types)))
         if isinstance(out.get("items"), list):
             items = out.pop("items")
             # One schema in a list is nearly always meant for every item.
@@ -118,11 +126,20 @@ class Expansion:
             del out["examples"]
         if isinstance(out.get("description"), list):
             out["description"] = " ".join(map(str, out["description"]))
-        if isinstance(pattern := out.get("pattern"), str) and re.search(
-            r"\\[pP]\{|\(\?<\w", pattern
-        ):
-            self.passed_over.add(f"the pattern {out.pop('pattern')!r}, which Python cannot read")
+        if out.get("properties") == []:  # PHP writes an empty object so.
+            del out["properties"]
+        if "pattern" in out and self._is_foreign(out["pattern"]):
+            del out["pattern"]
+        if isinstance(by_pattern := out.get("patternProperties"), dict):
+            out["patternProperties"] = {
+                k: v for k, v in by_pattern.items() if not self._is_foreign(k)
+            }
         return out
+
+    def _is_foreign(self, pattern: object) -> bool:
+        if found := isinstance(pattern, str) and _JAVASCRIPT_ONLY.search(pattern):
+            self.passed_over.add(f"the pattern {pattern!r}, which Python cannot read")
+        return bool(found)
 
     def _target(self, reference: str, trail: tuple[str, ...]) -> Spec:
         reference = "#" if reference == "#/" else reference
