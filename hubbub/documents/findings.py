@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -169,7 +170,7 @@ def joined(parts: Sequence[Sequence[F]], *, unique: bool) -> Merged[F]:
     """Parts do not overlap, so equal items are each kept: two lines of an invoice may be alike.
 
     The exception is a text that several parts mention, such as a name or a risk. It is listed
-    once, unless it is quoted from a line with figures, or some part lists it twice.
+    once, unless its quote has figures or is a whole line, or some part lists it twice.
     """
     counts = [Counter(key_of(finding.value) for finding in part) for part in parts]
     repeated = {key for count in counts for key, times in count.items() if times > 1}
@@ -177,7 +178,7 @@ def joined(parts: Sequence[Sequence[F]], *, unique: bool) -> Merged[F]:
     places: dict[object, int] = {}
     for finding in (finding for part in parts for finding in part):
         key = key_of(finding.value)
-        is_entry = key in repeated or any(map(str.isdigit, finding.quote))
+        is_entry = key in repeated or any(map(str.isdigit, finding.quote)) or _is_line(finding)
         once = unique or (isinstance(finding.value, str) and not is_entry)
         place = places.setdefault(key, len(kept)) if once else len(kept)
         if place == len(kept):
@@ -187,18 +188,22 @@ def joined(parts: Sequence[Sequence[F]], *, unique: bool) -> Merged[F]:
     return Merged([finding.value for finding in kept] or None, kept, [])
 
 
-def chosen(parts: Sequence[Sequence[F]]) -> Merged[F]:
+def _is_line(finding: Finding) -> bool:
+    return finding.before.endswith("\n") and finding.after.startswith("\n")
+
+
+def chosen(parts: Sequence[Sequence[F]], *, join_lists: bool = True) -> Merged[F]:
     """The first verified value wins, or else the first, and the rest are its conflicts.
 
     Values that differ only in case or spacing are the same, and records that agree where both are
-    stated are combined.
+    stated are combined. With `join_lists`, a list within a record goes on from part to part.
     """
     ranked = sorted((f for part in parts for f in part), key=lambda f: not f.verified)
     if not ranked:
         return Merged(None, [], [])
     value, evidence, conflicts = ranked[0].value, ranked[:1], dict[object, F]()
     for finding in ranked[1:]:
-        both = _combined(value, finding.value)
+        both = _combined(value, finding.value, join_lists)
         if both is None:
             conflicts.setdefault(key_of(finding.value), finding)
         elif both != value:
@@ -207,7 +212,7 @@ def chosen(parts: Sequence[Sequence[F]]) -> Merged[F]:
     return Merged(value, evidence, list(conflicts.values()))
 
 
-def _combined(first: Any, second: Any) -> Any:
+def _combined(first: Any, second: Any, join_lists: bool) -> Any:
     """What two stated values say together, or None if they disagree."""
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return first if key_of(first) == key_of(second) else None
@@ -215,8 +220,11 @@ def _combined(first: Any, second: Any) -> Any:
     for name, part in second.items():
         if first.get(name) is None:
             both[name] = part
+        elif join_lists and isinstance(first[name], list) and isinstance(part, list):
+            is_new = (not isinstance(it, str) or it not in first[name] for it in part)
+            both[name] = [*first[name], *compress(part, is_new)]
         elif part is not None:
-            if (agreed := _combined(first[name], part)) is None:
+            if (agreed := _combined(first[name], part, join_lists)) is None:
                 return None
             both[name] = agreed
     return both

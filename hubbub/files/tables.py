@@ -38,10 +38,15 @@ def read_table(path: PathName, *, encoding: str | None = None) -> list[dict[str,
         raise fault.in_file(path) from None
 
 
-def stream_table(path: PathName, *, encoding: str | None = None) -> Iterator[dict[str, str]]:
-    """As `read_table`, a row at a time and of any size."""
+def stream_table(
+    path: PathName, *, encoding: str | None = None, column: str | None = None
+) -> Iterator[dict[str, str]]:
+    """As `read_table`, a row at a time and of any size.
+
+    A first line that is just `column` is no title, but the header of a table with one column.
+    """
     try:
-        yield from _records(_table(stream_lines(path, encoding=encoding)))
+        yield from _records(_table(stream_lines(path, encoding=encoding), column))
     except Fault as fault:
         raise fault.in_file(path) from None
 
@@ -66,13 +71,27 @@ def split_rows(text: str) -> list[list[str]] | None:
     return rows if 2 * len(wide) >= len(rows) and not decimals else None
 
 
-def _table(source: Iterable[str]) -> Iterator[_Row]:
+def _table(source: Iterable[str], column: str | None = None) -> Iterator[_Row]:
     lines = (line.replace("\0", "") for line in unfenced(source))
     head = [line.lstrip("\ufeff") for line in islice(lines, _HEAD)]
     csv.field_size_limit(max(csv.field_size_limit(), TEXT_BYTES))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t ]*\n', head[0], re.IGNORECASE)):
         return _rows(chain(["\n"], head[1:], lines), hint[1])
-    return _rows(chain(head, lines), _delimiter(head))
+    if head and column and head[0].strip('" \n').casefold() == column.casefold():
+        return _rows(chain(head, lines), "\x1f")  # It splits no line.
+    if (delimiter := _delimiter(head)) == "\t" and _has_bare_quotes(head):
+        cells = (line.split("\t") for line in chain(head, lines))
+        return ((n, [cell.strip() for cell in row]) for n, row in enumerate(cells, 1))
+    return _rows(chain(head, lines), delimiter)
+
+
+def _has_bare_quotes(lines: list[str]) -> bool:
+    """Databases and data sets write a row on each line of a TSV file, and quote nothing."""
+    try:
+        list(_rows(lines, "\t"))
+    except Fault:
+        return len({line.count("\t") for line in lines if line.strip()}) == 1
+    return False
 
 
 def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Iterator[_Row]:

@@ -64,6 +64,17 @@ def test_a_streamed_table_may_have_a_chat_s_fence_round_it(save):
     assert list(stream_table(path)) == [{"a": "1", "b": "x\n```\ny"}]
 
 
+def test_a_table_of_one_column_keeps_the_delimiters_in_its_text(save):
+    path = save("a.csv", 'Text\nlate; wet\n"fine, thanks"\nok; good\n')
+    found = [row["Text"] for row in stream_table(path, column="text")]
+    assert found == ["late; wet", "fine, thanks", "ok; good"]
+
+
+def test_tab_separated_text_may_have_quotes_that_nobody_escaped(save):
+    rows = read_table(save("a.tsv", 'id\ttext\n1\t"Great" he said\n2\t"open\n3\tlast\n'))
+    assert [row["text"] for row in rows] == ['"Great" he said', '"open', "last"]
+
+
 def test_a_long_table_streams_with_an_accent_late_in_it(save):
     rows = list(stream_table(save("a.csv", "a;b\n" + f"{'x' * 500};1\n" * 3000 + '"é\nè";2')))
     assert (len(rows), rows[-1]) == (3001, {"a": "é\nè", "b": "2"})

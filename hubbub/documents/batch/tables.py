@@ -5,7 +5,7 @@ import json
 import math
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ _TOP = 30  # rows of a sheet, among which its header is
 
 
 def tables_in(
-    path: str, encoding: str | None, columns: Iterable[str]
+    path: str, encoding: str | None, columns: Sequence[str]
 ) -> list[tuple[str, Iterator[Record]]]:
     """A file's tables, each with its sheet's name if any. Workbooks and JSON are held whole.
 
@@ -61,7 +61,7 @@ def tables_in(
                 f"{path} does not hold a list.", "Write a list with an object for each row."
             )
         return [("", (_record(item, f"{path}, item {n}") for n, item in enumerate(data, 1)))]
-    return [("", stream_table(path, encoding=encoding))]
+    return [("", stream_table(path, encoding=encoding, column=columns[0]))]
 
 
 def column_key(name: object) -> str:

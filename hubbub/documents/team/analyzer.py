@@ -1,6 +1,7 @@
 """The member that fills in the schema from each part."""
 
 import asyncio
+import json
 from typing import Any
 
 from hubbub import Agent, Kind, Message, ModelError, Turn
@@ -76,7 +77,7 @@ class Analyzer(Agent):
             prompt = prompts.analyze(part.text, part.number, part.count)
             return await self._ask(turn, prompt, self._schema, part)
         except ModelError as error:
-            has_lists = any(field["many"] for field in self._schema["fields"])
+            has_lists = '"array"' in json.dumps(self._schema["fields"])  # at any depth
             too_long = error.code == "overflow" or (error.code == "cut_off" and has_lists)
             if not too_long or not (smaller := halves(part)):
                 raise

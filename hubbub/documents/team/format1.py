@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from hubbub import Agent, Arbiter, Kind, Message, ModelError, Tick, Turn, World, scenario, tool
@@ -289,7 +290,7 @@ def _extracted(fields: str, done: list[Checked]) -> Row:
         return {name: list(map(asdict, found)) for name, found in findings.items() if found}
 
     merged = {
-        it["name"]: (_joined if it["many"] else chosen)(
+        it["name"]: (_joined if it["many"] else partial(chosen, join_lists=False))(
             [c.findings.get(it["name"], ()) for c in done]
         )
         for it in schema_in(fields)["fields"]
