@@ -152,7 +152,8 @@ def replace_in(folder, old, new):
 
 
 def main(destination, *kinds):
-    destination, expected = Path(destination).absolute(), {}
+    destination = Path(destination).absolute()
+    expected = json.loads((destination / "resumed.json").read_text()) if kinds else {}
     os.environ["ANTHROPIC_API_KEY"] = "sk-dummy-anthropic-key"
     with tempfile.TemporaryDirectory() as project:
         os.chdir(project)
