@@ -21,9 +21,10 @@ from pydantic import BaseModel
 
 from hubbub.actors.hosting.pickling import LOCKS, Pickler, Unpickler
 from hubbub.actors.hosting.sets import hashes_by_address
-from hubbub.actors.variables.caches import per_class
-from hubbub.actors.variables.contents import attributes_of, is_users
+from hubbub.actors.variables.caches import arguments_in, per_class
+from hubbub.actors.variables.contents import Contents, attributes_of, is_users
 from hubbub.actors.variables.guard import Guard
+from hubbub.actors.variables.uses import calls_id
 from hubbub.errors import HubbubError
 
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__")
@@ -100,8 +101,19 @@ class Checkpointer:
         self.guard.check(thoroughly=True)
         if (variable := self.guard.changed(thoroughly=True)) is not None:
             raise unfit(f"The steps have changed {variable.label}.")
+        self._check_addresses()
         own = list(enumerate(self.guard.snapshots))[len(self.guard.watched.shared) :]
         return {place: it.variable.get() for place, it in own if it and it.changed()}
+
+    def _check_addresses(self) -> None:
+        """Objects come back at other addresses, so whatever is kept by address would be lost."""
+        watched = self.guard.watched
+        if watched.any_code(calls_id):
+            raise unfit("The world's code calls id(), whose answers a checkpoint would change.")
+        for cached in {it for held in self.guard.snapshots if held for it in held.contents.caches}:
+            arguments = Contents(arguments_in(cached), watched.home, only_code=True)
+            if any(map(hashes_by_address, arguments.classes_of_objects)):
+                raise unfit(f"The cache of {cached.__qualname__} knows objects by their addresses.")
 
     def restore_changed(self, values: dict[int, Any]) -> None:
         for place, value in values.items():
@@ -112,7 +124,12 @@ class Checkpointer:
     @cached_property
     def references(self) -> dict[int, tuple[str, int, int, int]]:
         """For each object that a variable holds: the variable, its size, and the place in it."""
-        return {
+        constants = {
+            id(it): ("constant", place, 0, 0)
+            for place, it in self.guard.watched.constants().items()
+            if place not in self.changed
+        }
+        return constants | {
             id(it): ("held", place, len(snapshot.contents.objects), within)
             for place, snapshot in enumerate(self.guard.snapshots)
             if snapshot is not None and place not in self.changed
@@ -150,6 +167,8 @@ class _Pickler(Pickler):
             return pickle.loads, (pickle.dumps(obj, 5),)
         if (flaw := _flaw_of(cls, self._home)) is not None:
             raise _Unfit(flaw)
+        if isinstance(obj, dict) and getattr(obj, "__dict__", None) is obj:
+            raise _Unfit(f"a {cls.__name__} that is its own __dict__, which pickle takes apart")
         if "numpy.ndarray" in lineage:
             return _as_view(obj)
         if isinstance(obj, BaseModel):
@@ -179,10 +198,12 @@ class _ThoroughPickler(_Pickler):
 
 class _Unpickler(Unpickler):
     def persistent_load(self, pid: Any) -> Any:
-        if pid[0] != "held":
+        if pid[0] not in ("held", "constant"):
             return super().persistent_load(pid)
         _, place, size, within = pid
         snapshot = _loading.get().snapshots[place]
+        if snapshot is not None and pid[0] == "constant":
+            return snapshot.value
         if snapshot is None or len(snapshot.contents.objects) != size:
             raise pickle.UnpicklingError("a variable that it refers to has another value now")
         return snapshot.contents.objects[within]
@@ -227,6 +248,12 @@ def _flaw_of(cls: type, home: str) -> str | None:
         return f"a {name}, whose memory may be shared"
     for base in cls.__mro__:
         package = str(base.__module__).partition(".")[0]
+        if (
+            issubclass(cls, BaseException)
+            and "__init__" in vars(base)
+            and is_users(base.__module__, home)
+        ):
+            return f"a {name}, whose __init__ pickle would call with other arguments"
         for method in (it for it in _PICKLING if it in vars(base)):
             written_in = getattr(vars(base)[method], "__module__", None) or package
             if written_in.partition(".")[0] in _TRUSTED or issubclass(cls, Enum):

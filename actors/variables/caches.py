@@ -1,5 +1,6 @@
 """Functions under `functools.cache`, which keep state that no name leads to."""
 
+import gc
 from collections.abc import Callable
 from functools import cache, lru_cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
@@ -27,6 +28,12 @@ def is_getter(function: Any) -> bool:
 
 def is_filled(function: Any) -> bool:
     return bool(function.cache_info().currsize)
+
+
+def arguments_in(function: Any) -> list[Any]:
+    """Those for which it has an answer."""
+    tables = [it for it in gc.get_referents(function) if type(it) is dict]
+    return [key for table in tables if table is not vars(function) for key in table]
 
 
 class FilledGetter:

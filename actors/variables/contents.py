@@ -24,6 +24,7 @@ from types import (
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     SimpleNamespace,
 )
@@ -114,6 +115,11 @@ class Contents:
     def is_outdated(self) -> bool:
         """Whether a cached getter has since made its result. That is no change, but more to see."""
         return any(map(is_filled, self.empty_getters))
+
+    @property
+    def has_iterator(self) -> bool:
+        """What is taken from one cannot be put back."""
+        return any(issubclass(cls, Iterator) for cls in self.classes_of_objects)
 
     def changed(self) -> bool:
         if self._sizes:
@@ -220,7 +226,7 @@ def _wrapped_by(item: Any) -> list[Any] | None:
     cls = type(item)
     if cls is MethodType:
         return [item.__func__, item.__self__]
-    if cls is BuiltinFunctionType:
+    if cls is BuiltinFunctionType or cls is MethodWrapperType:
         return [item.__self__]
     if issubclass(cls, staticmethod | classmethod):
         return [item.__func__]

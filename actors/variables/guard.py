@@ -1,11 +1,13 @@
 """Stops a run whose steps change a variable that more than the arbiter can see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from hubbub.actors.variables.contents import Contents
+from hubbub.actors.variables.contents import ATOMS, Contents
+from hubbub.actors.variables.uses import compares_identity
 from hubbub.actors.variables.variable import (
     UNSET,
     Snapshot,
@@ -34,6 +36,16 @@ class Watched:
     code: list[Any] = field(default_factory=list)
     refuses: bool = False
     """Otherwise a change only rules out checkpoints."""
+
+    def any_code(self, test: Callable[[CodeType], bool]) -> bool:
+        return any(test(it.__code__) for it in self.code if type(it) is FunctionType)
+
+    def constants(self) -> dict[int, object]:
+        """By their places, the strings and tuples that the code may tell from copies by `is`."""
+        if not self.any_code(compares_identity):
+            return {}
+        values = enumerate(it and it.get() for it in (*self.shared, *self.arbiters))
+        return {place: it for place, it in values if _is_constant(it)}
 
 
 class Guard:
@@ -108,6 +120,10 @@ class Guard:
             for name in sorted(vars(cls).keys() - known)
             if not is_internal(name)
         ]
+
+
+def _is_constant(value: object) -> bool:
+    return type(value) is str or (type(value) is tuple and ATOMS.issuperset(map(type, value)))
 
 
 def _first_changed(snapshots: list[Snapshot]) -> Variable | None:

@@ -22,6 +22,7 @@ from hubbub.actors.variables.variable import (
     Snapshots,
     Variable,
     attribute,
+    factories_of,
     is_internal,
 )
 
@@ -122,6 +123,12 @@ class Reach:
                     self.tools.append(value)
                 elif is_code or not is_internal(name):
                     self._take(attribute(base, name))
+            for name, factory in factories_of(base).items():
+                if isinstance(factory, type | FunctionType):
+                    self._waiting.append((factory, True))
+                else:  # Such as `count().__next__`.
+                    label = f"the default of `{base.__name__}.{name}`"
+                    self._take(Variable("factory", base, name, label))
             fields = vars(base).get("__pydantic_fields__") or {}
             hints = [field.annotation for field in fields.values()]
             while hints:

@@ -193,6 +193,7 @@ class Scope:
                 by_others &= who != [True, False, False]
                 if who == [False, False, True]:
                     continue
+            by_others |= snapshot.contents.has_iterator
             if key in arbiter.read or key in agents.read:
                 (watched.shared if by_others else watched.arbiters).append(variable)
         drawn = arbiter.generators | agents.generators

@@ -51,12 +51,12 @@ def groups_for_hosts(watched: Watched, changed: list[Variable]) -> tuple[Watched
     for variable in filter(None, [*changed, *watched.shared, *watched.arbiters]):
         if not variable.is_generator:
             taken.of(variable)
-    groups = []
+    groups, constants = [], set(map(id, watched.constants().values()))
     for snapshots in _sharing_objects(list(taken.values())):
         is_needed = any(it.variable.key in needed for it in snapshots)
         values = [_sent_value(it) for it in snapshots]
         is_forced = is_needed or any(map(_holds_closure, snapshots))
-        is_forced |= FilledGetter in map(type, values)
+        is_forced |= any(type(it) is FilledGetter or id(it) in constants for it in values)
         if not (is_forced or all(map(_is_data, snapshots))):
             continue
         prints = list(map(fingerprint, values))

@@ -73,6 +73,20 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
     return tuple(dict.fromkeys(uses))
 
 
+@lru_cache(maxsize=8192)
+def compares_identity(code: CodeType) -> bool:
+    """Whether it uses `is` on anything but a literal such as `None`."""
+    steps = pairwise(it.opname for it in dis.get_instructions(code))
+    inner = (it for it in code.co_consts if isinstance(it, CodeType))
+    return any(step == "IS_OP" and last != "LOAD_CONST" for last, step in steps) or any(
+        map(compares_identity, inner)
+    )
+
+
+def calls_id(code: CodeType) -> bool:
+    return any(it[:2] == ("global", "id") for it in uses_in(code))
+
+
 def _loads_attribute(step: dis.Instruction) -> bool:
     return step.opname in _ATTRIBUTE_LOADS
 

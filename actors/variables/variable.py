@@ -26,7 +26,7 @@ class _Count(str):
 class Variable:
     """A global's `holder` is its module or, if that has no name, a function of it."""
 
-    kind: Literal["global", "attribute", "closure", "environment"]
+    kind: Literal["global", "attribute", "closure", "environment", "factory"]
     holder: Any
     name: str
     label: str
@@ -52,6 +52,8 @@ class Variable:
             value = getattr(self.holder, self.name)
         elif self.kind == "attribute":
             value = vars(self.holder).get(self.name, UNSET)
+        elif self.kind == "factory":
+            value = factories_of(self.holder)[self.name]
         elif self.kind == "environment":
             value = os.environ.get(self.name, UNSET)
         else:
@@ -66,7 +68,7 @@ class Variable:
         return same(now, value) or (type(now) is type(value) is _Count and now == value)
 
     def set(self, value: Any) -> None:
-        if self.holds(value):
+        if self.holds(value) and (type(value) is not str or self.get() is value):
             return
         if type(value) is _Count:
             value = count_like(value)
@@ -92,6 +94,12 @@ class Variable:
     @property
     def _cell(self) -> Any:
         return self.holder.__closure__[self.holder.__code__.co_freevars.index(self.name)]
+
+
+def factories_of(cls: type) -> dict[str, Any]:
+    """Each `default_factory` of a dataclass or a pydantic model, by the name of its field."""
+    fields = vars(cls).get("__dataclass_fields__") or vars(cls).get("__pydantic_fields__") or {}
+    return {name: it.default_factory for name, it in fields.items() if callable(it.default_factory)}
 
 
 def attribute(holder: Any, name: str) -> Variable:

@@ -13,7 +13,7 @@ from hubbub.testing import ScriptedModel
 
 WORLD = """
 import asyncio, collections, functools, itertools, os, random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import numpy as np
 from hubbub import *
 import rules
@@ -21,7 +21,7 @@ import rules
 TAX, TABLE, LOG, GRID = 0, {"tax": 0}, [], np.zeros(2)
 DICE, IDS = random.Random(0), itertools.count()
 
-SEEN, QUEUE = collections.defaultdict(list), asyncio.Queue()
+IDLE, SEEN, QUEUE = "at rest", collections.defaultdict(list), asyncio.Queue()
 
 class Config:
     tax = 0
@@ -40,6 +40,10 @@ class Options:
     tax: int = 0
 
 OPTIONS = Options()
+
+@dataclass
+class Order:
+    id: int = field(default_factory=itertools.count().__next__)
 
 @tool(effect="read")
 def look() -> int:
@@ -91,6 +95,7 @@ SETTINGS = {
     "Config.levy = tax": "levy(1)",
     "settings()['tax'] = tax": "settings()['tax']",
     "Agent.toll = tax": "self.toll",
+    "TABLE['phase'] = IDLE": "(TABLE['phase'] is IDLE) * TAX",
     "Payer.number = next(IDS) + tax": "self.number",
 }
 
@@ -150,6 +155,7 @@ def test_a_script_on_ray_sees_its_set_up_and_what_its_caller_set():
         ),
         ({"step": "QUEUE.put_nowait(1); return QUEUE.qsize()"}, "`QUEUE`"),
         ({"step": "SEEN[0].append(1); return len(SEEN[0])"}, "`SEEN`"),
+        ({"resolve": "self.revenue += Order().id"}, "default of `Order.id`"),
         ({"step": "seen.append(1); return len(seen)"}, "default argument of step"),
         ({"step": "Payer.last = turn.name"}, "`Payer.last`"),
         ({"step": "return await turn.call(look) + len(TABLE)"}, "`TABLE`"),

@@ -89,6 +89,55 @@ def test_a_fork_starts_from_a_checkpoint_within_its_shared_ticks(world, paid, ca
     assert log.about("checkpoint") == ["Going on from the checkpoint at tick 6."]
 
 
+BY_IDENTITY = """
+import functools
+from hubbub import *
+
+IDLE, HOME = "at rest", (0, 1)
+
+class Bag(dict):
+    def __init__(self):
+        self.__dict__ = self
+
+class Walker(Agent):
+    state = seen = None
+
+    @functools.cache
+    def first_tick(self):
+        return self.tick
+
+    def step(self, turn):
+        self.tick = turn.tick
+        STEP
+
+@scenario
+def walk():
+    return World(Arbiter(), {"ada": Walker()}, ticks=4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "is_restored"),
+    [
+        ("was, self.state = self.state, IDLE; return was is IDLE", True),
+        ("was, self.state = self.state, HOME; return was is HOME", True),
+        ("self.seen = self.seen or {id(self): turn.tick}; return self.seen.get(id(self))", False),
+        ("return self.first_tick()", False),
+        (
+            "self.state = self.state or Bag(); self.state.n = turn.tick; return self.state['n']",
+            False,
+        ),
+    ],
+)
+def test_what_depends_on_an_objects_identity_comes_back_or_is_replayed(step, is_restored, log):
+    Path("walk.py").write_text(BY_IDENTITY.replace("STEP", step))
+    whole = hubbub.run("walk.py", engine="inline")
+    short = hubbub.run("walk.py", engine="inline", ticks=2)
+
+    assert hubbub.fork(short.path, 2, ticks=4, on_event=log).digest == whole.digest
+    assert bool(log.about("from the checkpoint")) == is_restored
+
+
 SCRIPT = """
 import hubbub
 from hubbub.runtime.loop import tick_loop
