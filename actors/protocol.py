@@ -17,7 +17,7 @@ from hubbub.bus.shapes import Described
 from hubbub.journal.manifest import Segment
 from hubbub.journal.sql.data_files import DataFile
 from hubbub.journal.sql.orders import Happening, TurnKey
-from hubbub.journal.ticks import Cast, FailureRow, Minutes, Notes, TickRow
+from hubbub.journal.ticks import Cast, FailureRow, KeptMeeting, Notes, TickRow
 from hubbub.models.protocol import BackendError, Reply, Request
 
 # The lowest and highest place in a pickled block of slots, and the pickle.
@@ -186,7 +186,7 @@ class StepResult(Struct):
     batches: list[Batched] = []
 
 
-class Invitation(Struct):
+class MeetingRequest(Struct):
     """A meeting that the arbiter has called. Its members speak in this order."""
 
     places: list[int]
@@ -194,7 +194,7 @@ class Invitation(Struct):
     turns: int
 
 
-class Cue(Struct):
+class LineRequest(Struct):
     """Asks a member for a meeting's next line or, with `ended`, tells it the last ones.
 
     `order` is the place of any mail that it sends, among all of the tick's.
@@ -212,7 +212,7 @@ class Cue(Struct):
     classes: list[Announced]
 
 
-class Spoken(Struct):
+class LineResult(Struct):
     """A member's line, if it had one, and its other mail."""
 
     line: Letter | None = None
@@ -235,7 +235,7 @@ class ArbiterResult(Struct):
     accepts: list[Any] = []
     metrics: dict[str, Any] = {}
     stop: str | None = None
-    meetings: list[Invitation] = []
+    meetings: list[MeetingRequest] = []
     pictures: dict[str, bytes] = {}  # Encoded, by name.
 
 
@@ -361,10 +361,10 @@ class HostCalls(Protocol):
     async def step(self, request: StepRequest) -> StepResult:
         """Deliver the mail, and run the steps of the agents that are awake."""
 
-    async def speak(self, cue: Cue) -> Spoken:
+    async def speak(self, request: LineRequest) -> LineResult:
         """Run one member's part in a meeting. Other meetings' cues come at the same time."""
 
-    async def adjourn(self) -> StepResult:
+    async def end_meetings(self) -> StepResult:
         """Report what the members noted, once all of the tick's meetings have ended."""
 
     async def settle(
@@ -398,7 +398,7 @@ class ArbiterCalls(Protocol):
         decisions: list[Packet],
         failures: list[FailureRow],
         classes: list[Announced],
-        meetings: list[Minutes],
+        meetings: list[KeptMeeting],
     ) -> ArbiterResult:
         """Run the arbiter's `resolve` on what the agents did."""
 

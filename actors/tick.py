@@ -12,7 +12,7 @@ from hubbub.actors.failure import Failure, clean
 from hubbub.actors.hosting.tick_base import TickBase
 from hubbub.actors.measures import as_row, as_time
 from hubbub.actors.meeting import MAX_TURNS, Meeting
-from hubbub.actors.protocol import Invitation
+from hubbub.actors.protocol import MeetingRequest
 from hubbub.actors.turn import Decision, View
 from hubbub.bus.message import ARBITER, Kind
 from hubbub.bus.packets import encode
@@ -132,8 +132,8 @@ class Tick(TickBase, Generic[View, Decision], eq=False):
                 raise BadInput(message, "An agent can be in one meeting in each tick.")
             members.add(place)
         self._met |= members
-        invitation = Invitation(places, list(map(roster.name, places)), int(turns))
-        self._arbiter_host.done.meetings.append(invitation)
+        meeting = MeetingRequest(places, list(map(roster.name, places)), int(turns))
+        self._arbiter_host.done.meetings.append(meeting)
 
     def reject(self, name: str, reason: str) -> None:
         """Take a decision out, and send the agent `revise` with the reason. It is no failure."""

@@ -23,7 +23,7 @@ from hubbub.bus.batches import ROWS_FIRST
 from hubbub.bus.message import ARBITER, TO_ARBITER
 from hubbub.bus.packets import Packet, join, pack
 from hubbub.errors import BadInput
-from hubbub.journal.ticks import FailureRow, Minutes
+from hubbub.journal.ticks import FailureRow, KeptMeeting
 
 if TYPE_CHECKING:
     from hubbub.actors.arrays.arbiter import RowArbiter
@@ -86,7 +86,7 @@ class ArbiterHost:
         decisions: list[Packet],
         failures: list[FailureRow],
         classes: list[Announced],
-        meetings: list[Minutes],
+        meetings: list[KeptMeeting],
     ) -> ArbiterResult:
         state, tick = self.state, self._tick
         if classes:

@@ -16,10 +16,10 @@ from hubbub.actors.hosting.stepping import Block, Stepper
 from hubbub.actors.protocol import (
     Announced,
     Batched,
-    Cue,
     Delivery,
+    LineRequest,
+    LineResult,
     PickledBlock,
-    Spoken,
     StepRequest,
     StepResult,
     TickOrders,
@@ -124,10 +124,10 @@ class Host:
         report.steps = steps
         return report
 
-    async def speak(self, cue: Cue) -> Spoken:
-        return await self._speaking.speak(self._slots.get(cue.speaker), cue)
+    async def speak(self, request: LineRequest) -> LineResult:
+        return await self._speaking.speak(self._slots.get(request.speaker), request)
 
-    async def adjourn(self) -> StepResult:
+    async def end_meetings(self) -> StepResult:
         report = self._report()
         self._changes = [*self._changes, *report.notes.subscriptions]
         return report
@@ -203,6 +203,10 @@ class Host:
             state.connect(slot)
             if box:
                 state.mail.boxes[slot.index] = box
+
+    def slots(self) -> list[AgentSlot]:
+        """Its agents in roster order, for a caller in the same process."""
+        return list(self._slots.values())
 
     async def close(self) -> None:
         await self.state.close()

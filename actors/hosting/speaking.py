@@ -11,7 +11,7 @@ from hubbub.actors.failure import is_failure
 from hubbub.actors.hosting.state import AgentSlot, HostState, marked, seed_of
 from hubbub.actors.hosting.stepping import Block, Step, Stepper
 from hubbub.actors.meeting import Meeting
-from hubbub.actors.protocol import Announced, Cue, Spoken
+from hubbub.actors.protocol import Announced, LineRequest, LineResult
 from hubbub.actors.turn import Turn
 from hubbub.bus.message import KIND_CODES, TO_TOPIC, Kind, Letter, Message
 from hubbub.bus.packets import pack
@@ -52,46 +52,46 @@ class Speaking:
         self._meetings: dict[int, Meeting] = {}
         """For each member whose meeting is going on, its own copy of the lines so far."""
 
-    async def speak(self, slot: AgentSlot | None, cue: Cue) -> Spoken:
+    async def speak(self, slot: AgentSlot | None, request: LineRequest) -> LineResult:
         state = self._state
         if slot is None:
             raise HubbubError(
-                f"{state.roster.name(cue.speaker)} is in a meeting at tick {cue.tick}, and cannot "
-                "speak: it has been removed, or it is a row of an array crowd.",
+                f"{state.roster.name(request.speaker)} is in a meeting at tick {request.tick}, "
+                "and cannot speak: it has been removed, or it is a row of an array crowd.",
                 "Leave it out of tick.meet, then `hubbub resume` goes on from the record.",
                 "arbiter_error",
             )
-        state.learn(cue.classes)
-        meeting = self._meetings.setdefault(slot.index, Meeting([], cue.members))
-        inbox = state.codec.read(cue.heard, slot.name)
+        state.learn(request.classes)
+        meeting = self._meetings.setdefault(slot.index, Meeting([], request.members))
+        inbox = state.codec.read(request.heard, slot.name)
         meeting += inbox
-        first = (cue.line + 1) * NUMBERS_PER_LINE
+        first = (request.line + 1) * NUMBERS_PER_LINE
         letters: list[Letter] = []
-        turn = MeetingTurn(state, slot, cue.tick, cue.phase, inbox, letters, first + 1)
-        turn._first, turn._meeting = first, Meeting(meeting, cue.members, cue.ended)
-        spoken = await self._run(turn, cue)
-        if cue.ended is not None or spoken.failed:
+        turn = MeetingTurn(state, slot, request.tick, request.phase, inbox, letters, first + 1)
+        turn._first, turn._meeting = first, Meeting(meeting, request.members, request.ended)
+        result = await self._run(turn, request)
+        if request.ended is not None or result.failed:
             del self._meetings[slot.index]
-        elif spoken.line is not None:
-            meeting += state.codec.read([spoken.line], slot.name)
-        if letters and not spoken.failed:
-            spoken.letters = [pack(cue.order, letters)]
-            spoken.buckets = [[] for _ in range(state.setup.hosts + 1)]
-            state.mail.sort(spoken.letters[0], letters, -1, spoken.buckets)
+        elif result.line is not None:
+            meeting += state.codec.read([result.line], slot.name)
+        if letters and not result.failed:
+            result.letters = [pack(request.order, letters)]
+            result.buckets = [[] for _ in range(state.setup.hosts + 1)]
+            state.mail.sort(result.letters[0], letters, -1, result.buckets)
         if state.setup.remote:
             # They stay fresh, since another meeting's line may be the first to need them.
             fresh = state.codec.fresh
-            spoken.classes = [Announced(it.described, state.for_host(it.cls)) for it in fresh]
-        return spoken
+            result.classes = [Announced(it.described, state.for_host(it.cls)) for it in fresh]
+        return result
 
-    async def _run(self, turn: MeetingTurn, cue: Cue) -> Spoken:
+    async def _run(self, turn: MeetingTurn, request: LineRequest) -> LineResult:
         state, slot, stepper = self._state, turn._slot, self._stepper
-        spoken = Spoken()
+        result = LineResult()
         state.hook_tasks.add(current_task())
 
         async def hook() -> Any:
             agent = slot.agent
-            said = agent.on_meeting(turn) if cue.ended is None else agent.after_meeting(turn)
+            said = agent.on_meeting(turn) if request.ended is None else agent.after_meeting(turn)
             return await said if isawaitable(said) else said
 
         step = Step(turn, hook(), Block(slot.index), 0, [], time())
@@ -99,25 +99,25 @@ class Speaking:
         try:
             trail = stepper.trail
             said = await (step.work if trail is None else marked(step.work, slot.name, trail))
-            if said is not None and cue.ended is None:
-                spoken.line = Letter(
+            if said is not None and request.ended is None:
+                result.line = Letter(
                     to=TO_TOPIC,
                     sender=slot.name,
-                    tick=cue.tick,
+                    tick=request.tick,
                     number=turn._first,
                     body=state.encode(said),
                     kind=KIND_CODES[Kind.RESULT],
-                    task_id=f"meeting-{cue.meeting}",
+                    task_id=f"meeting-{request.meeting}",
                     topic=MEETING_TOPIC,
                 )
         except BaseException as error:
             if not is_failure(error):
                 raise
             state.fail(slot, error)
-            spoken.failed = True
+            result.failed = True
         turn._out = None
         if turn._calls is not None:
             await turn._calls.finish()
-            turn._end_span(spoken.failed)
+            turn._end_span(result.failed)
         stepper.underway.discard(step)
-        return spoken
+        return result

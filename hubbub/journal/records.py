@@ -42,8 +42,8 @@ class TickRecord:
         """In the order of sending: open, the roster, array crowds, meetings' lines, resolve."""
         yield from self.letters_of(Use.OPENING_MAIL)
         yield from self.letters_of(Use.MAIL)
-        for minutes in self.covered.more.meetings:
-            yield from minutes.lines
+        for meeting in self.covered.more.meetings:
+            yield from meeting.lines
         yield from self.letters_of(Use.CLOSING_MAIL)
 
     def letters_of(self, part: Use, *, to: str | None = None) -> Iterator[Letter]:
@@ -203,12 +203,12 @@ def _facts(
         add((2, place(name), 2), name, "decision", raw, lambda name=name: record.decision(name))
     for name, row in record.recorded.items():
         add((2, place(name), 3), name, "record", msgpack.encode(row), lambda row=row: row)
-    for number, minutes in enumerate(covered.more.meetings):
+    for number, meeting in enumerate(covered.more.meetings):
         key = (2, 2**62, number)
-        add((*key, 0), ARBITER, "meeting", minutes.members)
-        for it in minutes.lines:
+        add((*key, 0), ARBITER, "meeting", meeting.members)
+        for it in meeting.lines:
             add((*key, 1, it.number), it.sender, "line", it, lambda it=it: record.message(it))
-        add((*key, 2), ARBITER, "end of a meeting", minutes.ended)
+        add((*key, 2), ARBITER, "end of a meeting", meeting.ended)
     same = set(map(bytes, other.rows.encoded))
     differing = (it for it in record.rows.encoded if bytes(it) not in same)
     rows = Rows(list(islice(differing, _BATCHES_COMPARED)), [], roster)

@@ -34,7 +34,7 @@ class Hook(Struct, array_like=True, gc=False):
     letters: Raw
 
 
-class Minutes(Struct, array_like=True):
+class KeptMeeting(Struct, array_like=True):
     """One meeting. `ended` is turns, silence or failure."""
 
     members: list[str]
@@ -47,7 +47,7 @@ class More(Struct, omit_defaults=True):
 
     records: bytes = b""
     """What `turn.record` was given: a MessagePack map of names to rows, in roster order."""
-    meetings: list[Minutes] = []
+    meetings: list[KeptMeeting] = []
     batches: list[Raw] = []
     """What rows of array crowds were shown and sent, and what they did: each is a `Batch`."""
     pictures: list[Raw] = []

@@ -94,9 +94,8 @@ class _PausingReplay(WorldRunner):
             status = await tick_loop.run(at)
             if status.ticks < at:
                 raise Divergence(f"The world now ends after {status.ticks:,} ticks.")
-            await tick_loop._settle()  # Those who joined or left as the last tick ended.
-            hosts = cast(list[Host], tick_loop._hosts)
-            self._look(at, [slot for host in hosts for slot in host._slots.values()])
+            hosts = cast(list[Host], await tick_loop.settled_hosts())
+            self._look(at, [slot for host in hosts for slot in host.slots()])
         return status
 
 

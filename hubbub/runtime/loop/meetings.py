@@ -3,8 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from hubbub.actors.meeting import MAX_TURNS
-from hubbub.actors.protocol import Announced, Cue, HostCalls, Invitation, Spoken, StepResult
-from hubbub.journal.ticks import Minutes, Notes
+from hubbub.actors.protocol import (
+    Announced,
+    HostCalls,
+    LineRequest,
+    LineResult,
+    MeetingRequest,
+    StepResult,
+)
+from hubbub.journal.ticks import KeptMeeting, Notes
 from hubbub.runtime.loop.tasks import together
 
 # Mail is put in order by its sender's place in the roster. That of meetings comes after them all.
@@ -27,22 +34,24 @@ class Meetings:
         self._classes = {it.described.tag: it for it in classes}
         self._mail = StepResult(Notes(), [], {}, buckets=[[] for _ in range(len(hosts) + 1)])
 
-    async def hold(self, invitations: list[Invitation]) -> tuple[list[Minutes], list[StepResult]]:
+    async def hold(
+        self, meetings: list[MeetingRequest]
+    ) -> tuple[list[KeptMeeting], list[StepResult]]:
         """Each goes at its own pace. The reports are as those of steps, and hold no line."""
-        minutes = await together([self._hold(*it) for it in enumerate(invitations)])
-        reports = await together([host.adjourn() for host in self._hosts])
+        kept = await together([self._hold(*it) for it in enumerate(meetings)])
+        reports = await together([host.end_meetings() for host in self._hosts])
         for report in reports:
             report.buckets = [[] for _ in self._mail.buckets]
-        return minutes, [*reports, self._mail]
+        return kept, [*reports, self._mail]
 
-    async def _hold(self, number: int, invitation: Invitation) -> Minutes:
-        members = invitation.members
-        minutes = Minutes(members, [], "turns")
+    async def _hold(self, number: int, meeting: MeetingRequest) -> KeptMeeting:
+        members = meeting.members
+        kept = KeptMeeting(members, [], "turns")
         heard = [0] * len(members)
 
-        async def call_on(seat: int, line: int, ended: str | None) -> Spoken:
-            speaker = invitation.places[seat]
-            cue = Cue(
+        async def call_on(seat: int, line: int, ended: str | None) -> LineResult:
+            speaker = meeting.places[seat]
+            request = LineRequest(
                 tick=self._tick,
                 phase=self._phase,
                 meeting=number,
@@ -50,28 +59,28 @@ class Meetings:
                 speaker=speaker,
                 line=line,
                 order=_AFTER_THE_ROSTER + (number * 2 * MAX_TURNS + line),
-                heard=minutes.lines[heard[seat] :],
+                heard=kept.lines[heard[seat] :],
                 ended=ended,
                 classes=list(self._classes.values()),
             )
-            spoken = await self._hosts[self._host_of(speaker)].speak(cue)
-            self._classes |= {it.described.tag: it for it in spoken.classes}
-            self._mail.letters += spoken.letters
-            for bucket, packets in zip(self._mail.buckets, spoken.buckets, strict=False):
+            result = await self._hosts[self._host_of(speaker)].speak(request)
+            self._classes |= {it.described.tag: it for it in result.classes}
+            self._mail.letters += result.letters
+            for bucket, packets in zip(self._mail.buckets, result.buckets, strict=False):
                 bucket += packets
-            if spoken.line is not None:
-                minutes.lines.append(spoken.line)
-            heard[seat] = len(minutes.lines)
-            return spoken
+            if result.line is not None:
+                kept.lines.append(result.line)
+            heard[seat] = len(kept.lines)
+            return result
 
         staying = list(range(len(members)))
-        for line in range(invitation.turns):
-            spoken = await call_on(line % len(members), line, None)
+        for line in range(meeting.turns):
+            result = await call_on(line % len(members), line, None)
             self._mail.steps += 1
-            if spoken.failed:
+            if result.failed:
                 staying.remove(line % len(members))
-            if spoken.line is None:
-                minutes.ended = "failure" if spoken.failed else "silence"
+            if result.line is None:
+                kept.ended = "failure" if result.failed else "silence"
                 break
-        await together([call_on(seat, invitation.turns + seat, minutes.ended) for seat in staying])
-        return minutes
+        await together([call_on(seat, meeting.turns + seat, kept.ended) for seat in staying])
+        return kept

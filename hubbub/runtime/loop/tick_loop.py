@@ -33,7 +33,7 @@ from hubbub.journal.ticks import (
     Cast,
     Covered,
     Hook,
-    Minutes,
+    KeptMeeting,
     More,
     Notes,
     TickRow,
@@ -102,7 +102,7 @@ class TickLoop:
         self._late: list[list[Delivery]] = [[] for _ in range(setup.hosts)]
         self._notes = Notes()
         self._records: list[tuple[int, str, dict[str, Any]]] = []
-        self._minutes: list[Minutes] = []
+        self._meetings: list[KeptMeeting] = []
         self._batches: list[Batched] = []
         self._for_hosts: list[Announced] = []
         self._for_arbiter: list[Announced] = []
@@ -195,6 +195,11 @@ class TickLoop:
             rows, classes = self._take_rows()
             self._driver.commit_soon(rows, classes=classes, status=self._status())
 
+    async def settled_hosts(self) -> Sequence[HostCalls]:
+        """The hosts, once they have taken in who joined and left as the last tick ended."""
+        await self._settle()
+        return self._hosts
+
     async def snapshot(self, stamp: str) -> Checkpoint:
         await self._settle()
         self.flush()
@@ -247,7 +252,7 @@ class TickLoop:
         notes.failures.sort()
         classes, self._for_arbiter = self._for_arbiter, []
         closing = await self._arbiter.resolve(
-            mail, decisions, notes.failures, classes, self._minutes
+            mail, decisions, notes.failures, classes, self._meetings
         )
         self._absorb(closing.report)
         for host, delivery in enumerate(self._deliveries(closing)):
@@ -263,7 +268,7 @@ class TickLoop:
             phase=opening.phase,
             classes=self._for_hosts,
         )
-        self._minutes, reports = await meetings.hold(opening.meetings)
+        self._meetings, reports = await meetings.hold(opening.meetings)
         for report in reports:
             self._absorb(report)
         return reports
@@ -371,8 +376,8 @@ class TickLoop:
         ).encoded()
         covered = mask(covered)
         self._digest = chain(self._digest, covered)
-        for minutes in more.meetings:
-            sent += len(minutes.lines)
+        for meeting in more.meetings:
+            sent += len(meeting.lines)
         roster_changed = opening.spawns or opening.removals or closing.spawns or closing.removals
         self._rows.append(
             TickRow(
@@ -395,7 +400,7 @@ class TickLoop:
         self._failures += len(notes.failures)
 
     def _take_more(self) -> More:
-        more, self._minutes = More(meetings=self._minutes), []
+        more, self._meetings = More(meetings=self._meetings), []
         if self._records:
             rows: dict[str, dict[str, Any]] = {}
             for _, name, values in sorted(self._records, key=itemgetter(0)):
