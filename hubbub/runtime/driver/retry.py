@@ -92,7 +92,7 @@ class Attempts:
         self.ledger = Ledger(journal, settings, events)
         self.slots = Slots(settings, Rates(journal, settings))
         self._batcher = Batcher(journal, self.ledger, config, shutdown, events)
-        self._models, self._miscounting = self.ledger.models, set[str]()
+        self._models, self._warned = self.ledger.models, set[str]()
         self._rejections = Rejections(self.ledger.has_answered)
         self._local = Backends(config.access)
         self._breakers: defaultdict[str, Breaker] = defaultdict(
@@ -239,6 +239,11 @@ class Attempts:
         self._breakers[call.model].succeeded(began)
         self._rejections.served(call.model, call.exchange, began)
         answer = await call.keep(Answer(result, degraded=call.is_degraded), usd)
+        if result.stop == "max_tokens" and not (result.text.strip() or call.is_probe):
+            self._warn_once(
+                f"{call.model} used up a reply's room before it had said anything. Such a call is "
+                "paid for and gives no answer. To avoid that, raise --max-tokens."
+            )
         if result.miscount:
             self._tell_of_miscount(call.model, is_alarming=is_first and result.miscount == "absurd")
         return answer
@@ -251,9 +256,12 @@ class Attempts:
                 f"Check the server. To go on all the same: hubbub resume {self._journal.path}",
                 "bad_usage",
             )
-        if model not in self._miscounting and self.ledger.prices.known(model):
-            self._miscounting.add(model)
-            message = f"{model} reports no usable count of tokens. {charged}"
+        if self.ledger.prices.known(model):
+            self._warn_once(f"{model} reports no usable count of tokens. {charged}")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
             self._events.emit("log", level="warning", message=message)
 
     def _judge(self, call: Call, error: BackendError, began: float) -> Answer | None:

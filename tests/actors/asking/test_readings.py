@@ -144,9 +144,11 @@ def test_a_list_that_came_as_a_string_reaches_its_tool_and_text_stays_text():
 def test_a_model_that_thinks_at_length_gets_more_room_and_keeps_it():
     model = ScriptedModel(lambda it: "Yes" if it.max_tokens > 5000 else Reply(stop="max_tokens"))
 
-    result = Story(asking(), ticks=2).run(model)
+    events = []
+    result = Story(asking(), ticks=2).run(model, on_event=events.append)
 
     assert result.outcome == {"ada": ["Yes", "Yes"]}
+    assert sum("raise --max-tokens" in str(event) for event in events) == 1
     assert [it.max_tokens for it in model.requests] == [1024, 4096, 16384, 16384]
     assert [len(it.entries) for it in model.requests] == [1, 1, 1, 3]
 
