@@ -69,7 +69,13 @@ class Reach:
         self._imports: set[str] = set()
         self._seen: set[tuple[int, bool]] = set()
         self._waiting: deque[tuple[Any, bool]] = deque((cls, False) for cls in classes_of_objects)
-        self._follow(Contents(list(roots), self._home, only_code=True))
+        self._follow(held := Contents(list(roots), self._home, only_code=True))
+        for it in held.code:
+            self._note_passed_module(it)
+        self.held_generator = next(
+            (it for it in global_generators() if id(it.get()) in map(id, held.objects)), None
+        )
+        """One whose method the roots hold, as in `Agent(pick=random.choice)`."""
         while self._waiting:
             while self._waiting:
                 self._visit(*self._waiting.popleft())
@@ -168,6 +174,7 @@ class Reach:
         for name in use.attributes:
             if isinstance(value, ModuleType):  # NumPy imports its `random` at the first use.
                 value = getattr(value, name, None) if name == "random" else vars(value).get(name)
+        self._note_passed_module(value)
         if use.sets is not None and not is_internal(use.sets):
             self._note_patch(value, use.sets)
         self.uses_environment |= value is os.environ or value is os.putenv
@@ -186,6 +193,11 @@ class Reach:
         else:
             return
         self.patched[variable.key] = self._snapshots.of(variable)
+
+    def _note_passed_module(self, value: object) -> None:
+        """As in `self.rng = random`."""
+        if isinstance(value, ModuleType):
+            self._imports.add(f"import {value.__name__.partition('.')[0]}")
 
     def _note_hidden_draws(self) -> None:
         """A function may import `random` itself, and pandas and SciPy draw from NumPy's."""

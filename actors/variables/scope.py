@@ -181,6 +181,13 @@ class Scope:
             return [arbiter, agents, tools]
 
         arbiter, agents, tools = self._settled(find)
+        if self._refuses and (held := arbiter.held_generator or agents.held_generator):
+            raise BadInput(
+                f"An agent or the arbiter holds a method of {held.label}, so the run could never "
+                "be repeated.",
+                "Draw from turn.rng or tick.rng, or declare `rng` in the scenario and pass that.",
+                "shared_state",
+            )
         self._kept = arbiter.mentioned | agents.mentioned  # So that entering can use them again.
         self._sees |= arbiter.read | agents.read | tools.read
         code = list((arbiter.code | agents.code).values())

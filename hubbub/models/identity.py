@@ -9,7 +9,7 @@ from enum import Enum
 from functools import lru_cache, partial
 from itertools import islice, pairwise
 from pathlib import PurePath
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,7 +23,7 @@ _PLAIN = (str, bytes, int, float, type(None), Enum, PurePath)
 # What tells one client of a model's API from another. The rest of a library's object is plumbing.
 _TELLING = ("model", "model_name", "model_id", "name", "name_or_path", "base_url")
 
-_first_seen: WeakKeyDictionary[FunctionType, dict[str, str]] = WeakKeyDictionary()
+_first_seen: WeakKeyDictionary[FunctionType, dict[str, tuple[object, str]]] = WeakKeyDictionary()
 
 
 def identity_of(backend: object) -> str:
@@ -77,12 +77,13 @@ def _describe_object(value: object, depth: int, state: frozenset[str]) -> Any:
     names = {name for name, it in members if isinstance(it, (*_PLAIN, MemberDescriptorType))}
     names = {name for name in names if name[:2] != "__"} | set(getattr(value, "__dict__", ()))
     settings = tuple((name, getattr(value, name, None)) for name in sorted(names - state))
-    words = tuple(word for it in later if it.__name__[:2] != "__" for word in _words_of(it))
+    named = [it for it in later if it.__name__[:2] != "__"]
+    words = tuple(word for it in named for word in (*_words_of(it), *_captured(it)))
     return cls.__name__, _describe((settings, words), depth - 1, state)
 
 
 def _words_of(function: FunctionType) -> list[Any]:
-    """The text in a user's function, and the plain globals that it reads. Either may be a model."""
+    """The text in a user's function, and the variables that it reads. Any may name a model."""
     module = str(function.__module__)
     if module.partition(".")[0] == "hubbub" or _is_from_library(module):
         return []
@@ -92,21 +93,33 @@ def _words_of(function: FunctionType) -> list[Any]:
         it.argval for it in _steps_of(code) if it.opname in _LOADS and isinstance(it.argval, kinds)
     ]
     names = {it.argval for it in _steps_of(code) if it.opname == "LOAD_GLOBAL"} - _changed_by(code)
-    found = [function.__globals__.get(name) for name in sorted(names)]
-    return [*words, *(it for it in found if isinstance(it, str | int | float))]
+    for name in sorted(names & function.__globals__.keys()):
+        if isinstance(value := function.__globals__[name], str | int | float):
+            words.append(value)
+        elif not isinstance(value, (*_PLAIN, FunctionType, ModuleType, type)):
+            words.append(_as_first_seen(function, name, value))
+    return words
 
 
 def _captured(function: FunctionType) -> Iterator[Any]:
-    """What it closes over and does not change. Lists and maps count as they first were."""
+    """What it closes over and does not change."""
     code = function.__code__
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is empty.
             value = None if name in _changed_by(code) else cell.cell_contents
             if isinstance(value, (*_PLAIN, FunctionType)):
                 yield value
-            elif isinstance(value, tuple | list | dict):
-                first = _first_seen.setdefault(function, {})
-                yield first.setdefault(name, repr(_describe(value, 2, frozenset())))
+            elif not isinstance(value, ModuleType | type):
+                yield _as_first_seen(function, name, value)
+
+
+def _as_first_seen(function: FunctionType, name: str, value: object) -> str:
+    """Other code may count or flip things in an object, which does not make another model."""
+    known = _first_seen.setdefault(function, {})
+    if name not in known or known[name][0] is not value:
+        known[name] = value, ""  # It may lead back to this function.
+        known[name] = value, repr(_describe(value, 2, _changed_by(function.__code__)))
+    return known[name][1]
 
 
 @lru_cache(maxsize=1024)
@@ -120,7 +133,7 @@ def _changed_by(code: CodeType) -> frozenset[str]:
             following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _CHANGING
         )
         if step.opname in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL") or (
-            step.opname in ("LOAD_ATTR", "LOAD_DEREF")
+            step.opname in ("LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL")
             and (is_in_place or _start_of(step) in stores)
         ):
             changed.add(step.argval)

@@ -174,6 +174,7 @@ def test_a_variable_that_agents_see_change_is_refused_by_name(change, named):
     ("step", "named"),
     [
         ("import random as dice; return dice.random()", "generator of `random`"),
+        ("dice = None or random; return dice.random()", "generator of `random`"),
         ("import pandas; return len(pandas.Series(range(9)).sample(1))", "`numpy.random`"),
         ("settings()['tax'] += 1; return settings()['tax']", "`settings`"),
     ],
@@ -182,6 +183,13 @@ def test_a_change_to_state_that_the_code_does_not_name_is_refused(step, named):
     result = hubbub.run(written(step, "np.random.seed(1)"), engine="inline")
 
     assert result.error.code == "shared_state" and named in result.error.message
+
+
+def test_an_agent_that_is_handed_a_function_of_the_global_generator_is_refused():
+    world = written(set_up="ada = Payer(); ada.pick = random.choice", agents='{"ada": ada}')
+
+    with pytest.raises(hubbub.BadInput, match="holds a method of the global generator"):
+        hubbub.run(world, engine="inline")
 
 
 def test_on_ray_such_a_variable_is_refused_too():

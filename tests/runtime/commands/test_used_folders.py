@@ -60,6 +60,18 @@ def saying(text):
     return ScriptedModel(lambda request: text)
 
 
+def wrapping(client):
+    return ScriptedModel(lambda request: client.name)
+
+
+def made_for(name):
+    class Local:
+        async def complete(self, request):
+            return Reply(name)
+
+    return Local()
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -67,6 +79,8 @@ def saying(text):
         (lambda: Named("llama"), lambda: Named("qwen")),
         (lambda: redefined("llama"), lambda: redefined("qwen")),
         (lambda: saying("llama"), lambda: saying("qwen")),
+        (lambda: wrapping(Named("llama")), lambda: wrapping(Named("qwen"))),
+        (lambda: made_for("llama"), lambda: made_for("qwen")),
         (lambda: ScriptedModel(["llama"]), lambda: ScriptedModel(["qwen"])),
     ],
 )

@@ -7,11 +7,15 @@ from hubbub import BadInput
 from hubbub.testing import BackendError, Reply, ScriptedModel
 
 
+class Scripted(ScriptedModel):
+    identity = "one model, whatever its script"
+
+
 @pytest.fixture
 def model():
     """No two of its answers are alike."""
     numbers = itertools.count()
-    return ScriptedModel(lambda request: f"Answer {next(numbers)}")
+    return Scripted(lambda request: f"Answer {next(numbers)}")
 
 
 def test_identical_requests_are_answered_from_an_earlier_run(model):
@@ -32,7 +36,7 @@ def test_no_answer_is_shared_by_two_seeds_agents_models_or_asks(model):
 
     assert story.run(model, reuse=first.path, seed=1).reuse.hits == 0
     assert Story(same, model="m").run(models={"m": model}, reuse=first.path).reuse.hits == 0
-    story.run(ScriptedModel(["One", BackendError("auth", "No.")]), reuse=first.path)
+    story.run(Scripted(["One", BackendError("auth", "No.")]), reuse=first.path)
     result = story.resume(model=model)
 
     assert result.outcome["ada"][:2] == first.outcome["ada"]
@@ -42,10 +46,10 @@ def test_no_answer_is_shared_by_two_seeds_agents_models_or_asks(model):
 def test_failures_and_invalid_or_stand_in_answers_are_not_reused():
     bad = [BackendError("bad_request", "No."), "many", Reply("1", stop="refusal")]
     story = Story(lambda turn: turn.ask(f"{turn.tick}", int, context=None), ticks=5)
-    script = ScriptedModel([*bad, BackendError("credit", "Spent."), 5])
+    script = Scripted([*bad, BackendError("credit", "Spent."), 5])
     first = story.run(script, max_repairs=0, fallback_model=ScriptedModel([4]))
 
-    second = story.run(ScriptedModel([7] * 4), reuse=first.path)
+    second = story.run(Scripted([7] * 4), reuse=first.path)
 
     assert second.outcome == {"ada": [7, 7, 7, 7, 5]}
 
