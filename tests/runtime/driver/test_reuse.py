@@ -35,7 +35,7 @@ def test_no_answer_is_shared_by_two_seeds_agents_models_or_asks(model):
     story = Story(same, agents=2, ticks=3)
 
     assert story.run(model, reuse=first.path, seed=1).reuse.hits == 0
-    assert Story(same, model="m").run(models={"m": model}, reuse=first.path).reuse.hits == 0
+    assert Story(same).run(ScriptedModel(["Other"]), reuse=first.path).reuse.hits == 0
     story.run(Scripted(["One", BackendError("auth", "No.")]), reuse=first.path)
     result = story.resume(model=model)
 
