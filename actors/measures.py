@@ -30,7 +30,10 @@ def as_row(values: dict[str, object], home: str) -> dict[str, Any]:
 
 
 def as_time(value: object, home: str) -> str | float:
-    plain = value.isoformat() if isinstance(value, date | time) else as_measures(value, home)
+    try:
+        plain = value.isoformat() if isinstance(value, date | time) else as_measures(value, home)
+    except Unsendable:
+        plain = None
     if isinstance(plain, bool) or not isinstance(plain, str | int | float):
         fix = "Give a date, a datetime, a number or text."
         raise BadInput(f"The world's time cannot be {value!r:.60}.", fix)

@@ -23,7 +23,7 @@ Likert = Annotated[int, Field(ge=1, le=7)]
 class Persona(BaseModel):
     name: str
     interest: str = "the news"
-    scepticism: float = Field(0.5, ge=0, le=1)
+    scepticism: float = Field(default=0.5, ge=0, le=1)
 
 
 @dataclass
@@ -35,10 +35,10 @@ class Post:
 
 
 class Action(BaseModel):
-    post: str | None = Field(None, max_length=280, description="A post of your own, or null.")
-    repost: int | None = Field(None, description="The id of a post in your feed, or null.")
-    follow: str | None = Field(None, description="An author in your feed to follow, or null.")
-    unfollow: str | None = Field(None, description="An author in your feed to drop, or null.")
+    post: str | None = Field(default=None, max_length=280, description="Your own post, or null.")
+    repost: int | None = Field(default=None, description="The id of a post shown, or null.")
+    follow: str | None = Field(default=None, description="An author shown, to follow, or null.")
+    unfollow: str | None = Field(default=None, description="An author to drop, or null.")
 
 
 # Given the posts that someone has not seen and whom they follow, it gives their feed, best first.
@@ -75,9 +75,9 @@ class User(Agent):
         return await turn.ask(prompt, Action, offline=self.by_rule(turn.view, turn.rng))
 
     def by_rule(self, posts: list[Post], rng: Random) -> Action:
-        action = Action(
-            post=f"Thinking about {self.persona.interest}." if rng.random() < 0.3 else None
-        )
+        action = Action()
+        if rng.random() < 0.3:
+            action.post = f"Thinking about {self.persona.interest}."
         if posts and rng.random() < 0.3:
             liked = rng.choice(posts)
             action.repost, action.follow = liked.id, liked.author

@@ -64,6 +64,7 @@ def _condition_named(baseline: Baseline, conditions: Conditions) -> str:
     """By its name, or by some of its values. The other factors are then at their first levels."""
     if isinstance(baseline, str) and any(it["name"] == baseline for it in conditions):
         return baseline
+    parts: list[tuple[str, Any, Any]]
     if isinstance(baseline, Mapping):
         parts = [(name_of({key: value}), key, value) for key, value in baseline.items()]
     else:

@@ -49,10 +49,14 @@ def reopened(folder: RunFolder) -> SweepResult:
         cells = [(row["episode"] or "").partition("-")[0] for row in rows]
         rows = [row | endings.of(kept.get(cell)) for row, cell in zip(rows, cells, strict=True)]
         return SweepResult(
-            **{name: summary[name] for name in ("status", "scenario", "seeds", "files")},
-            **{
-                k: summary[k] and Figures(summary[k]) for k in ("error", "usage", "timing", "reuse")
-            },
+            status=summary["status"],
+            error=summary["error"] and Figures(summary["error"]),
+            scenario=summary["scenario"],
+            seeds=summary["seeds"],
+            usage=Figures(summary["usage"]),
+            timing=Figures(summary["timing"]),
+            reuse=summary["reuse"] and Figures(summary["reuse"]),
+            files=summary["files"],
             path=Path(path),
             ran=summary["ran"],
             skipped=summary["skipped"],

@@ -1,7 +1,7 @@
 """What a sweep or a counterfactual gives back."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -128,8 +128,7 @@ class SweepResult(Showing):
         return self.revised(analysis=analysis)
 
     def revised(self, **changes: Any) -> "SweepResult":
-        kept = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return SweepResult(**kept | {"files": list(self.files)} | changes)
+        return replace(self, files=list(self.files), **changes)
 
     def table(self, name: str = "episodes") -> "DataFrame":
         """As a run's, over this sweep's episodes. It also has means, differences and effects."""

@@ -76,7 +76,7 @@ class Index:
         return scores
 
     def importance(self) -> Scores:
-        return numpy.array(self._importance) / 10
+        return numpy.array(self._importance, numpy.float64) / 10
 
 
 def best_of(scores: Scores, count: int) -> list[int]:

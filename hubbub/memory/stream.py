@@ -121,8 +121,9 @@ class Memory:
         relevance = await self._relevance(turn, query)
         scores = self.relevance * relevance + self._standing()
         found = [(self._items[place], float(scores[place])) for place in best_of(scores, k)]
-        noted = [(it.text[:_NOTED_TEXT], it.tick, it.kind, round(score, 4)) for it, score in found]
-        recalled = Recalled(turn._slot.name, query[:_NOTED_TEXT], noted[:_NOTED_ITEMS])
+        recalled = Recalled(turn._slot.name, query[:_NOTED_TEXT], [])
+        for it, score in found[:_NOTED_ITEMS]:
+            recalled.items.append((it.text[:_NOTED_TEXT], it.tick, it.kind, round(score, 4)))
         turn._state.notes.recalls.append(recalled)
         return [item for item, _ in found]
 

@@ -84,7 +84,7 @@ class Labels:
 
     def _read(self, field: str, pairs: list[tuple[Any, str]]) -> list[tuple[Any, Any]]:
         """Each label as the kind of value that the judge gave."""
-        mark, read = decimal_mark(cell for _, cell in pairs), []
+        mark, read = decimal_mark(cell for _, cell in pairs), list[tuple[Any, Any]]()
         for value, cell in pairs:
             if isinstance(value, str):
                 read.append((value.strip().casefold(), cell.casefold()))

@@ -71,7 +71,7 @@ def score(
         form, function = None, form
     if form is None and function is None:
         raise BadInput("A score needs a rubric.", "Pass a pydantic class, or a function.")
-    name = str(getattr(form or function, "__name__", "")).lower() if name is None else name
+    name = _default_name(form, function) if name is None else name
     try:
         written = call | {
             "name": name,
@@ -84,7 +84,6 @@ def score(
     with RunFolder(folder) as parent:
         notes: list[str] = []
         sources = sources_of(parent, episode, notes)
-        name = "score" if name in ("", "<lambda>") else name
         # The agents' own settings, such as a short answer or a high temperature, suit no judge.
         inquiry = Inquiry(parent, "score", name, out, options, written, tuple(Asking.model_fields))
         check_free(name, inquiry, sources)
@@ -108,6 +107,13 @@ def score(
         return (
             found if known is None else replace(found, agreement=known.agreement(found.rows, notes))
         )
+
+
+def _default_name(form: Any, function: Judge | None) -> str:
+    """That of the user's own class or function. A type such as `bool` or a range names nothing."""
+    named: Any = function if form is None else form
+    is_own = inspect.isroutine(named) or (inspect.isclass(named) and named.__module__ != "builtins")
+    return str(named.__name__).lower() if is_own and named.__name__.isidentifier() else "score"
 
 
 class _ModelJudge(Answerer):

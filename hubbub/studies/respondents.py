@@ -1,8 +1,10 @@
 """Agents as they were at a past moment: found by replaying the run, which costs nothing."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, cast
 
 from msgspec import structs
@@ -31,7 +33,8 @@ from hubbub.runtime.settings import Config
 from hubbub.studies.asking import Answered, Answerer, Question
 
 # How far inside an agent's attributes a Memory is looked for.
-_DEPTH = 3
+_DEPTH = 5
+_NOT_SEARCHED = (Memory, type, ModuleType, FunctionType)
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
 
 Look = Callable[[int, list[AgentSlot]], None]
@@ -47,7 +50,7 @@ class Respondent(Answerer):
         self.system, self.model = str(agent.system or ""), agent.model
         self.context_tokens, self.summarize = agent.context_tokens, agent.summarize
         self.entries = list(map(_without_tools, _entries_of(slot, context)))
-        self.memories = copy.deepcopy(list(_memories_in(agent, _DEPTH, set())) if recall else [])
+        self.memories = copy.deepcopy(_memories_in(agent) if recall else [])
         self.known = clean(str(_users(slot, "briefing", lambda: _briefing(agent)) or ""))
         self.questions = {name: _for_agent(it, slot) for name, it in questions.items()}
         self._recall = recall
@@ -171,14 +174,23 @@ def _without_tools(entry: ContextEntry) -> ContextEntry:
     return structs.replace(entry, prompt=f"{entry.prompt}\n{used}", tool_exchanges=())
 
 
-def _memories_in(thing: object, depth: int, seen: set[int]) -> Iterator[Memory]:
-    if id(thing) in seen:
-        return
-    seen.add(id(thing))
-    if isinstance(thing, Memory):
-        yield thing
-    elif depth and not callable(thing):
-        own = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
-        for item in thing if isinstance(thing, list | tuple) else own.values():
-            if type(item) not in _PLAIN:
-                yield from _memories_in(item, depth - 1, seen)
+def _memories_in(agent: Agent) -> list[Memory]:
+    """Those among its attributes, and among the objects and containers that they hold."""
+    found, seen, level = list[Memory](), {id(agent)}, list[object]([agent])
+    for _ in range(_DEPTH):
+        inner = (it for thing in level for it in _parts_of(thing) if type(it) not in _PLAIN)
+        fresh = {id(it): it for it in inner if id(it) not in seen}
+        seen.update(fresh)
+        found += [it for it in fresh.values() if isinstance(it, Memory)]
+        level = [it for it in fresh.values() if not isinstance(it, _NOT_SEARCHED)]
+    return found
+
+
+def _parts_of(thing: object) -> Iterable[object]:
+    if isinstance(thing, dict):
+        return thing.values()
+    if isinstance(thing, list | tuple | deque):
+        return thing
+    slots = (it for cls in type(thing).__mro__ for it in vars(cls).values())
+    names = [it.__name__ for it in slots if isinstance(it, MemberDescriptorType)]
+    return [*getattr(thing, "__dict__", {}).values(), *(getattr(thing, it, None) for it in names)]

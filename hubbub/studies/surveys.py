@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from hubbub.actors.agent import Agent
 from hubbub.actors.asking.ask import NO_ANSWER
+from hubbub.actors.asking.ladder import models_for
 from hubbub.actors.hosting.state import AgentSlot, seed_of
 from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput, UnknownAgent
@@ -100,14 +101,18 @@ class SurveyPlan:
     ) -> AsyncIterator[AskGroup]:
         parent = self.inquiry.parent
         self.check(sources, moments, notes)
-        absent = blank = 0
+        asked = absent = blank = 0
         for source, keys in zip(sources, keys_of(parent, sources), strict=True):
             reached = [it for it in moments or [source.ticks] if it <= source.ticks]
             for at, found in (await self.respondents(source, reached)).items():
                 absent += len(self.names or found) - len(found)
                 blank += sum(it.is_blank for it in found.values()) if at else 0
+                asked += len(found)
                 if found:
                     yield self.group(source, keys | {"at": at}, found)
+        if not asked:
+            fix = "Choose other agents or another moment. Rows of an array crowd cannot be asked."
+            raise BadInput(f"In {parent.path}, there is nobody to ask then.", fix, "unknown_agent")
         if absent:
             notes.append(f"Agents that were not in the world at a moment asked: {absent:,}.")
         if blank:
@@ -147,7 +152,8 @@ class SurveyPlan:
         for name, respondent in found.items():
             if "model" in config.given:  # It answers for those that name their own, too.
                 respondent.model = None
-            details[name] = {"model": label_of(segment.model_for(name, respondent.model))}
+            ladder = models_for(name, respondent.model, segment)
+            details[name] = {"model": ", ".join(map(label_of, ladder))}
         wording = [[key, it.text, json_schema(it)] for key, it in self.questions.items()]
         fingerprint = digest_of(wording, {name: it.fingerprint for name, it in found.items()})
         return AskGroup(source, keys, segment, dict[str, Agent](found), fingerprint, details)

@@ -1,6 +1,7 @@
 """Questions put to a run's agents afterwards."""
 
 import sqlite3
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -124,6 +125,31 @@ def test_an_agent_knows_all_its_contexts_and_one_that_knows_nothing_is_pointed_o
     assert (one.rows[0].answer, one.notes) == ("|what I really think|You are rich.\n\nWell?", [])
     with pytest.raises(BadInput, match=r"no agent has a context named 'dairy'.*main, diary"):
         survey(result, "Well?", context="dairy", model=model)
+
+
+@dataclass(slots=True)
+class Mind:
+    about: dict[str, Memory]
+
+
+class Thinker(Agent):
+    model = ("small", "large")
+
+    def __init__(self):
+        self.mind = Mind({"bo": Memory(["Bo owes me."])})
+
+
+@scenario
+def thinking() -> World:
+    return World(Arbiter(), {"ada": Thinker()}, ticks=1)
+
+
+def test_a_memory_is_found_deep_in_an_agent_which_answers_on_its_own_ladder():
+    models = dict.fromkeys(("small", "large"), ScriptedModel(everything))
+
+    [row] = survey(run(thinking, engine="inline", models=models), "Who?", models=models).rows
+
+    assert "Bo owes me." in row.answer and row.model.startswith("custom:small")
 
 
 def test_a_surveys_calls_and_recalls_join_its_answers():
@@ -281,6 +307,7 @@ def test_the_commands_ask_at_a_terminal_and_as_json():
         ({"at": -1}, "0 or more"),
         ({"agents": ["adda"]}, "Did you mean 'ada'"),
         ({"agents": "arbiter"}, "not one of the agents"),
+        ({"agents": "cy"}, "nobody to ask"),
         ({"name": "../up"}, "cannot be named"),
         ({"schema": "likert"}, "1..7"),
         ({"model": None}, "needs a model"),

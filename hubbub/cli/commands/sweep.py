@@ -158,13 +158,13 @@ def remeasure(
     folder: common.Folder, out: common.Out = None, *, options: common.Options, output: common.Output
 ) -> int:
     """Work out outcomes and records again with edited code, from the recorded calls."""
-    from hubbub.cli.commands import running
+    from hubbub.cli.rendering import summary
     from hubbub.experiments.remeasuring import remeasure
     from hubbub.runtime.result import Result
 
     with common.Progress(output) as progress:
         result = remeasure(folder, out=out, on_event=progress, **options)
-    return running.report(result, output) if isinstance(result, Result) else report(result, output)
+    return summary.report(result, output) if isinstance(result, Result) else report(result, output)
 
 
 def report(result: "SweepResult", output: common.Output) -> int:

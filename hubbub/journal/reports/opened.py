@@ -40,7 +40,7 @@ class Run(Showing):
         self.path = self._folder.path
         try:
             found = None if episode is None else self._folder.episode(episode)
-            self._number, self._id = (found.number, found.id) if found else (None, None)
+            self._number, self._id = found.number if found else None, found.id if found else None
         except BadInput:
             self.close()
             raise

@@ -116,7 +116,7 @@ def test_a_fork_shares_its_first_ticks_for_nothing_and_leaves_the_parent(calm, s
     assert contents(calm.path) == before
 
 
-def test_a_fork_may_be_at_either_end_but_not_beyond(world, calm_offline, log):
+def test_a_fork_may_be_at_either_end_but_not_beyond(world, calm_offline):
     parent = calm_offline.path
 
     assert (
@@ -125,8 +125,8 @@ def test_a_fork_may_be_at_either_end_but_not_beyond(world, calm_offline, log):
     assert hubbub.fork(parent, 10, ticks=12).digest == (
         hubbub.run(world, ticks=12, engine="inline").digest
     )
-    idle = hubbub.fork(parent, 10, intervention=lambda *_: None, on_event=log)
-    assert idle.digest == calm_offline.digest and log.about("ended before its intervention")
+    with pytest.raises(BadInput, match="tick 10 can never run"):
+        hubbub.fork(parent, 10, intervention=lambda *_: None)
     for at in (-1, 11, True, "3"):
         with pytest.raises(BadInput, match="from 0 to 10"):
             hubbub.fork(parent, at)
