@@ -46,8 +46,7 @@ def reopened(folder: RunFolder) -> SweepResult:
         rows = [json.loads(line) for line in (path / "results.jsonl").read_bytes().splitlines()]
         if len(rows) != len(summary["seeds"]) * len(summary["conditions"]):
             raise ValueError
-        cells = [(row["episode"] or "").partition("-")[0] for row in rows]
-        rows = [row | endings.of(kept.get(cell)) for row, cell in zip(rows, cells, strict=True)]
+        rows = [row | endings.of(kept.get(row["episode"])) for row in rows]
         return SweepResult(
             status=summary["status"],
             error=summary["error"] and Figures(summary["error"]),

@@ -70,7 +70,7 @@ def _ending(episode: Episode | None) -> Row:
     if episode is None:
         return row
     row |= {name: getattr(episode, name) for name in ("status", "ticks", "failures", "validity")}
-    row["episode"] = episode.id
+    row["episode"] = episode.cell
     if episode.status == "finished":
         row |= {"reason": episode.reason, "digest": episode.digest, "outcome": episode.outcome}
     elif episode.status == "failed" and episode.error:

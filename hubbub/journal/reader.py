@@ -59,6 +59,7 @@ _USAGE = """
     count(*) - count(cost_usd) AS unpriced_calls,
     total(reserved_usd * (state = 'unknown' OR (state = 'open' AND ?))) AS unconfirmed_usd
 """
+_BY_ID_OR_CELL = "id = ? OR number = (SELECT max(number) FROM episodes WHERE cell = ?)"
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,7 @@ class RunFolder:
         """
         if isinstance(which, int):
             found = list(self.episodes("number = ?", [which]))
-        elif not (found := list(self.episodes("id = ?", [which]))):
+        elif not (found := list(self.episodes(_BY_ID_OR_CELL, [which, which]))):
             start = which or ""
             matching = (
                 "SELECT max(number) FROM episodes WHERE substr(id, 1, ?) = ? GROUP BY cell LIMIT 2"

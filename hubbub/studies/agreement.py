@@ -9,7 +9,6 @@ from typing import Any
 from hubbub.errors import BadInput
 from hubbub.experiments import intervals
 from hubbub.files import decimal_mark, read_number, read_table
-from hubbub.journal.added import origin_of
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports.naming import leaves
 from hubbub.journal.reports.tables import keys_of
@@ -47,8 +46,7 @@ class Labels:
             raise BadInput(f"{path} has no labels for this rubric.", fix)
         ids = {}
         for source, keys in zip(sources, keys_of(folder, sources), strict=True):
-            ids[tuple(str(keys[key]) for key in by)] = source.id
-            ids[(source.cell,)] = ids[(origin_of(source),)] = source.id
+            ids[tuple(str(keys[key]) for key in by)] = ids[(source.id,)] = keys["episode"]
         self._rows: dict[tuple[str, str | None], dict[str, str]] = {}
         for number, row in enumerate(rows, 1):
             named = tuple(row[key] for key in by)

@@ -198,7 +198,7 @@ class FindingsBuilder:
         try:
             self._write_rows(columns)
             if joins and of_all and inquiry.is_inside:
-                origins = {it.source.id: origin_of(it.source) for it in self._groups}
+                origins = {it.keys["episode"]: origin_of(it.source) for it in self._groups}
                 by_origin = {origins[key]: own for key, own in measures.items()}
                 keep_added(inquiry.path, by_origin, validity)
                 if sweep is not None and not parent.is_live:

@@ -6,7 +6,7 @@ import pytest
 from support.coins import SOURCE, write_coins
 from support.model_server import ModelServer
 
-from hubbub import BadInput, remeasure, replay, run, sweep
+from hubbub import BadInput, remeasure, replay, run, survey, sweep
 from hubbub.testing import ScriptedModel
 
 OPTIONS = {"vary": {"bonus": [0, 1]}, "seeds": 2, "engine": "inline", "plots": False}
@@ -24,6 +24,7 @@ def test_a_sweep_gains_outcomes_and_records_for_nothing_and_keeps_its_costs(way)
     with ModelServer() as server:
         options = OPTIONS | {"model": "anthropic:claude-haiku-5-5", "base_url": server.url}
         first = sweep(write_coins(), **options, out="out")
+        asked = survey(first, "Why?", model="random")
         measure_more()
 
         again = remeasure("out") if way == "remeasure" else sweep("coins.py", **options, out="out")
@@ -33,7 +34,7 @@ def test_a_sweep_gains_outcomes_and_records_for_nothing_and_keeps_its_costs(way)
     assert [row.cost_usd for row in again.rows] == [row.cost_usd for row in first.rows]
     assert len(again.table("agents")["saw"]) == 24 and "luck" in again.table("metrics")
     assert replay("out", episode=again.rows[0].episode).digest == again.rows[0].digest
-    assert "double" not in first.table("outcomes")["measure"].tolist()
+    assert len(asked.table().merge(again.table("episodes"), on="episode")) == 8
 
 
 def test_a_run_is_measured_again_into_a_new_folder_as_a_fresh_run_would_have_been():

@@ -193,8 +193,7 @@ def test_mending_a_fault_runs_only_the_cells_that_failed():
     mended = resume("out")
 
     assert (mended.ran, mended.episodes.finished) == (first.episodes.failed, 10)
-    pairs = zip(first.rows, mended.rows, strict=True)
-    assert mended.ran and all((a.episode == b.episode) == (a.error is None) for a, b in pairs)
+    assert mended.ran and [row.episode for row in mended.rows] == [r.episode for r in first.rows]
 
 
 READER = """

@@ -71,13 +71,16 @@ def frame_of(folder: RunFolder, table: str, episodes: Sequence[Episode]) -> "Dat
 
 
 def keys_of(folder: RunFolder, episodes: Sequence[Episode]) -> list[Row]:
-    """The `episode`, `condition` and `seed` by which every table of a folder names each."""
+    """The `episode`, `condition` and `seed` by which every table of a folder names each.
+
+    A sweep's episode is named by its cell, which a retry or a new measure does not change.
+    """
     differing: list[str] = []
     if folder.manifest.kind == "many" and (sets := folder.manifest.job["params"]):
         differing = [name for name in sets[0] if any(it[name] != sets[0][name] for it in sets)]
     return [
         {
-            "episode": it.id,
+            "episode": it.cell if folder.manifest.kind == "sweep" else it.id,
             "condition": it.label.get("condition")
             or name_of({name: it.plan.params[name] for name in differing}),
             "seed": it.label.get("seed", it.plan.segments[-1].seed),
