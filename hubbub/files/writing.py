@@ -11,6 +11,7 @@ from hubbub.files.text import NUMBER, PathName
 
 _EXCEL_CELL = 32_767
 _CONTROLS = re.compile("[\x01-\x08\x0e-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[-=+@＝＋－＠]")
 
 
 def write_csv(path: PathName, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -34,12 +35,14 @@ def write_csv(path: PathName, columns: Sequence[str], rows: Iterable[Mapping[str
 
 
 def _cell(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, bool | dict | list | tuple):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = "" if value is None else str(value).replace("\0", "")
-    text = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
-    risky = re.match(r"[\t\r]|[\s\ufeff]*[-=+@＝＋－＠]", text)
-    if risky and not (text[0] == "-" and NUMBER.fullmatch(text)):
+    text = str(value).replace("\0", "")
+    if not text.isprintable():
+        text = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+    if _FORMULA.match(text) and not (text[0] == "-" and NUMBER.fullmatch(text)):
         text = f"'{text}"
     if len(text) > _EXCEL_CELL // 2 and len(units := text.encode("utf-16-le", "replace")) > (
         2 * _EXCEL_CELL

@@ -27,7 +27,7 @@ _ERA = re.compile(rf"({'|'.join(_ERAS)}) ?(\d{{1,3}}|元)")
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii"
 _CLOCK = re.compile(r"(?<!\d)\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?(?: [a-z]{2,3}[tc]\b)?")
 # The first day of "5-7 March 2024", "March 5-7, 2024" and "5 March - 7 April 2024".
-_DAY, _MONTH = r"(?<![\d./-])\d\d?(?:st|nd|rd|th|\.)?", r"[^\W\d]{3,}\.?"
+_DAY, _MONTH = r"(?<![\d./-])\d\d?(?:st|nd|rd|th|\.)?", r"\b[^\W\d]{3,12}\.?"
 _TO = r" ?(?:-|to|and|until|through|bis|au|al) ?"
 _RANGES = [
     re.compile(rf"({_DAY}){_TO}\d\d?(\D{{1,20}}\d{{4}})"),

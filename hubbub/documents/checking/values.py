@@ -22,6 +22,8 @@ __all__ = ["Context", "Verdict", "judge"]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?")
 # In brackets, a cost may be wanted without its sign, but a profit is a loss.
 _SIGNED = re.compile(r"income|profit|earnings|balance|ebit|cash.?flow|net.?result")
+_AMOUNT_CHARACTERS = 16
+_SPACED_AMOUNT = re.compile(r"\d\s\d{3}(?:,\d\d)?\s?(?:€|eur|kr|zł|kč|₽|руб)", re.IGNORECASE)
 _IN_UNITS = re.compile(r"(?:\bin|\ben|单位|単位|단위)\W{1,3}(?:\w{3} )?(\w+)|(000s?)\)")
 
 
@@ -169,14 +171,14 @@ class _Quote:
 
     def _is_piece_of_number(self, value: str, about: str) -> bool:
         """Whether a text stops short of the document's "$45 million", or starts within "1 200"."""
-        if not any(map(str.isdigit, value)):
+        is_amount = _SPACED_AMOUNT.search(self._text)
+        if not (is_amount or value[-1:].isdigit()):
             return False
         stated = list(numbers.figures(own := numbers.plain(value), self._context.mark))
-        if any(number.surely_scaled for number in self._figures):
-            last = [number for number in stated if number.end == len(own)]
-            return bool(last) and not any(self._states(number, about) for number in last)
-        is_amount = re.search(r"\d \d{3}(?:,\d\d)? ?(?:€|eur|kr|zł|kč|₽|руб)", self._text.lower())
-        return bool(is_amount and stated) and not any(self._states(it, about) for it in stated)
+        if not is_amount or len(value) > _AMOUNT_CHARACTERS:
+            is_scaled = any(number.surely_scaled for number in self._figures)
+            stated = [number for number in stated if is_scaled and number.end == len(own)]
+        return bool(stated) and not any(self._states(number, about) for number in stated)
 
     def _sizes(self, wanted: set[Decimal]) -> set[Decimal]:
         own = {number.size for number in self._figures}

@@ -53,7 +53,7 @@ def stands_together(value: str, text: str) -> bool:
     """
 
     def words_of(phrase: str) -> list[str]:
-        found = WORD.findall(re.sub(r"\d+(?:[.,']\d+)+", " ", phrase))
+        found = WORD.findall(re.sub(r"(?<!\d)\d++(?:[.,']\d+)+", " ", phrase))
         return [it for it in found if (it[1:] or it.isdecimal()) and not currencies.is_code(it)]
 
     words = words_of(text)
