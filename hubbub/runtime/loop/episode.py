@@ -1,5 +1,7 @@
 """One of many small worlds, run inline wherever the pool has put it."""
 
+import gc
+from itertools import count
 from time import monotonic
 
 from hubbub.actors.hosting.backends import Backends
@@ -10,6 +12,10 @@ from hubbub.runtime.loop.inline import InlineHostGroup
 from hubbub.runtime.loop.tick_loop import TickLoop
 from hubbub.runtime.loop.watchdog import Watchdog
 
+# Ended worlds are full of cycles, and the lazy collector would let the older ones pile up.
+_EPISODES_PER_COLLECTION = 1000
+_ended = count(1)
+
 
 async def play_episode(
     spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
@@ -19,6 +25,8 @@ async def play_episode(
     if (named := spec.plan.data_files) is not None and (named or spec.reads.files):
         driver.note_data_files(spec.episode, spec.reads.with_named(named))
     await driver.end(status)
+    if next(_ended) % _EPISODES_PER_COLLECTION == 0:
+        gc.collect()
     return status
 
 
