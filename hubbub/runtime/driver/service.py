@@ -186,7 +186,8 @@ class DriverService:
     def note_order(
         self, episode: int, tick: int, turn: TurnKey, position: int, happenings: list[Happening]
     ) -> None:
-        if not self.recorder.is_past(episode, tick):
+        # Calls that are cancelled with their world were not given up by their agents.
+        if not self._shutdown.held and not self.recorder.is_past(episode, tick):
             self.recorder.journal.order_rows.keep(episode, tick, turn, position, happenings)
 
     @_hears

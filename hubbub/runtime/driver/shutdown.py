@@ -22,7 +22,7 @@ class Shutdown:
     def __init__(self) -> None:
         self.stopped: asyncio.Future[HubbubError] = asyncio.get_running_loop().create_future()
         self.held = False
-        """Set while a lost world is being cleared away."""
+        """Set while a world that was lost or stopped is being cleared away."""
         self.flying = 0
         self.progress = 0
         """Goes up with every new tick and record."""

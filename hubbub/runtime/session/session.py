@@ -149,6 +149,7 @@ class Session:
                         await asyncio.sleep(0.01)
             return stopped
         finally:
+            shutdown.held |= not task.done()
             task.cancel()
             await asyncio.wait([task], timeout=15)
             if task.done() and not task.cancelled():

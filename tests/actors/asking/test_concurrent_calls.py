@@ -9,6 +9,8 @@ import pytest
 from support.worlds_that_ask import Story
 
 from hubbub import HubbubError, fork, tool
+from hubbub.journal.reader import RunFolder
+from hubbub.journal.sql.orders import ISSUED
 from hubbub.testing import BackendError, ScriptedModel
 
 latencies = random.Random()
@@ -162,6 +164,19 @@ def test_calls_issued_in_any_order_replay_and_fork(step):
     assert fork(result.path, 3, model=ScriptedModel(answer)).digest == result.digest
     if step in (as_completed, over_the_done_set):
         assert story.run(ScriptedModel(answer)).digest == result.digest
+
+
+def test_asks_that_a_pause_cut_off_are_not_on_record_as_given_up():
+    """A resume, and every replay after it, would wait in vain for the agent to give up again."""
+    story = Story(lambda turn: asyncio.gather(*(turn.ask(f"{n}?") for n in range(3))))
+
+    paused = story.run(ScriptedModel(lambda _: BackendError("credit", "No credit.")))
+
+    with RunFolder(paused.path) as folder:
+        [happenings] = folder.order_rows.of_tick(1, 0).values()
+    assert (paused.status, [it.kind for it in happenings]) == ("paused", [ISSUED] * 3)
+    assert story.resume(model=ScriptedModel(answer), engine="inline").status == "finished"
+    assert story.replays()
 
 
 def test_an_ask_that_a_timer_gave_up_on_is_given_up_on_in_a_replay():
