@@ -11,7 +11,7 @@ from support import sample_documents as make
 from support.sample_documents import paragraph, run
 
 from hubbub.documents.extraction.extract import extract, unpack
-from hubbub.documents.extraction.formats import office
+from hubbub.documents.extraction.office import ooxml
 
 
 def word(*runs):
@@ -64,7 +64,7 @@ def test_a_web_page_s_clauses_have_their_numbers():
 
 def test_a_gap_in_a_chart_keeps_later_values_under_their_labels():
     values = etree.fromstring('<val><pt idx="0"><v>5</v></pt><pt idx="2"><v>7</v></pt></val>')
-    assert office._points(values) == ["5", "", "7"]
+    assert ooxml._points(values) == ["5", "", "7"]
 
 
 def test_formulas_that_were_never_worked_out_are_counted():
