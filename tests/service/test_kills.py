@@ -3,6 +3,7 @@ import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import quote
 
 import httpx2
@@ -29,6 +30,15 @@ def digests_alone(server, models, topics):
     talk = f"{server.folder}/offered/worlds.py:talk"
     options = {"model": MODEL, "base_url": models.url, "engine": "inline"}
     return [it.digest for it in run_many(talk, [{"topic": it} for it in topics], **options)]
+
+
+@contextmanager
+def turning_others_away(db):
+    db.execute("ALTER ROLE boss NOLOGIN")
+    others = "usename = 'boss' AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
+    db.execute(f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE {others}")
+    yield
+    db.execute("ALTER ROLE boss LOGIN")
 
 
 def test_kills_lose_and_repeat_no_job_and_the_monthly_cap_holds(tmp_path):
@@ -80,6 +90,8 @@ def test_kills_lose_and_repeat_no_job_and_the_monthly_cap_holds(tmp_path):
             server.start("--monthly-budget-usd", 2 * cap_usd)
             for job in paused:
                 ok(server.http.post(f"/jobs/{job['id']}/resume"))
+            with turning_others_away(db):
+                until(lambda: server.http.get("/health").status_code == 503, 30)
             assert until(statuses) == {"finished": JOBS}
 
         rows = dict(db.execute("SELECT job_id, data ->> 'digest' FROM results").fetchall())
