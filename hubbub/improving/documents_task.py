@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -46,12 +47,13 @@ def job_for(batch: Path, labels: SheetSource | None, most: int) -> tuple[dict[st
 
 
 class DocumentsTask:
-    measure, sign, best_score = "accuracy", 1, 1.0
+    measure, sign = "accuracy", 1
+    best_score: float | None = 1.0
 
     def __init__(self, job: dict[str, Any], config: Config) -> None:
         # A summary does not depend on the instructions, and is not scored.
         self._order, self._config = replace(BatchPlan(**job["plan"]), summary=False), config
-        self.cases: list[dict[str, Any]] = job["labels"]
+        self.cases: Sequence[Any] = job["labels"]
         self.text = self._order.instructions or ""
         self._entries = _entries_of(Path(job["batch"]), self._order, self.cases)
         self._planners: dict[str, Planner] = {}
@@ -85,7 +87,7 @@ class DocumentsTask:
         return INSTRUCTIONS_FILE, text + "\n"
 
 
-def _entries_of(batch: Path, order: BatchPlan, cases: list[dict[str, Any]]) -> dict[str, Entry]:
+def _entries_of(batch: Path, order: BatchPlan, cases: Sequence[Any]) -> dict[str, Entry]:
     names = {case["file"] for case in cases}
     with RunFolder(batch) as folder, Entries(order.encoding) as entries:
         files = {

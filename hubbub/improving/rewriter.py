@@ -28,7 +28,8 @@ class Receiver(Arbiter):
 
     def resolve(self, tick: Tick[Any, Any]) -> None:
         failure = tick.failures.get("rewriter")
-        self.said = {"reply": tick.decisions.get("rewriter"), "error": failure and str(failure)}
+        error = None if failure is None else str(failure)
+        self.said = {"reply": tick.decisions.get("rewriter"), "error": error}
 
     def outcome(self, agents: dict[str, Any]) -> dict[str, str | None]:
         return self.said

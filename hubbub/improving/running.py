@@ -158,8 +158,8 @@ def _run(job: dict[str, Any], scenario: Scenario | None, config: Config, path: P
                 said = f"{len(best.errors)} of {best.rounds} rounds gave no text: {best.errors[0]}"
                 found["notes"].append(said)
             if best.text != task.text:
-                both = [await trials.of(it, held_out) for it in (task.text, best.text)]
-                found.update(_compared(*both, task.sign, found["notes"]))
+                old, new = [await trials.of(it, held_out) for it in (task.text, best.text)]
+                found.update(_compared(old, new, task.sign, found["notes"]))
 
         with open_batch(path, "improve", name, config, job) as journal:
             if scenario is not None:

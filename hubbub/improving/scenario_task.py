@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from hubbub.errors import BadInput
@@ -17,7 +18,7 @@ PARAMS_FILE = "params.json"
 
 
 class ScenarioTask:
-    best_score = None
+    best_score: float | None = None
 
     def __init__(self, scenario: Scenario, job: dict[str, Any], config: Config) -> None:
         self._scenario, self._config, self._ticks = scenario, config, job["ticks"]
@@ -25,7 +26,7 @@ class ScenarioTask:
         self._name: str = job["text"]
         self.measure: str = job["measure"]
         self.sign = -1 if job["minimize"] else 1
-        self.cases = range(job["cases"])
+        self.cases: Sequence[Any] = range(job["cases"])
         described = scenario.describe()
         texts = [k for k, v in described["parameters"].items() if "text" in v["type"].split(" | ")]
         if self._name not in texts:

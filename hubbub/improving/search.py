@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gepa.api import optimize
-from gepa.core.adapter import EvaluationBatch
+from gepa.core.adapter import EvaluationBatch, ProposalFn
+from gepa.core.result import GEPAResult
 
 from hubbub.errors import HubbubError
 from hubbub.improving.bridge import WaitFor, in_thread
@@ -44,7 +45,7 @@ async def search(task: Task, trials: Trials, cases: Sequence[Any], rounds: int) 
 
     def work(wait_for: WaitFor) -> str:
         adapter = _Adapter(trials, wait_for, worst, found)
-        result = optimize(
+        result: GEPAResult[None, int] = optimize(
             {"text": task.text},
             trainset=list(taught),
             valset=list(ranked),
@@ -67,7 +68,7 @@ async def search(task: Task, trials: Trials, cases: Sequence[Any], rounds: int) 
 class _Adapter:
     """A case that has no score counts as the `worst` that today's text had."""
 
-    propose_new_texts = None
+    propose_new_texts: ProposalFn | None = None
 
     def __init__(self, trials: Trials, wait_for: WaitFor, worst: float, found: Found) -> None:
         self._trials, self._wait_for, self._worst, self._found = trials, wait_for, worst, found

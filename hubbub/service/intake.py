@@ -95,7 +95,7 @@ class Intake:
 def _fingerprint(sent: dict[str, Any], uploads: Uploads) -> str:
     hashes = {}
     for name, file in uploads.items():
-        hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         file.seek(0)
     return hashlib.sha256(json.dumps([sent, hashes], sort_keys=True).encode()).hexdigest()
 

@@ -14,11 +14,12 @@ from hubbub.errors import BadInput
 from hubbub.journal import lock
 from hubbub.models.prices import Prices
 from hubbub.runtime.driver.catalog import Catalog
-from hubbub.runtime.settings import Settings, configure, specs_of
+from hubbub.runtime.settings import configure, specs_of
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.http.app import app_for
 from hubbub.service.parts import Service
+from hubbub.settings.definition import Settings
 
 # How long requests that are under way get to end.
 _SHUTDOWN_S = 5

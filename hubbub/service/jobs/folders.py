@@ -63,7 +63,7 @@ def table_file(folder: Path, name: str, format: str, scratch: Path) -> Path:
     if (path := folder / f"{name}.{format}").is_file():
         return path
     with open_run(folder) as run:
-        run.export(scratch, format=format, tables=[name])
+        run.export(scratch, format="csv" if format == "csv" else "jsonl", tables=[name])
     return scratch / path.name
 
 

@@ -59,10 +59,15 @@ class JobEnd:
     async def ask(self, method: str, *arguments: object, undo: Callable[[Any], None]) -> Any:
         """`undo` gives back what is granted to a caller that has been cancelled."""
         answer = self._question(method, *arguments)
+
+        def give_back(_: object) -> None:
+            if not isinstance(granted := answer.result(), Pause):
+                undo(granted)
+
         try:
             granted = await asyncio.wrap_future(answer)
         except asyncio.CancelledError:
-            answer.add_done_callback(lambda _: isinstance(it := answer.result(), Pause) or undo(it))
+            answer.add_done_callback(give_back)
             raise
         if isinstance(granted, Pause):
             raise granted

@@ -133,7 +133,8 @@ def _go_on(order: Order) -> Any:
     known = environment_with(flags.get("env_file"))
     os.environ.update({k: v for k, v in configure(flags).environment.items() if k not in known})
     # Events are in the folder. Without a listener, warnings would be printed too.
-    options = order.options() | {"on_event": lambda event: None}
+    options = order.options()
+    options["on_event"] = lambda event: None
     if (folder / "manifest.json").exists():
         return resume(folder, **options)
     with suppress(FileNotFoundError):  # The manifest is written before anything happens.
@@ -143,7 +144,7 @@ def _go_on(order: Order) -> Any:
         names = sorted(os.listdir(order.config.uploads / order.id))
         return process_documents(names, **_documents(order, job), **options)
     scenario = guards.scenario_under(order.config, job.scenario)
-    options |= {"ticks": job.ticks, "out": folder}
+    options.update(ticks=job.ticks, out=folder)
     if isinstance(job, RunJob):
         return run(scenario, job.params, seed=job.seed, **options)
     vary = order.varied(job, find_scenario(scenario))
