@@ -14,6 +14,7 @@ _SCRUBBED += ("COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR", "TTY_")
 _MEMORY = "/dev/shm"
 # Longest first, and the rest after them, so that parallel workers end together.
 _LONG = [
+    "service/test_kills.py",
     "runtime/recovery/test_cluster.py",
     "runtime/recovery/test_on_ray.py",
     "actors/hosting/test_placement.py",
