@@ -187,7 +187,8 @@ def _pickle_quickly(kind: type[Any], *notes: str) -> None:
     names = (*notes, *kind.__dataclass_fields__)
     values_of = attrgetter(*names)
     _SETTERS[kind] = [getattr(kind, name).__set__ for name in names]
-    kind.__reduce__ = lambda it: (_unpickled, (kind, values_of(it)))
+    untyped: Any = kind
+    untyped.__reduce__ = lambda it: (_unpickled, (kind, values_of(it)))
 
 
 def _unpickled(kind: type[Any], values: tuple[object, ...]) -> object:
