@@ -32,6 +32,8 @@ from hubbub.service.requests import DocsJob, JobSettings, RunJob, SweepJob, read
 # The settings that enter a result. A job keeps them, whatever flags a later server has.
 _SHAPING = {"model", "models", "fallback_model", *Asking.model_fields}
 _KEPT = {*_SHAPING, "base_url"}
+# The server then gets a core before jobs do, and other programs still leave jobs a fair part.
+_NICENESS = 5
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ def perform(pipe: Connection, order: Order) -> None:
         pipe.recv()
     except (EOFError, OSError):
         return
+    os.nice(_NICENESS)
     line = JobEnd(pipe, capped=order.config.monthly_budget_usd is not None)
     sharing.join(line)
     cluster.borrow_from(line.ray)
