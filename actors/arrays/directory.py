@@ -41,7 +41,7 @@ class Extent:
 
     def stretches(self, index: Array) -> Array:
         """Which stretch of `block_rows` each index lies in. A narrow `index` stays narrow."""
-        return index // np.min_scalar_type(self.block_rows).type(self.block_rows)
+        return np.asarray(index // np.min_scalar_type(self.block_rows).type(self.block_rows))
 
     def names(self, index: Array) -> list[str]:
         return [f"{self.prefix}-{i}" for i in index.tolist()]

@@ -137,7 +137,7 @@ class GroupAsks:
         """It raises nothing, since other hosts may be waiting for it."""
         state = self._state
         turn: Turn[Any, Any] = Turn(state, slot, self._tick, None, [], [])
-        options = question.options | {"choices": question.choices, "offline": offline}
+        options: Any = question.options | {"choices": question.choices, "offline": offline}
         try:
             value = await turn.ask(prompt, question.schema, context=None, **options)
             answer = GroupAnswer(state.codec.to_json(value))

@@ -209,7 +209,7 @@ class RowHost:
             self._accepted = accepts, set()
         kinds = [getattr(getattr(column, "dtype", None), "kind", "O") for column in values.columns]
         if _is_class(accepts) and "O" not in kinds:
-            layout = *values.pieces, *kinds, *(np.shape(it)[1:] for it in values.columns)
+            layout = *values.pieces, *kinds, *(np.asarray(it).shape[1:] for it in values.columns)
             if layout in self._accepted[1]:
                 return
             self._accepted[1].add(layout)

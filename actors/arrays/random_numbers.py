@@ -66,7 +66,7 @@ class RowRandom:
     def choice(self, options: ArrayLike, p: ArrayLike | None = None) -> Array:
         """One of `options`. `p` has a weight for each option, or such a list for each row."""
         listed = np.asarray(options)
-        listed = np.arange(listed) if listed.ndim == 0 else listed
+        listed = np.arange(listed.item()) if listed.ndim == 0 else listed
         if p is None:
             return np.asarray(listed[self.integers(len(listed))])
         weights = np.asarray(p, float)

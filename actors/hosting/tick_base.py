@@ -1,5 +1,6 @@
 """What a tick and its array crowds share."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from hubbub.actors.agent import Agent
@@ -26,6 +27,12 @@ class TickBase(TurnBase, eq=False):
     @property
     def number(self) -> int:
         return self._tick
+
+    def wake(self, names: str | Iterable[str]) -> None:
+        raise NotImplementedError
+
+    def reject(self, name: str, reason: str) -> None:
+        raise NotImplementedError
 
     def _only_in_open(self, what: str) -> None:
         self._open()

@@ -2,7 +2,7 @@
 
 from numbers import Integral
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import ndimage
@@ -127,12 +127,12 @@ class Grid(Space):
         reach = np.abs(steps).max(axis=0)
         kernel = np.zeros(2 * reach[::-1] + 1)
         kernel[steps[:, 1] + reach[1], steps[:, 0] + reach[0]] = 1
-        mode = "wrap" if self.wrap else "constant"
+        mode: Literal["wrap", "constant"] = "wrap" if self.wrap else "constant"
         if kernel.all():  # A square is a row and then a column, which is much less work.
             for axis in (0, 1):
-                table = ndimage.correlate1d(table, np.ones(kernel.shape[axis]), axis, mode=mode)  # type: ignore[call-overload]
+                table = ndimage.correlate1d(table, np.ones(kernel.shape[axis]), axis, mode=mode)
         else:
-            table = ndimage.correlate(table, kernel, mode=mode)  # type: ignore[call-overload]
+            table = ndimage.correlate(table, kernel, mode=mode)
         total = np.zeros_like(weights)
         total[numbers] = table.reshape(-1)[cells].astype(np.int64) - weights[numbers]
         return total

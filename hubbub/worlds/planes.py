@@ -116,7 +116,7 @@ class Plane(Space):
     def _onto(self, at: Array) -> tuple[Array, Array]:
         """The points, wrapped, and whether each is on the plane."""
         if not self.wrap:
-            return at, ((at >= 0) & (at <= self._sides)).all(axis=1)
+            return at, np.asarray(((at >= 0) & (at <= self._sides)).all(axis=1))
         at = at % self._sides
         # The remainder of a tiny negative number rounds up to the side itself.
         return np.where(at < self._sides, at, 0.0), np.ones(len(at), bool)

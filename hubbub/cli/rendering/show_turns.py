@@ -61,6 +61,7 @@ def _whole_tick(layout: Layout, tick: Data) -> None:
     )
     columns = ("agent", "decision")
     section("decisions", "Decisions", columns, lambda it: (it["agent"], as_json(it["decision"])))
+    section("records", "Recorded", ("agent", "row"), lambda it: (it["agent"], as_json(it["row"])))
     section("rejections", "Rejected", ("agent", "reason"), lambda it: (it["agent"], it["reason"]))
     section("failures", "Failed", ("agent", "error"), lambda it: (it["agent"], _error(it)))
 
@@ -85,6 +86,9 @@ def turn(layout: Layout, turn: Data) -> None:
             where = f" on {it['topic']}" if it["topic"] else ""
             layout.block(f"{it['kind']} from {it['sender']}{where}{_tags(it)}", it["payload"])
         layout.more(len(turn["inbox"]), turn["inbox_count"])
+    for group in turn["groups"]:
+        layout.heading("Group")
+        layout.note(f"It shared the answer of the group {group}.")
     for call in turn["calls"]:
         (_exchange if call["kind"] == "model" else _tool)(layout, call)
     for ask in turn["asks"]:
@@ -96,6 +100,9 @@ def turn(layout: Layout, turn: Data) -> None:
         for it in turn["sent"]:
             layout.block(f"{it['kind']} to {_address(it)}{_tags(it)}", it["payload"])
         layout.more(len(turn["sent"]), turn["sent_count"])
+    if turn["record"] is not None:
+        layout.heading("Recorded")
+        layout.block("", turn["record"])
     if turn["decision"] is not None:
         layout.heading("Decision")
         layout.block("", turn["decision"])

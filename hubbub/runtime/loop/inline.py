@@ -37,8 +37,8 @@ class InlineHostGroup:
 
     async def __aenter__(self) -> Self:
         guard = await self._exits.enter_async_context(self._scope.entered(pooled=self._pooled))
-        for host in (self.arbiter, *self.hosts):
-            host.state.guard, host.state.copier = guard, self.arbiter.state.copier
+        for state in (self.arbiter.state, *(host.state for host in self.hosts)):
+            state.guard, state.copier = guard, self.arbiter.state.copier
         self._watchdog.watched.update([self.arbiter, *self.hosts])
         return self
 

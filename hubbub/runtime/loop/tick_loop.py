@@ -225,7 +225,8 @@ class TickLoop:
         if number <= self._horizon:
             orders = await self._driver.orders_of(self._setup.episode, number)
             if orders.turns:
-                await together([it.follow(orders) for it in (self._arbiter, *self._hosts)])
+                following = [host.follow(orders) for host in self._hosts]
+                await together([self._arbiter.follow(orders), *following])
         opening = await self._arbiter.open(number)
         self._absorb(opening.report)
         if self._sorting is not None:

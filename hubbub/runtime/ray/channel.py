@@ -5,10 +5,12 @@ The driver opens the line and hangs up, so a host that it has given up on cannot
 
 import asyncio
 import pickle
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -22,6 +24,7 @@ Word = tuple[str, int, Any]
 
 # A socket is read this far ahead, so that a tick's mail comes in a few large pieces.
 READ_AHEAD = 1 << 22
+_PIECE_BYTES = 1 << 18
 # A crowd's calls travel in several lots, so that the two ends work at the same time.
 _AT_ONCE = 128
 
@@ -48,15 +51,15 @@ class _End:
 
         async def send() -> None:
             while True:
-                data = cloudpickle.dumps(await self.take())
-                writer.write(len(data).to_bytes(8) + data)
-                del data
-                await writer.drain()
+                pieces = _pickled(await self.take())
+                while pieces:
+                    writer.write(pieces.popleft())
+                    await writer.drain()
 
         async def receive() -> None:
             while True:
                 size = int.from_bytes(await reader.readexactly(8))
-                self.hear(pickle.loads(await reader.readexactly(size)))
+                self.hear(pickle.loads(await _read(reader, size)))
 
         try:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -151,3 +154,21 @@ class DriverEnd(_End):
         if performs:
             invocation.keywords["perform"] = perform
         self._answer(number, lambda: invocation.on(self._driver))
+
+
+def _pickled(words: list[Word]) -> deque[bytes]:
+    """In pieces, with the size first. A large binary string is a piece, and so is not copied."""
+    pieces: deque[bytes] = deque()
+    cloudpickle.dump(words, SimpleNamespace(write=lambda piece: pieces.append(bytes(piece))))
+    pieces[0] = sum(map(len, pieces)).to_bytes(8) + pieces[0]
+    return pieces
+
+
+async def _read(reader: asyncio.StreamReader, size: int) -> bytes | bytearray:
+    """As `readexactly`, which would copy a large crowd's tick several times."""
+    if size <= _PIECE_BYTES:
+        return await reader.readexactly(size)
+    whole = bytearray(size)
+    for at in range(0, size, _PIECE_BYTES):
+        whole[at : at + _PIECE_BYTES] = await reader.readexactly(min(_PIECE_BYTES, size - at))
+    return whole

@@ -31,6 +31,7 @@ def test_each_group_is_paid_for_once_however_it_is_spread(offline, hosts):
         turn = opened.turn("voter-455", 2)
     assert [call["prompt"] for call in turn["calls"]] == ["Day 2. You are 60, in the south."]
     assert turn["record"] == {"support": 0.6, "reason": "south"}
+    assert [it.partition("#")[0] for it in turn["groups"]] == ["voter[age=60,region=south]"]
 
 
 def test_offline_answers_are_counted_once_and_an_estimate_counts_the_groups(offline):
