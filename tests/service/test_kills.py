@@ -41,6 +41,7 @@ def turning_others_away(db):
     db.execute("ALTER ROLE boss LOGIN")
 
 
+@pytest.mark.timeout(600)
 def test_kills_lose_and_repeat_no_job_and_the_monthly_cap_holds(tmp_path):
     def send(number):
         """As a careful caller does: again, under the same key, until there is an answer."""
