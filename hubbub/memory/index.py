@@ -6,7 +6,7 @@ The arithmetic is exact, or rounded, so that every machine ranks the items alike
 import math
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -54,18 +54,19 @@ class Index:
                 scores[places] += rarity * counts / (counts + damping)
         return scores / best if (best := scores.max()) else scores
 
-    def by_meaning(self, query: bytes, vectors: Sequence[bytes]) -> Scores:
-        """Cosines, from 0 for the furthest item to 1 for the nearest. `vectors` are the items'."""
-        if len(vectors) > len(self._vectors):
-            self._vectors = numpy.empty((len(vectors) * 5 // 4, len(query) // 2), numpy.float32)
+    def by_meaning(self, query: bytes, vector_at: Callable[[int], bytes]) -> Scores:
+        """Cosines, from 0 for the furthest item to 1 for the nearest."""
+        size = len(self)
+        if size > len(self._vectors):
+            self._vectors = numpy.empty((size * 5 // 4, len(query) // 2), numpy.float32)
             self._embedded = 0
-        if fresh := vectors[self._embedded :]:
-            rows = _numbers(b"".join(fresh)).reshape(len(fresh), -1)
-            self._vectors[self._embedded : len(vectors)], self._embedded = rows, len(vectors)
+        if fresh := range(self._embedded, size):
+            rows = _numbers(b"".join(map(vector_at, fresh))).reshape(len(fresh), -1)
+            self._vectors[self._embedded : size], self._embedded = rows, size
         # These are whole numbers whose sums fit in a float32, so their order cannot matter.
         # Unlike `@`, einsum starts no threads to compete with the other hosts.
         asked = _numbers(query).astype(numpy.float32)
-        products = numpy.einsum("ij,j->i", self._vectors[: len(vectors)], asked)
+        products = numpy.einsum("ij,j->i", self._vectors[:size], asked)
         scores: Scores = products.astype(numpy.float64) - products.min()
         return scores / best if (best := scores.max()) else scores
 

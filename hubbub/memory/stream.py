@@ -199,8 +199,8 @@ class Memory:
             lacking = len(self._vectors) < len(self._items)
             items = [it for it in self._items if it.id not in self._vectors] if lacking else []
             if vector is not None and not items:
-                vectors = [self._vectors[item.id] for item in self._items]
-                return self._indexed().by_meaning(vector, vectors)
+                index = self._indexed()
+                return index.by_meaning(vector, lambda at: self._vectors[self._items[at].id])
             found = await embed(turn, [query, *(item.text for item in items)], self.embeddings)
             if found is None:
                 break
