@@ -44,7 +44,7 @@ class Labels:
         if fields and not any(_column(field, columns) for field in fields):
             fix = f"Name its columns as the rubric's fields: {', '.join(fields):.300}."
             raise BadInput(f"{path} has no labels for this rubric.", fix)
-        ids = {}
+        ids: dict[tuple[str, ...], str] = {}
         for source, keys in zip(sources, keys_of(folder, sources), strict=True):
             ids[tuple(str(keys[key]) for key in by)] = ids[(source.id,)] = keys["episode"]
         self._rows: dict[tuple[str, str | None], dict[str, str]] = {}

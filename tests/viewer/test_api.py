@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from support.viewer_worlds import HOSTILE, HUGE, ODD_NAME, toss
 
-from hubbub import BadInput, run_many
+from hubbub import BadInput, run_many, score
 from hubbub.journal.reader import RunFolder
 from hubbub.viewer import api, view
 from hubbub.viewer.episode import transcript
@@ -39,6 +39,17 @@ def everything(viewer, **query):
         page = get(viewer, "transcript", **query, **place)
         rows, place = rows + page["rows"], page["next"]
     return rows
+
+
+def test_an_episode_of_a_sweep_shows_its_own_scores(tosses):
+    found = score(shutil.copytree(tosses, "sweep"), lambda text: len(text), name="length")
+    with RunFolder("sweep") as folder:
+        episode = folder.episode(found.rows[1].episode).id
+
+    with view("sweep") as viewer:
+        rows = get(viewer, "answers", inquiry="scores/length", episode=episode)["rows"]
+
+    assert [row["seed"] for row in rows] == [1]
 
 
 def test_a_tick_reads_in_the_order_in_which_it_happened(auction):

@@ -82,7 +82,8 @@ class BatchAnswers:
     def answers(
         self, inquiry: str, episode: str = "", offset: int = 0, limit: int = PAGE, q: str = ""
     ) -> Row:
-        rows = (row for row in self._answers(inquiry) if episode in ("", row["episode"]))
+        names = episode, episode.partition("-")[0]  # A sweep's rows name an episode by its cell.
+        rows = (row for row in self._answers(inquiry) if not episode or row["episode"] in names)
         return page(rows, offset, limit, q)
 
     def _require(self, kind: str) -> None:

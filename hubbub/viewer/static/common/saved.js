@@ -41,7 +41,7 @@ export function lookUp(route, options) {
     (row) =>
       (!status || row.status === status || row.marks?.includes(status)) &&
       (condition == null || String(row.condition) === String(condition)) &&
-      (route !== "answers" || !episode || row.episode === episode) &&
+      (route !== "answers" || !episode || episode.startsWith(row.episode)) &&
       (!q || mentions(row, q)),
   );
   return { ...answer, total: rows.length, rows: rows.slice(offset, offset + limit) };
