@@ -5,6 +5,8 @@ from typing import NamedTuple
 from hubbub.journal.sql.table import Table
 
 COPIES = "source/data-files"
+SET_UP = -1
+"""The tick of a file that was read before the first."""
 
 
 class DataFile(NamedTuple):
@@ -40,7 +42,7 @@ class DataFileRows(Table):
         sql = (
             f"SELECT DISTINCT {_COLUMNS} FROM data_files JOIN episodes ON episode = number"
             " WHERE number IN (SELECT max(number) FROM episodes GROUP BY cell)"
-            " AND (tick < ticks OR status = 'finished') ORDER BY episode"
+            " AND (max(tick, 0) < ticks OR status = 'finished') ORDER BY episode"
         )
         return [DataFile(*row) for row in self._db.query(sql)]
 
@@ -56,3 +58,7 @@ class DataFileRows(Table):
 
     def forget(self, episode: int, path: str) -> None:
         self._db.write("DELETE FROM data_files WHERE episode = ? AND path = ?", [episode, path])
+
+    def forget_from(self, episode: int, tick: int) -> None:
+        """Ticks that were not kept are played again, and note anew what they read."""
+        self._db.write("DELETE FROM data_files WHERE episode = ? AND tick >= ?", [episode, tick])

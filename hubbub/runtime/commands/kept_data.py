@@ -24,7 +24,11 @@ def data_of(
 ) -> AbstractContextManager[None]:
     """For going on from an episode's first ticks. A file that shaped them must be unchanged."""
     files, before = folder.data_file_rows.of(episode.number), ticks if type(ticks) is int else 0
-    return same_data(folder, files, episode.plan.code, scenario, "refuse", before=before)
+    code = episode.plan.code
+    if code.root and code.file and Path(code.root, code.file).is_file():
+        # In the project's own folder, a file that no kept tick has read may be gone on purpose.
+        files = [file for file in files if file.tick < episode.ticks]
+    return same_data(folder, files, code, scenario, "refuse", before=before)
 
 
 def same_data(
@@ -47,7 +51,7 @@ def same_data(
         hashes = {place: found[0] for place in places if (found := hash_of(place))}
         # Relative to the working folder, a path may lead to a file that has nothing to do with it.
         own = next((place for place in places[:2] if place in hashes), None)
-        is_edited = own is not None and hashes[own] != file.sha256 and file.tick < before
+        is_edited = own is not None and hashes[own] != file.sha256 and max(file.tick, 0) < before
         copy = (folder.path / file.copy).absolute()
         if is_edited and (if_edited == "refuse" or (if_edited == "use_copy" and not copy.exists())):
             raise _edited(str(own), copy)

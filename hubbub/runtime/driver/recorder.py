@@ -93,6 +93,8 @@ class Recorder:
         elif cast is not None and not self.replaying:
             roster, agents = squeeze(encode(cast), hashed=True), len(Roster(cast.groups))
             self.journal.episode_rows.keep_roster(episode, roster, agents)
+        if not self.replaying and self.folder.data_file_rows.of(episode):
+            self.journal.data_file_rows.forget_from(episode, last + 1)
         return max(last, called)
 
     def commit(self, rows: list[TickRow], classes: list[Described], status: EpisodeStatus) -> None:

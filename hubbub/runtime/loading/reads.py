@@ -15,7 +15,7 @@ import hubbub.log as log
 from hubbub.actors.protocol import Driver
 from hubbub.actors.turn_base import TurnBase
 from hubbub.journal.manifest import Code
-from hubbub.journal.sql.data_files import COPIES, DataFile
+from hubbub.journal.sql.data_files import COPIES, SET_UP, DataFile
 from hubbub.runtime.loading.code import Function, file_of
 from hubbub.runtime.loading.data_files import hash_of, named_before_import
 from hubbub.runtime.loading.executing import script_of
@@ -46,7 +46,7 @@ class Reads:
         seen = tuple(auditing.early_reads.items())
         cells = cells_behind(function)[1] if file is None else frozenset()
         for path in _read_early(function, code.file, tuple(code.files), cells, seen):
-            reads._note(path, 0)
+            reads._note(path, SET_UP)
         return reads
 
     @contextmanager
@@ -106,13 +106,13 @@ def _hear_move(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _tick_of(frames: list[FrameType]) -> int:
-    """Set-up counts as tick 0, as does a thread that a hook has started."""
+    """A thread that a hook has started counts as set-up."""
     for frame in frames:
         if frame.f_code.co_name != "<module>":
             for value in list(frame.f_locals.values()):
                 if issubclass(type(value), TurnBase):
                     return int(value._tick)
-    return 0
+    return SET_UP
 
 
 def _is_private(path: str) -> bool:

@@ -102,6 +102,16 @@ def test_a_file_may_be_mended_if_it_has_shaped_no_kept_tick(monkeypatch):
     assert hubbub.replay("run").status == "finished"
 
 
+def test_a_file_may_be_removed_if_it_has_shaped_no_kept_tick(monkeypatch):
+    optional = 'if turn.tick == 2 and Path("late.txt").exists()'
+    Path("bank.py").write_text(WORLD.replace("if turn.tick == 2", optional))
+    stopped_at(2, monkeypatch)
+    Path("late.txt").unlink()
+
+    assert hubbub.resume("run").outcome == 33
+    assert hubbub.replay("run").status == "finished"
+
+
 def test_a_file_that_the_run_replaces_or_removes_is_not_its_data():
     note = """
         Path("draft").write_text(str(tick.number))
