@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
@@ -195,19 +196,15 @@ class _Saver:
     def _pictures(self, episode: str, ticks: list[int]) -> dict[int, list[Any]]:
         """They may take half of the room that is left. Returns the agents that each tick draws."""
         most, drawn = (self._size + MAX_BYTES) // 2, dict[int, list[Any]]()
-
-        def keep(tick: int) -> list[Any]:
-            if tick not in drawn:
-                found = self._keep("pictures", episode=episode, tick=tick)
-                own = [run for picture in found["pictures"] for run in picture["agents"]]
-                drawn[tick] = own if found["earlier"] is None else keep(found["earlier"])
-            return drawn[tick]
-
+        kept = cache(lambda tick: self._keep("pictures", episode=episode, tick=tick))
         # The ends, the middle, the quarters and so on, so that those that fit span the run.
         for at in sorted(range(len(ticks)), key=lambda at: (0 < at < len(ticks) - 1, -(at & -at))):
-            if not drawn or self._size <= most:
-                keep(ticks[at])
-        self._cut[_PICTURES] += len(set(ticks).difference(drawn))
+            if drawn and self._size > most:
+                break
+            sources = dict.fromkeys([ticks[at], *kept(ticks[at])["earlier"].values()])
+            pictures = (picture for tick in sources for picture in kept(tick)["pictures"])
+            drawn[ticks[at]] = [run for picture in pictures for run in picture["agents"]]
+        self._cut[_PICTURES] += len(ticks) - len(drawn)
         return drawn
 
     def _gap(self, first: int, end: int) -> list[Row]:

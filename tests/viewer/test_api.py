@@ -281,3 +281,26 @@ def test_nothing_is_served_without_the_token_of_this_viewer(auction):
             response = connection.getresponse()
             assert (response.status, json.load(response)["error"]["code"]) == (403, "wrong_token")
             connection.close()
+
+
+def test_a_survey_that_is_a_link_out_of_the_folder_is_not_read(village):
+    copy = Path(shutil.copytree(village, "copy"))
+    with view(copy) as viewer:
+        assert get(viewer, "answers", inquiry="surveys/heard")["total"] == 4
+        assert request(viewer, "/api/answers?inquiry=../copy/surveys/heard")[0] == 404
+        assert request(viewer, "/api/image?id=0")[0] == 404
+        (copy / "surveys" / "heard").rename("elsewhere")
+        (copy / "surveys" / "heard").symlink_to(Path("elsewhere").absolute())
+        status, body, _ = request(viewer, "/api/answers?inquiry=surveys/heard")
+
+    assert (status, json.loads(body)["error"]["code"]) == (400, "outside_run")
+
+
+def test_a_turn_in_brief_says_what_the_whole_turn_does(colony):
+    answers = api.Api(colony)
+    names = ["ant-0", "ant-59", "queen"]
+    briefs = answers.ask("briefs", tick=1, agents=names)
+
+    for name, kind in zip(names, briefs["of"], strict=True):
+        assert briefs["kinds"][kind].items() <= answers.ask("turn", tick=1, agent=name).items()
+    answers.close()

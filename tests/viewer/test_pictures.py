@@ -84,8 +84,11 @@ def test_a_world_is_played_and_a_click_on_an_agent_opens_its_turn(visit, colony,
     click_at(drawn(page, "field", 2), 3 / 4, 1.5 / 2)
     expect(page.locator(".side h2")).to_have_text("ant-3")
 
+    page.get_by_label("Previous tick").click()
+    expect(drawn(page, "field", 0)).to_be_visible()
+
     page.get_by_role("button", name="soil").click()
-    assert pixel(drawn(page, "soil", 2), 0.05, 0.5) != pixel(drawn(page, "soil", 2), 0.15, 0.5)
+    assert pixel(drawn(page, "soil", 1), 0.05, 0.5) != pixel(drawn(page, "soil", 1), 0.15, 0.5)
     expect(page.locator(".figures")).not_to_contain_text("soil")
 
 

@@ -56,6 +56,7 @@ class BatchAnswers:
             return answer | nothing | {"baseline": None}
         analysis = analysis.revised(design, baseline or None)
         summary, place = Summary(design, groups, analysis), analysis.place_of_baseline(design)
+        remarks: list[str] = written.get("remarks", written.get("notes", []))
         factors = Factors(design, place)
         levels = list(factors.levels.values())
         references = [name_of({key: design[place]["varied"][key]}) for key in factors.levels]
@@ -70,7 +71,7 @@ class BatchAnswers:
                 name: [{"level": levels[axis][at], "against": references[axis]} for axis, at in it]
                 for name, it in factors.terms.items()
             },
-            "notes": [*written.get("remarks", written.get("notes", ())), *summary.notes()],
+            "notes": [*remarks, *summary.notes()],
         }
 
     def documents(self, offset: int = 0, limit: int = PAGE, q: str = "", status: str = "") -> Row:

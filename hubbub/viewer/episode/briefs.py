@@ -57,7 +57,8 @@ def with_more(turns: Turns, record: TickRecord) -> list[str]:
     notes, calls = record.notes, turns.folder.call_rows.keys(turns.episode, record.tick)
     names = [
         *(key[2] for key in calls),
-        *(it.agent for it in (*notes.asks, *notes.recalls)),
+        *(it.agent for it in notes.asks),
+        *(it.agent for it in notes.recalls),
         *(it[1] for it in notes.failures),
         *(it[0] for it in notes.rejections),
         *(name for it in record.covered.more.meetings for name in it.members),

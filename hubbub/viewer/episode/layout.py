@@ -10,13 +10,14 @@ Array = np.ndarray[Any, Any]
 # From this many nodes on, networkx's spring layout takes many seconds.
 _SPRINGS = 500
 _PIVOTS = 40
+_PUSHES = 20
 _MARGIN = 0.04
 
 
 def scattered(places: Array, salt: int = 0) -> Array:
     """A fixed number from 0 to 1 for each place in the roster, evenly spread."""
     step = (0.6180339887498949, 0.7548776662466927, 0.5698402909980532)[salt]
-    return np.modf((places.astype(np.float64) + 1) * step)[0]  # type: ignore[no-any-return]
+    return np.modf((places.astype(np.float64) + 1) * step)[0]
 
 
 class Layout:
@@ -67,7 +68,22 @@ def _spread(nodes: Array, links: Array) -> Array:
         graph = networkx.Graph(links.tolist())
         springs = networkx.spring_layout(graph, pos=dict(enumerate(at)), seed=0)
         at = np.array([springs[node] for node in range(count)])
-    return _fitted(at)
+    return _fitted(_parted(_fitted(at)))
+
+
+def _parted(at: Array) -> Array:
+    """Push apart the nodes that are drawn over each other."""
+    from scipy.spatial import KDTree
+
+    room = min(0.07, 0.7 / np.sqrt(len(at)))
+    for _ in range(_PUSHES):
+        one, other = KDTree(at).query_pairs(room, output_type="ndarray").T
+        apart = at[one] - at[other]
+        distance = np.hypot(*apart.T)[:, None] + 1e-9
+        push = apart / distance * (room - distance) / 3
+        np.add.at(at, one, push)
+        np.subtract.at(at, other, push)
+    return at
 
 
 def _fitted(at: Array) -> Array:

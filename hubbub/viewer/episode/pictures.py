@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from math import ceil, sqrt
 from typing import Any
 
@@ -66,6 +67,7 @@ def picture_names(record: TickRecord) -> list[str]:
 class Pictures:
     def __init__(self, folder: RunFolder, episode: int, read: Callable[[int], TickRecord]) -> None:
         self._folder, self._episode, self._read = folder, episode, read
+        self._names_at = lru_cache(4096)(lambda tick: picture_names(read(tick))[:MAX_PICTURES])
         self._sampled_at = 0
         self._ticks: list[int] = []
         self._samples: dict[str, list[_Reduced]] = {}
@@ -74,23 +76,24 @@ class Pictures:
     def names(self) -> list[str]:
         """Of the pictures in the sampled ticks."""
         self._sample()
-        return list(self._samples)
+        return list(self._samples)[:MAX_PICTURES]
 
     def of(self, tick: int) -> Row:
-        """A tick with none names an `earlier` one that has some."""
+        """`earlier` has, for each picture that this tick lacks, a tick before it that has it."""
         found = list(_kept(self._read(tick)))
-        self._sample()
+        own = [it.name for it in found]
+        earlier = {name: self._earlier(name, tick) for name in self.names() if name not in own}
         return {
             "tick": tick,
             "pictures": [self._shown(_reduced(it)) for it in found[:MAX_PICTURES]],
-            "more_pictures": [it.name for it in found[MAX_PICTURES:]],
-            "earlier": None if found else self._earlier(tick),
+            "more_pictures": own[MAX_PICTURES:],
+            "earlier": {name: at for name, at in earlier.items() if at is not None},
         }
 
-    def _earlier(self, tick: int) -> int | None:
-        known = max((it for it in self._ticks if it < tick), default=None)
-        between = range(tick - 1, max(-1 if known is None else known, tick - _LOOK_BACK), -1)
-        return next((it for it in between if picture_names(self._read(it))), known)
+    def _earlier(self, name: str, tick: int) -> int | None:
+        recent = range(tick - 1, max(-1, tick - _LOOK_BACK), -1)
+        sampled = (it for it in reversed(self._ticks) if it < tick)
+        return next((it for it in chain(recent, sampled) if name in self._names_at(it)), None)
 
     def _sample(self) -> None:
         """A live run is sampled again each time that it has doubled in length."""
@@ -100,10 +103,11 @@ class Pictures:
         agents = max(1, self._folder.episode(self._episode).agents)
         count = min(_SAMPLED_TICKS, max(2, _SAMPLED_STEPS // agents))
         spread = sorted({round(at * (ticks - 1) / (count - 1)) for at in range(count)})
-        self._ticks = [tick for tick in spread if picture_names(self._read(tick))]
+        self._ticks = [tick for tick in spread if self._names_at(tick)]
         every = ceil(len(self._ticks) / _SAMPLES_KEPT) or 1
+        last_of_each = {name: tick for tick in self._ticks for name in self._names_at(tick)}
         samples = defaultdict(list)
-        for tick in sorted({*self._ticks[::every], *self._ticks[-1:]}):
+        for tick in sorted({*self._ticks[::every], *last_of_each.values()}):
             for picture in islice(_kept(self._read(tick)), MAX_PICTURES):
                 samples[picture.name].append(_reduced(picture))
         self._sampled_at, self._samples, self._layouts = ticks, dict(samples), {}

@@ -43,7 +43,7 @@ export async function runPage(id, frame) {
   const filter = filters();
   const talk = graph(episode.id, filter.offerTopics);
   const panels = {
-    world: world(episode.id),
+    world: world(episode.id, () => episode.pictures),
     transcript: transcript(episode.id),
     rulings: transcript(episode.id, { rulings: true }),
     spans: spans(episode.id),

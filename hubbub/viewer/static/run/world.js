@@ -1,6 +1,6 @@
 // The world in one tick: a grid, a plane or a network, in which a click opens an agent's turn.
 
-import { get, lane } from "../common/api.js";
+import { lane } from "../common/api.js";
 import { fill, h } from "../common/dom.js";
 import { clip, inline, number } from "../common/format.js";
 import { choices, empty, tool } from "../common/parts.js";
@@ -13,7 +13,8 @@ const MOST_ZOOM = 64;
 const THINNEST = 24;
 const DRAG = 4;
 
-export function world(episode) {
+// `order` gives the names of the episode's pictures.
+export function world(episode, order) {
   const canvas = h("canvas", { role: "img" });
   const tip = h("div.tip", { hidden: true });
   const stage = h("div.stage", canvas, tip);
@@ -113,17 +114,16 @@ export function world(episode) {
   new ResizeObserver(repaint).observe(stage);
   onTheme(node, repaint);
 
-  function draw(answer) {
-    const { pictures } = answer;
-    const chosen = pictures.find((it) => it.name === state().picture) ?? pictures[0];
-    const options = pictures.map((it) => [it.name, clip(it.name, 24)]);
-    const choose = (name) => {
+  function draw(answer, name, offered) {
+    const chosen = answer.pictures.find((it) => it.name === name);
+    const options = offered.map((it) => [it, clip(it, 24)]);
+    const choose = (next) => {
       view = { zoom: 1, x: 0.5, y: 0.5 };
-      go({ picture: name });
+      go({ picture: next });
     };
     const key = inline([options, chosen?.name]);
     if (names.dataset.shows !== key) {
-      fill(names, pictures.length > 1 && choices("Picture", options, chosen.name, choose));
+      fill(names, offered.length > 1 && choices("Picture", options, chosen.name, choose));
     }
     names.dataset.shows = key;
     picture = chosen && arrange(chosen);
@@ -143,11 +143,18 @@ export function world(episode) {
     if (wanted === shown) return repaint();
     shown = null;
     try {
-      const own = ticks ? await latest("pictures", { episode, tick: now }) : { pictures: [] };
-      const { earlier } = own;
-      const answer = earlier == null ? own : await get("pictures", { episode, tick: earlier });
+      const nothing = { pictures: [], earlier: {} };
+      const own = ticks ? await latest("pictures", { episode, tick: now }) : nothing;
+      const here = own.pictures.map((it) => it.name);
+      const known = [...here, ...Object.keys(own.earlier)];
+      const offered = [...new Set([...order(), ...known])].filter((it) => known.includes(it));
+      const name = offered.includes(state().picture) ? state().picture : offered[0];
+      const isEarlier = name !== undefined && !here.includes(name);
+      const answer = isEarlier
+        ? await latest("pictures", { episode, tick: own.earlier[name] })
+        : own;
       [tick, shown] = [now, wanted];
-      draw(answer);
+      draw(answer, name, offered);
     } catch (error) {
       picture = null;
       fill(notes, empty(error.message));
