@@ -16,7 +16,7 @@ from hubbub.journal.reports.naming import name_of
 from hubbub.journal.reports.status import Pulse
 from hubbub.viewer.batch import inquiries
 from hubbub.viewer.batch.documents import Documents
-from hubbub.viewer.episode.answers import status_of
+from hubbub.viewer.episode.answers import seed_of, status_of
 from hubbub.viewer.paging import PAGE, Row, page, shorten
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class BatchAnswers:
                     "id": episode.id,
                     "status": status_of(episode, self._live),
                     "condition": condition,
-                    "seed": (plan := json.loads(episode.plan_json))["segments"][-1]["seed"],
+                    "seed": seed_of(episode, plan["segments"][-1]["seed"]),
                     "params": plan["params"],
                     "ticks": episode.ticks,
                     "failures": episode.failures,
@@ -124,6 +124,7 @@ class BatchAnswers:
                 "outcome",
             )
             for condition, episode in self._current
+            for plan in [json.loads(episode.plan_json)]
         ]
 
     @cached_property

@@ -29,6 +29,11 @@ def status_of(episode: Episode, live: bool) -> str:
     return "running" if live and episode.status == "paused" else episode.status
 
 
+def seed_of(episode: Episode, own: int) -> int:
+    """A survey's or a score's episode goes by the seed of the one that it is about."""
+    return int(episode.label.get("seed", own)) if "source" in episode.label else own
+
+
 class EpisodeAnswers:
     def __init__(self, folder: RunFolder, spans: Spans, number: int) -> None:
         self._folder, self._spans, self._number = folder, spans, number
@@ -50,7 +55,7 @@ class EpisodeAnswers:
             "status": status_of(episode, folder.is_live),
             "reason": episode.reason,
             "error": episode.error,
-            "seed": plan.segments[-1].seed,
+            "seed": seed_of(episode, plan.segments[-1].seed),
             "params": plan.params,
             "segments": [
                 segment.model_dump(include={"first_tick", "seed", "model", "models"})
