@@ -21,6 +21,8 @@ _LONG = [
     "runtime/recovery/test_chaos.py",
     "scenarios/test_town.py",
     "viewer/test_page.py",
+    "viewer/test_reading.py",
+    "viewer/test_pictures.py",
     "runtime/commands/test_episodes.py",
     "experiments/test_sweep_command.py",
     "runtime/driver/test_tools.py",

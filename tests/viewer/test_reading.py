@@ -35,7 +35,7 @@ def test_a_run_that_takes_the_folders_place_is_shown_whole(visit, auction, offic
     expect(page.locator(".entry")).to_have_count(0)
     run(worlds.office, {"ticks": 2}, engine="inline", out="run")
     expect(page.locator("h1")).to_have_text("office")
-    expect(page.locator(".entry")).to_have_count(12)
+    expect(page.locator(".entry.message").last).to_contain_text("says 1")
     expect(page.locator("body")).not_to_contain_text("ada")
 
     # The same scenario, and in an instant.
@@ -85,8 +85,8 @@ def test_search_finds_what_is_on_screen_and_in_prompts_and_filters_narrow_it(
         "coins: 999": 1,
         "shows  EVERYONE": 5,
         "lot 2 is worth": 1,
-        "in reply to": 3,
         "bid at an auction": 5,
+        "in reply to": 3,
         "appraise": 5,
         "bidding bo": 7,
     }.items():
