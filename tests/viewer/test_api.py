@@ -304,3 +304,14 @@ def test_a_turn_in_brief_says_what_the_whole_turn_does(colony):
     for name, kind in zip(names, briefs["of"], strict=True):
         assert briefs["kinds"][kind].items() <= answers.ask("turn", tick=1, agent=name).items()
     answers.close()
+
+
+def test_scores_from_a_dry_run_say_so_wherever_they_are_shown(tosses):
+    copy = Path(shutil.copytree(tosses, "copy"))
+    score(copy, "1..5", name="tone", model="random")
+
+    with view(copy) as viewer:
+        first = get(viewer, "episodes")["rows"][0]["id"]
+        notes = get(viewer, "episode", episode=first)["score_notes"]
+        assert [note.partition(":")[0] for note in notes] == ["tone"]
+        assert notes[0] in get(viewer, "sweep")["notes"]

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from hubbub.errors import BadInput
+from hubbub.journal.added import caveats_on_added
 from hubbub.journal.manifest import damaged
 from hubbub.journal.reader import Episode, RunFolder, whole_cost
 from hubbub.journal.reports.naming import name_of
@@ -56,7 +57,7 @@ class BatchAnswers:
             return answer | nothing | {"baseline": None}
         analysis = analysis.revised(design, baseline or None)
         summary, place = Summary(design, groups, analysis), analysis.place_of_baseline(design)
-        remarks: list[str] = written.get("remarks", written.get("notes", []))
+        remarks = written.get("remarks", written.get("notes")) or []
         factors = Factors(design, place)
         levels = list(factors.levels.values())
         references = [name_of({key: design[place]["varied"][key]}) for key in factors.levels]
@@ -71,7 +72,7 @@ class BatchAnswers:
                 name: [{"level": levels[axis][at], "against": references[axis]} for axis, at in it]
                 for name, it in factors.terms.items()
             },
-            "notes": [*remarks, *summary.notes()],
+            "notes": [*remarks, *caveats_on_added(self._folder.path), *summary.notes()],
         }
 
     def documents(self, offset: int = 0, limit: int = PAGE, q: str = "", status: str = "") -> Row:

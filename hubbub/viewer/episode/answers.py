@@ -7,7 +7,7 @@ from itertools import islice
 
 from hubbub.bus.message import ARBITER
 from hubbub.errors import BadInput
-from hubbub.journal.added import added_to, origin_of
+from hubbub.journal.added import added_to, caveats_on_added, origin_of
 from hubbub.journal.pictures import is_table_of_cells
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.reports.turns import Turns
@@ -70,6 +70,7 @@ class EpisodeAnswers:
             "outcome": episode.outcome,
             "failures": episode.failures,
             "scores": added_to(folder.path).get(origin_of(episode), {}),
+            "score_notes": caveats_on_added(folder.path),
             "pictures": self._pictures.names(),
             "usage": folder.usage(self._number) | {"ladder": ladder},
             "by_model": folder.usage_by("model", self._number),

@@ -24,7 +24,12 @@ export function about(episode) {
         value(episode.outcome),
         episode.shortened && h("p.note", "This is only its start. hubbub show prints all of it."),
       ),
-    Object.keys(episode.scores).length > 0 && section("Scores", value(episode.scores)),
+    Object.keys(episode.scores).length > 0 &&
+      section(
+        "Scores",
+        value(episode.scores),
+        episode.score_notes.map((it) => h("p.note", it)),
+      ),
     Object.keys(episode.params).length > 0 && section("Parameters", value(episode.params)),
     section(
       "Record",
