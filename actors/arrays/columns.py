@@ -53,7 +53,7 @@ def ascending(numbers: Array) -> Array:
     if (numbers[1:] > numbers[:-1]).all():
         return numbers
     numbers = np.sort(numbers)
-    return numbers[np.concatenate([[True], numbers[1:] > numbers[:-1]])]
+    return np.asarray(numbers[np.concatenate([[True], numbers[1:] > numbers[:-1]])])
 
 
 def repeated(value: Any, count: int) -> Array:

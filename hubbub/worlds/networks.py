@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from hubbub.actors.arrays.columns import Array, ascending, packed_whole, ranks
-from hubbub.actors.world import Crowd
+from hubbub.actors.crowd import Crowd
 from hubbub.bus.batches import Picture
 from hubbub.errors import BadInput
 from hubbub.worlds.spaces import Agents, Space, check_pairs, draws, keys_of, pairs_in

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import Any
 
 from hubbub.bus.shapes import Described
 from hubbub.errors import BadInput
@@ -91,7 +92,7 @@ class TickRows(Table):
         return (expand(notes) for (notes,) in self._db.stream(sql))
 
     def add(self, episode: int, rows: Iterable[TickRow]) -> None:
-        kept = [
+        kept: list[tuple[Any, ...]] = [
             (episode, squeeze(row.covered, hashed=True), squeeze(row.notes), *_plain(row))
             for row in rows
         ]

@@ -47,6 +47,8 @@ from hubbub.runtime.loop.tasks import together
 # Ticks are committed in groups: they can be derived again, so a crash loses none of them.
 _FLUSH_S = 0.05
 _POOLED_FLUSH_S = 2.0
+_LARGE_TICK_BYTES = 500_000
+_SENT_BYTES_PER_S = 300e6
 # With this much mail, hosts sort it while the arbiter resolves, instead of standing idle.
 _SORT_EARLY = 10_000
 # Most ticks of a small, fast world have none of these, and it is spared making them.
@@ -142,7 +144,7 @@ class TickLoop:
     ) -> EpisodeStatus:
         """Play to the end, or until that many ticks are done. Only an end gives `finished`."""
         began = yielded = monotonic()
-        loop, flush_s = asyncio.get_running_loop(), _POOLED_FLUSH_S if self._pooled else _FLUSH_S
+        loop = asyncio.get_running_loop()
         limit, over = self._limit, False
         try:
             while not (over or (limit is not None and self.ticks >= limit)):
@@ -156,7 +158,7 @@ class TickLoop:
                     rows, classes = self._take_rows()
                     await self._driver.commit(rows, classes=classes, status=self._status())
                 if self._timer is None:
-                    self._timer = loop.call_later(flush_s, self.flush)
+                    self._timer = loop.call_later(self._flush_delay_s(), self.flush)
                 if monotonic() - yielded > _FLUSH_S:
                     if not (self._pooled or self._setup.remote):  # A step may block the timer.
                         self.flush()
@@ -199,6 +201,13 @@ class TickLoop:
         """The hosts, once they have taken in who joined and left as the last tick ended."""
         await self._settle()
         return self._hosts
+
+    def _flush_delay_s(self) -> float:
+        """A large tick is written while remote hosts step, once they have been sent their mail."""
+        size = len(self._rows[-1].covered) if self._rows else 0
+        if self._setup.remote and size > _LARGE_TICK_BYTES:
+            return size / _SENT_BYTES_PER_S
+        return _POOLED_FLUSH_S if self._pooled else _FLUSH_S
 
     async def snapshot(self, stamp: str) -> Checkpoint:
         await self._settle()

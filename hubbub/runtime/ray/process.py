@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 import hubbub.masking as masking
 from hubbub.actors.failure import Abort
 from hubbub.actors.hosting.arbiter_host import ArbiterHost
@@ -89,6 +91,7 @@ class ActorProcess:
         shipping.unpack(boot.shipments, self._scratch)
         if warm:
             self._backends.warm(boot.models)
+            TypeAdapter(int)  # The first has pydantic search every installed package for plugins.
         gc.freeze()
 
     async def ship(self, shipments: list[shipping.Shipment], key: int, pickled: bytes) -> None:
