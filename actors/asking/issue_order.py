@@ -115,6 +115,8 @@ class IssueOrder:
                 await asyncio.shield(self._waiters[at])
             if self._next == head:
                 self._stop_following()
+                if self._log:  # Or every later replay would wait for the stale record too.
+                    self._keep_soon()
 
     def _pass(self, at: int) -> None:
         self._done.add(at)

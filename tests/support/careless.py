@@ -27,6 +27,7 @@ HABITS = {
     "a set of cells": Habit(
         arbiter="self.free = {(x, y) for x in range(12) for y in range(9)}",
         resolve="""
+            self.free.update((100 + tick.number, y) for y in range(21))
             for _ in range(20):
                 cell = tick.rng.choice(list(self.free))
                 self.free.remove(cell)

@@ -162,6 +162,8 @@ def broken_promise(it):
 
 
 def main(jobs):
+    reports = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Ray prints a notice when an actor dies.
     # A checkpoint after every tick, where a run would wait two seconds.
     world_runner.CHECKPOINT_S = world_runner._CHECKPOINT_SHARE = 0
     tick_loop._FLUSH_S = -1
@@ -172,7 +174,7 @@ def main(jobs):
     for job in jobs:
         kind, seed, kills = job.split(":")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            print(json.dumps(storm(kind, int(seed), int(kills))), flush=True)
+            print(json.dumps(storm(kind, int(seed), int(kills))), file=reports, flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import careless_runs
 from support.careless import HABITS
 
-JOBS = [f"run:{seed}:2" for seed in range(12)] + ["sweep:12:2", "fork:13:2", "ray:14:1", "ray:3:1"]
+JOBS = [f"run:{seed}:2" for seed in range(12)] + ["sweep:12:2", "fork:13:2", "ray:16:1", "ray:3:1"]
 
 
 def test_careless_worlds_end_with_the_plain_digest_or_a_refusal_that_names_the_cause():
