@@ -49,7 +49,8 @@ def metered(take):
 
 def unstated(take):
     """the same limit, with no header that states it: the share of the floor's pace"""
-    say_pace(take(crowd(400, 5, "--median 1 --rpm 2400 --unstated")))
+    # The peers read no such header anyway.
+    say_pace(take({"Hubbub": crowd(400, 5, "--median 1 --rpm 2400 --unstated")["Hubbub"]}))
 
 
 def slots(take):

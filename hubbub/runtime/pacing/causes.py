@@ -1,7 +1,7 @@
 """What sets a run's pace, found by looking at what its calls are waiting on."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from time import monotonic, process_time
 from typing import Literal
@@ -44,7 +44,7 @@ class Effort:
 
 class Causes:
     def __init__(self) -> None:
-        self._seconds: Counter[Cause] = Counter()
+        self._seconds: defaultdict[Cause, float] = defaultdict(float)
         self._recent: dict[Cause, float] = {}
         self._at, self._effort = monotonic(), Effort()
 
@@ -69,7 +69,7 @@ class Causes:
 
     def figures(self) -> dict[str, object]:
         """`paced_by` is the main cause, and `paced_s` the seconds of each."""
-        if not (ranked := self._seconds.most_common()):
+        if not (ranked := sorted(self._seconds.items(), key=lambda it: -it[1])):
             return {}
         return {"paced_by": ranked[0][0], "paced_s": {name: round(s, 3) for name, s in ranked}}
 

@@ -21,6 +21,7 @@ _CUSHION_S = 0.5
 _PROBE, _PATIENCE = 0.001, 25
 # A rate is worked out over at least this many calls.
 _FEWEST = 4
+# Two rates that differ by less than this share are taken for the same.
 _ALIKE = 0.1
 
 
