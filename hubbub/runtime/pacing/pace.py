@@ -139,10 +139,8 @@ class Pace:
         elif outcome.ending == "overloaded":
             self._level.overloaded(trip, in_flight)
         elif outcome.ending == "refused" and not any(map(_is_spent, outcome.limits)):
-            number = place.ahead + place.ends
-            if not self._unstated.refused(
-                number=number, sent_at=sent_at, in_flight=in_flight, now=now
-            ):
+            sent = self._ends + in_flight + 1
+            if not self._unstated.refused(sent=sent, sent_at=sent_at, in_flight=in_flight, now=now):
                 self._level.refused(trip, in_flight)
         if outcome.limits and (used := outcome.tokens) is not None:
             worst, weight = place.need.worst, max(_SMOOTHING, 1 / max(1, self._answers))

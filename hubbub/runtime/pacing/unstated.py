@@ -6,6 +6,7 @@ each refusal, so the calls that it took between two refusals give its rate.
 """
 
 from math import inf
+from typing import NamedTuple
 
 from hubbub.runtime.pacing.bucket import Bucket
 
@@ -22,17 +23,25 @@ _PROBE, _PATIENCE = 0.001, 25
 # A rate is worked out over at least this many calls.
 _FEWEST = 4
 # Two rates that differ by less than this share are taken for the same.
-_ALIKE = 0.1
+_ALIKE = 0.15
+
+
+class _Emptied(NamedTuple):
+    """The calls that the server had taken when it refused, and their rate since the time before."""
+
+    taken: int
+    at: float
+    rate: float
 
 
 class Unstated:
     def __init__(self, now: float) -> None:
         self._spread, self._guess = Bucket(now), Bucket(now)
         self._refusals = self._peak = self._waited = 0
-        self._is_waiting = False
+        self._is_waiting = self._is_rate = False
         self._heard_at = -inf
-        self._since, self._rate = (0, now), 0.0
-        """The calls taken before a refusal and its time, and the rate measured up to then."""
+        self._before: _Emptied | None = None
+        self._latest: _Emptied | None = None
         self._kept = self._most_kept = 1
         """The calls in flight after the latest round, and the most after any."""
 
@@ -61,26 +70,25 @@ class Unstated:
             rise = _PROBE * (1 + (self._waited / _PATIENCE) ** 2)
             self._guess.set(self._guess.per_second * (1 + rise), self._most_kept, now)
 
-    def refused(self, *, number: int, sent_at: float, in_flight: int, now: float) -> bool:
-        """The call that was sent after `number` others was refused. True if a rate explains it."""
-        if sent_at > self._heard_at:  # Calls that were in flight together count as one round.
-            self._most_kept = max(self._most_kept, self._kept)
-            if self._guess.per_second or in_flight < _WELL_BELOW * self._most_kept:
-                self._measure(number - self._refusals, sent_at, now)
-            elif not self._refusals:
-                self._since = number, sent_at
-            self._heard_at, self._waited = now, 0
-        self._refusals, self._kept = self._refusals + 1, in_flight
-        return self._guess.per_second > 0
+    def refused(self, *, sent: int, sent_at: float, in_flight: int, now: float) -> bool:
+        """One of the `sent` calls so far was refused. True if a rate explains it.
 
-    def _measure(self, taken: int, at: float, now: float) -> None:
-        """A limit gives the same rate each time. Refusals that come by chance do not."""
-        if taken - self._since[0] < _FEWEST:
-            return
-        rate, self._since = (taken - self._since[0]) / (at - self._since[1]), (taken, at)
-        is_alike = abs(rate - self._rate) < _ALIKE * rate
-        self._guess = Bucket(now)
-        if is_alike:
-            self._guess.set(max(rate, self._rate), self._most_kept, now)
-            self._guess.empty(_CUSHION_S)
-        self._rate = rate
+        Calls that were in flight together count as one round. Their refusals come in any order, so
+        each corrects what the one before it measured.
+        """
+        if sent_at > self._heard_at:
+            self._most_kept = max(self._most_kept, self._kept)
+            self._before, self._heard_at, self._waited = self._latest, now, 0
+            self._is_rate = self._guess.per_second > 0 or in_flight < _WELL_BELOW * self._most_kept
+        self._refusals, self._kept = self._refusals + 1, in_flight
+        taken, before = sent - self._refusals, self._before
+        if before is None:
+            self._latest = _Emptied(taken, now, 0.0)
+        elif self._is_rate and taken - before.taken >= _FEWEST and now > before.at:
+            rate = (taken - before.taken) / (now - before.at)
+            self._latest, self._guess = _Emptied(taken, now, rate), Bucket(now)
+            # A limit gives the same rate each time. Refusals that come by chance do not.
+            if abs(rate - before.rate) < _ALIKE * rate:
+                self._guess.set(rate, self._most_kept, now)
+                self._guess.empty(_CUSHION_S)
+        return self._guess.per_second > 0
