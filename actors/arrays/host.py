@@ -32,6 +32,9 @@ from hubbub.bus.topics import check_topic
 from hubbub.errors import BadInput, HubbubError
 from hubbub.journal.ticks import Profile
 
+# Passes of the event loop in which ordinary agents' calls can leave before the rows take the CPU.
+_HEAD_START = 60
+
 # The blocks whose indices lie in one stretch of `block_rows`. Spawns can make that more than one.
 Stretch = tuple[str, int]
 
@@ -90,7 +93,10 @@ class RowHost:
         self.groups.begin(request.tick)
         tasks = [asyncio.ensure_future(ordinary)]
         try:
-            await asyncio.sleep(0)
+            for _ in range(_HEAD_START):
+                await asyncio.sleep(0)
+                if tasks[0].done():
+                    break
             self.settle()
             for block in self.blocks:
                 self._check_mailboxes(block)
