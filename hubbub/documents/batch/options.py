@@ -97,7 +97,7 @@ class BatchPlan:
         """The plan of a batch's latest command."""
         manifest = read_manifest(path := Path(folder).expanduser())
         if manifest.kind != "docs":
-            what = f"{path} already holds a {manifest.kind} folder, and not documents."
+            what = f"{path} was written by `{manifest.kind}`, and holds no documents."
             raise BadInput(what, "Choose another folder.", "out_exists")
         return cls(**manifest.job)
 
