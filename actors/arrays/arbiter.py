@@ -125,12 +125,12 @@ class CrowdTick:
             if not len(index):
                 continue
             block = build_block(extent.prefix, index.copy(), factory, state)
-            parcel = state.for_host(block)
+            pickled = state.for_host(block)
             added = [(state.roster.add(name), name, None) for name in extent.names(index)]
             self._tick._arbiter_host.done.spawns += added
             state.notes.profiles.append(profile_of(block, added[0][0]))
             host = self._rows.directory.host_of(extent, int(index[0]))
-            self._rows.outbox.buckets[host].append((0, NEWCOMERS, parcel))
+            self._rows.outbox.buckets[host].append((0, NEWCOMERS, pickled))
         self._rows.directory.extent(extent.prefix)
         self._decisions = None
         return born

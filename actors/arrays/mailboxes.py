@@ -15,7 +15,7 @@ from hubbub.bus.packets import Packet, decode_letters, pack
 RowLetter = tuple[Letter, tuple[Extent, int] | None]
 
 
-class Rows(Protocol):
+class RowReceiver(Protocol):
     def receive(
         self, newcomers: list[object], letters: list[RowLetter], batches: list[Batch]
     ) -> None:
@@ -25,7 +25,7 @@ class Rows(Protocol):
 class MixedMailboxes(Mailboxes):
     """Ordinary agents' mail stays here, and the rest is passed on to `rows`."""
 
-    def __init__(self, state: HostState, directory: Directory, rows: Rows) -> None:
+    def __init__(self, state: HostState, directory: Directory, rows: RowReceiver) -> None:
         super().__init__(state.roster, state.privacy, state.setup.max_mailbox)
         self.directory, self._placement, self._rows = directory, state.placement, rows
         self._at_home: dict[int, deque[bytes]] = {}

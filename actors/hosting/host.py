@@ -12,7 +12,7 @@ from hubbub.actors.failure import hook_failed, is_failure
 from hubbub.actors.hosting.checkpointing import Checkpointer
 from hubbub.actors.hosting.speaking import Speaking
 from hubbub.actors.hosting.state import AgentSlot, HostState, generator
-from hubbub.actors.hosting.stepping import Block, Stepper
+from hubbub.actors.hosting.stepping import SlotBlock, Stepper
 from hubbub.actors.protocol import (
     Announced,
     Batched,
@@ -104,7 +104,7 @@ class Host:
         decisions: list[Packet] = []
         buckets: list[list[Packet]] = [[] for _ in range(state.setup.hosts + 1)]
 
-        def seal(block: Block) -> None:
+        def seal(block: SlotBlock) -> None:
             if block.letters:
                 letters.append(pack(block.first, block.letters))
                 state.mail.sort(letters[-1], block.letters, self.number, buckets)

@@ -27,7 +27,7 @@ class _Header(ctypes.Structure):
     ]
 
 
-class Layout(NamedTuple):
+class SetLayout(NamedTuple):
     """All that decides a set's order, now and after any later change."""
 
     next_pop: int
@@ -36,15 +36,15 @@ class Layout(NamedTuple):
     """For each slot. It is -1 where an item has been removed."""
 
 
-def layout_of(items: set[Any] | frozenset[Any]) -> Layout:
+def layout_of(items: set[Any] | frozenset[Any]) -> SetLayout:
     header = _Header.from_address(id(items) + object.__basicsize__)
     if header.used != len(items) or not len(items) <= header.fill <= header.mask + 1:
         raise ValueError("this Python's sets cannot be read")
     slots = (ctypes.c_ssize_t * (2 * header.mask + 2)).from_address(header.table)
-    return Layout(header.finger, bytes(map(bool, slots[0::2])), slots[1::2])
+    return SetLayout(header.finger, bytes(map(bool, slots[0::2])), slots[1::2])
 
 
-def fill_exactly(target: set[Any], items: list[Any], layout: Layout) -> bool:
+def fill_exactly(target: set[Any], items: list[Any], layout: SetLayout) -> bool:
     """Give an empty set these items in that layout. If it cannot be done, they are in any order."""
     target.update(items)
     if layout_of(target) == layout:
@@ -67,7 +67,7 @@ def fill_exactly(target: set[Any], items: list[Any], layout: Layout) -> bool:
     return layout_of(target) == layout
 
 
-def frozen_exactly(items: list[Any], layout: Layout) -> frozenset[Any] | None:
+def frozen_exactly(items: list[Any], layout: SetLayout) -> frozenset[Any] | None:
     """A frozenset's table cannot be arranged, so this tries the usual ways of making one."""
     arranged: set[Any] = set()
     fill_exactly(arranged, items, layout)

@@ -9,7 +9,7 @@ from typing import Any
 from hubbub.actors.asking.ordering import Calls
 from hubbub.actors.failure import is_failure
 from hubbub.actors.hosting.state import AgentSlot, HostState, marked, seed_of
-from hubbub.actors.hosting.stepping import Block, Step, Stepper
+from hubbub.actors.hosting.stepping import SlotBlock, Step, Stepper
 from hubbub.actors.meeting import Meeting
 from hubbub.actors.protocol import Announced, LineRequest, LineResult
 from hubbub.actors.turn import Turn
@@ -94,7 +94,7 @@ class Speaking:
             said = agent.on_meeting(turn) if request.ended is None else agent.after_meeting(turn)
             return await said if isawaitable(said) else said
 
-        step = Step(turn, hook(), Block(slot.index), 0, [], time())
+        step = Step(turn, hook(), SlotBlock(slot.index), 0, [], time())
         stepper.underway.add(step)
         try:
             trail = stepper.trail

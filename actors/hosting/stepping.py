@@ -30,13 +30,13 @@ class Step(Struct, eq=False):
 
     turn: Turn[Any, Any]
     work: Awaitable[Any]
-    block: "Block"
+    block: "SlotBlock"
     mark: int
     letters: list[Letter]
     began: float = 0.0
 
 
-class Block(Struct, eq=False):
+class SlotBlock(Struct, eq=False):
     first: int
     letters: list[Letter] = []
     decisions: dict[str, Any] = {}
@@ -55,7 +55,10 @@ class Stepper:
         self._queue: deque[Step] = deque()
 
     async def run(
-        self, blocks: Iterable[list[AgentSlot]], order: StepRequest, seal: Callable[[Block], None]
+        self,
+        blocks: Iterable[list[AgentSlot]],
+        order: StepRequest,
+        seal: Callable[[SlotBlock], None],
     ) -> int:
         """`seal` gets each block when all its steps have ended, in any order."""
         workers: set[asyncio.Task[None]] = set()
@@ -108,8 +111,8 @@ class Stepper:
             return None
         return max(enough, _VIEWS_BYTES // (size * _DECODED_OVER_ENCODED))
 
-    def _begin(self, slots: list[AgentSlot], tick: int, phase: str | None) -> Block:
-        state, block, trail = self.state, Block(slots[0].index), self.trail
+    def _begin(self, slots: list[AgentSlot], tick: int, phase: str | None) -> SlotBlock:
+        state, block, trail = self.state, SlotBlock(slots[0].index), self.trail
         letters, decisions, take_mail = block.letters, block.decisions, state.mail.boxes.pop
         read = state.codec.read
         any_int = self.accepts is None or self.accepts is int
@@ -148,7 +151,7 @@ class Stepper:
         block.unfinished = len(block.steps)
         return block
 
-    async def _work(self, seal: Callable[[Block], None]) -> None:
+    async def _work(self, seal: Callable[[SlotBlock], None]) -> None:
         queue, underway = self._queue, self.underway
         self.state.hook_tasks.add(asyncio.current_task())
         while queue:
@@ -196,7 +199,7 @@ def _room(workers: set[asyncio.Task[None]], most: int | None) -> int:
     return sys.maxsize if most is None else most - sum(not worker.done() for worker in workers)
 
 
-def _splice(block: Block) -> None:
+def _splice(block: SlotBlock) -> None:
     merged: list[Letter] = []
     taken = 0
     for step in block.steps:

@@ -14,7 +14,7 @@ from typing import Any, get_args
 from hubbub.actors.agent import Agent, Speaker
 from hubbub.actors.arrays.population import Population
 from hubbub.actors.variables.contents import COLLECTIONS, Contents, is_users
-from hubbub.actors.variables.uses import Use, uses_in
+from hubbub.actors.variables.uses import VariableUse, uses_in
 from hubbub.actors.variables.variable import (
     GENERATOR,
     Key,
@@ -169,7 +169,7 @@ class Reach:
         if (wrapped := vars(function).get("__wrapped__")) is not None:
             self._follow(Contents(wrapped, self._home))
 
-    def _use(self, variable: Variable, use: Use) -> None:
+    def _use(self, variable: Variable, use: VariableUse) -> None:
         value: Any = variable.get()
         for name in use.attributes:
             if isinstance(value, ModuleType):  # NumPy imports its `random` at the first use.

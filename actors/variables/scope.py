@@ -18,7 +18,7 @@ from hubbub.actors.variables.contents import ATOMS
 from hubbub.actors.variables.guard import Guard, Watched
 from hubbub.actors.variables.order import settle_order
 from hubbub.actors.variables.reach import Reach, global_generators
-from hubbub.actors.variables.sending import Group, fingerprint, groups_for_hosts, receive
+from hubbub.actors.variables.sending import VariableGroup, fingerprint, groups_for_hosts, receive
 from hubbub.actors.variables.variable import (
     UNSET,
     Key,
@@ -106,7 +106,7 @@ class Scope:
             with _lock:
                 self._leave(guard)
 
-    def for_hosts(self) -> tuple[Watched, list[Group]]:
+    def for_hosts(self) -> tuple[Watched, list[VariableGroup]]:
         """What another process needs to see the same values. The scope must be entered."""
         changed = [it.after.variable for it in self._changes.values()]
         return groups_for_hosts(self.watched, changed)
@@ -256,7 +256,7 @@ class Scope:
                 turn.set_result(None)
 
 
-def baseline_for_workers(function: Callable[..., World]) -> list[Group]:
+def baseline_for_workers(function: Callable[..., World]) -> list[VariableGroup]:
     """The values that a scenario's variables have here, for a process that is to build worlds."""
     with _as_imported():
         reach = Reach([function], Snapshots(function.__module__))
@@ -265,7 +265,7 @@ def baseline_for_workers(function: Callable[..., World]) -> list[Group]:
         return groups_for_hosts(watched, [])[1]
 
 
-def receive_baseline(groups: list[Group]) -> None:
+def receive_baseline(groups: list[VariableGroup]) -> None:
     with _as_imported():
         receive(groups)
 

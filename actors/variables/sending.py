@@ -17,7 +17,7 @@ from hubbub.errors import BadInput
 
 
 @dataclass
-class Group:
+class VariableGroup:
     """Variables whose values share objects, and so are replaced together or not at all."""
 
     variables: list[Variable]
@@ -34,7 +34,9 @@ def fingerprint(value: object) -> bytes | None:
         return None
 
 
-def groups_for_hosts(watched: Watched, changed: list[Variable]) -> tuple[Watched, list[Group]]:
+def groups_for_hosts(
+    watched: Watched, changed: list[Variable]
+) -> tuple[Watched, list[VariableGroup]]:
     """`changed` are those that set-up has set. If one of them cannot be sent, this raises."""
     can_send = {id(it): fingerprint(it) is not None for it in watched.code}
 
@@ -62,7 +64,7 @@ def groups_for_hosts(watched: Watched, changed: list[Variable]) -> tuple[Watched
         prints = list(map(fingerprint, values))
         if None not in prints:
             variables = [it.variable for it in snapshots]
-            groups.append(Group(variables, values, None if is_forced else prints))
+            groups.append(VariableGroup(variables, values, None if is_forced else prints))
         elif is_needed:
             raise BadInput(
                 f"The scenario sets {snapshots[prints.index(None)].variable.label} to something "
@@ -74,7 +76,7 @@ def groups_for_hosts(watched: Watched, changed: list[Variable]) -> tuple[Watched
     return watched, groups
 
 
-def receive(groups: list[Group]) -> None:
+def receive(groups: list[VariableGroup]) -> None:
     for group in groups:
         if group.fingerprints is None or group.fingerprints != [
             fingerprint(variable.get()) for variable in group.variables

@@ -21,7 +21,7 @@ _WHERE: dict[str, Where] = {
 _ADDERS = frozenset({"append", "appendleft", "extend", "insert", "add", "update", "clear"})
 
 
-class Use(NamedTuple):
+class VariableUse(NamedTuple):
     where: Where
     name: str
     how: Literal["read", "add", "add within", "assign"]
@@ -35,7 +35,7 @@ class Use(NamedTuple):
 
 
 @lru_cache(maxsize=8192)
-def uses_in(code: CodeType) -> tuple[Use, ...]:
+def uses_in(code: CodeType) -> tuple[VariableUse, ...]:
     """In order, with those of the functions and classes that it defines."""
     steps = [it for it in dis.get_instructions(code) if it.opname != "EXTENDED_ARG"]
     # A load that starts where a store does is part of its target, as in `COUNTS[name] += 1`.
@@ -44,20 +44,22 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
     # As in `SEEN[name].append(line)`, where nothing is done with the answer.
     adding = {_start(it) for it in steps if _loads_attribute(it) and it.argval in _ADDERS}
     adding &= {_start(it) for it, after in pairwise(steps) if after.opname == "POP_TOP"}
-    uses: list[Use] = []
+    uses: list[VariableUse] = []
     for place, step in enumerate(steps):
         verb, where = step.opname.partition("_")[0], _WHERE.get(step.opname.rpartition("_")[2])
         if step.opname == "IMPORT_NAME":
-            uses.append(Use("import", "." * int(steps[place - 2].argval) + step.argval, "read"))
+            uses.append(
+                VariableUse("import", "." * int(steps[place - 2].argval) + step.argval, "read")
+            )
         elif step.opname == "IMPORT_FROM":
-            uses.append(Use("attribute", step.argval, "read"))
+            uses.append(VariableUse("attribute", step.argval, "read"))
         elif where is not None and verb in ("STORE", "DELETE"):
-            uses.append(Use(where, step.argval, "assign"))
+            uses.append(VariableUse(where, step.argval, "assign"))
         elif where is not None and verb == "LOAD":
             after = islice(steps, place + 1, place + 5)
             chain = tuple(it.argval for it in takewhile(_loads_attribute, after))
             line, column = start = _start(step)
-            use = Use(where, step.argval, "read", chain, line in sleeping)
+            use = VariableUse(where, step.argval, "read", chain, line in sleeping)
             if column is not None and start in targets:
                 last = steps[place + len(chain) + 1]
                 sets = last.argval if last.opname == "STORE_ATTR" else None

@@ -13,7 +13,7 @@
         '''Say in one line what it does.'''
         from hubbub.experiments import sweep  # Heavy imports wait, so that --help is quick.
 
-        with common.Progress(output) as progress:
+        with common.ProgressLine(output) as progress:
             result = sweep(scenario, params, seeds=seeds, out=out, on_event=progress, **options)
         return report(result, output)
 
@@ -45,7 +45,7 @@ import typer
 
 from hubbub.cli.flags import options_from
 from hubbub.cli.rendering.output import Output, counted, exit_code, money, safe
-from hubbub.cli.rendering.progress import Progress
+from hubbub.cli.rendering.progress import ProgressLine
 from hubbub.errors import BadInput
 from hubbub.settings.definition import FLAGS
 from hubbub.settings.flags import pairs, seconds
@@ -58,7 +58,7 @@ __all__ = [
     "Out",
     "Output",
     "Params",
-    "Progress",
+    "ProgressLine",
     "Scenario",
     "Seed",
     "Ticks",

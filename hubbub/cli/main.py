@@ -43,7 +43,7 @@ COMMANDS = {
         "remeasure": "sweep:remeasure",
     },
     "Look at a run": {
-        name: f"{name}:command" for name in ("show", "view", "events", "insights", "export")
+        name: f"reading.{name}:command" for name in ("show", "view", "events", "insights", "export")
     },
 }
 # These print a run's document, so their errors have its keys too.
@@ -79,14 +79,16 @@ def _typer() -> "Typer":
     from typer import Typer
 
     from hubbub.cli.flags import respell
-    from hubbub.cli.rendering.helping import Group
+    from hubbub.cli.rendering.helping import HelpGroup
 
     settings: dict[str, object] = {
         "help_option_names": ["--help", "-h"],
         "token_normalize_func": respell,
     }
     settings |= {"max_content_width": 100}
-    return Typer(cls=Group, add_completion=False, rich_markup_mode=None, context_settings=settings)
+    return Typer(
+        cls=HelpGroup, add_completion=False, rich_markup_mode=None, context_settings=settings
+    )
 
 
 def _app(first_word: str) -> "Typer":

@@ -28,7 +28,7 @@ Reviewed = tuple[Episode, EpisodeRequest]
 
 
 @dataclass
-class Review:
+class ChangeReview:
     same: list[Reviewed] = field(default_factory=list)
     reworked: list[tuple[Episode, EpisodeRequest, Likeness]] = field(default_factory=list)
     changed: list[Reviewed] = field(default_factory=list)
@@ -115,9 +115,9 @@ class Review:
             self.changed.append((episode, job))
 
 
-async def review(path: Path, design: Design) -> Review:
+async def review(path: Path, design: Design) -> ChangeReview:
     """Changes nothing in the folder."""
-    found, config = Review(), alone(design.config)
+    found, config = ChangeReview(), alone(design.config)
     with RunFolder(path) as folder:
         kept = last_attempts(folder)
         # One episode may have read a file for all, so an edit puts every one in doubt.

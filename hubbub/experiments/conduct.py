@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from hubbub.errors import BadInput
-from hubbub.experiments.changes import Review, review
+from hubbub.experiments.changes import ChangeReview, review
 from hubbub.experiments.design import DRY, Design
 from hubbub.experiments.output.files import check_free, write_outputs
 from hubbub.experiments.results import SweepResult, with_attributes
@@ -30,7 +30,7 @@ async def conduct(
     only_rework: bool = False,
 ) -> SweepResult:
     """With `only_rework`, it plays just the finished episodes that are worked out again."""
-    found = Review()
+    found = ChangeReview()
     if not (path / "manifest.json").exists():
         check_free(path)
     elif ((it := read_manifest(path)).kind, it.scenario) == ("sweep", design.scenario):
@@ -87,7 +87,9 @@ def _with_every_model(design: Design) -> Config:
     return replace(config, settings=settings.model_copy(update={"models": models}))
 
 
-def _result(journal: Journal, design: Design, ending: BatchEnding, found: Review) -> SweepResult:
+def _result(
+    journal: Journal, design: Design, ending: BatchEnding, found: ChangeReview
+) -> SweepResult:
     notes, kept = list(design.notes), last_attempts(journal)
     if others := len(kept.keys() - {cell for cells in design.cells for cell in cells}):
         notes.append(

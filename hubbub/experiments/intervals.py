@@ -10,7 +10,7 @@ _TAIL = 0.025
 _RARE = 3
 
 
-class Estimate(NamedTuple):
+class MeanEstimate(NamedTuple):
     """What cannot be known from so few values is None."""
 
     mean: float | None
@@ -20,46 +20,46 @@ class Estimate(NamedTuple):
     method: str
 
 
-def of_mean(values: Sequence[float], tail: float = _TAIL) -> Estimate:
+def of_mean(values: Sequence[float], tail: float = _TAIL) -> MeanEstimate:
     """Student's t."""
     n = len(values)
     if n == 0 or not all(map(math.isfinite, values)):
-        return Estimate(None, None, None, n, "t")
+        return MeanEstimate(None, None, None, n, "t")
     constant = min(values) == max(values)
     try:
         mean = float(values[0]) if constant else math.fsum(values) / n
     except OverflowError:
-        return Estimate(None, None, None, n, "t")
+        return MeanEstimate(None, None, None, n, "t")
     if n == 1:
-        return Estimate(mean, None, None, n, "t")
+        return MeanEstimate(mean, None, None, n, "t")
     spread = math.hypot(*(value - mean for value in values)) / math.sqrt(n * (n - 1))
     half = spread and _t(n - 1, tail) * spread
     if not math.isfinite(abs(mean) + half):
-        return Estimate(mean, None, None, n, "t")
-    return Estimate(mean, mean - half, mean + half, n, "t")
+        return MeanEstimate(mean, None, None, n, "t")
+    return MeanEstimate(mean, mean - half, mean + half, n, "t")
 
 
-def of_share(values: Sequence[float]) -> Estimate:
+def of_share(values: Sequence[float]) -> MeanEstimate:
     """Wilson's interval for zeros and ones, with an exact bound on the side of a rare value."""
     n, ones = len(values), round(sum(values))
     if n == 0:
-        return Estimate(None, None, None, 0, "wilson")
-    return Estimate(ones / n, _lowest(ones, n), 1 - _lowest(n - ones, n), n, "wilson")
+        return MeanEstimate(None, None, None, 0, "wilson")
+    return MeanEstimate(ones / n, _lowest(ones, n), 1 - _lowest(n - ones, n), n, "wilson")
 
 
 def of_difference(
     pairs: Sequence[tuple[float, float]], *, shares: bool, tail: float = _TAIL
-) -> Estimate:
+) -> MeanEstimate:
     """The second of each pair less the first: paired t, or Bonett and Price's for shares."""
     changes = [after - before for before, after in pairs]
     if not shares:
         return of_mean(changes, tail)
     if not (n := len(changes)):
-        return Estimate(None, None, None, 0, "bonett-price")
+        return MeanEstimate(None, None, None, 0, "bonett-price")
     up, down = ((changes.count(change) + 1) / (n + 2) for change in (1, -1))
     half = _t(math.inf, tail) * math.sqrt((up + down - (up - down) ** 2) / (n + 2))
     low, high = max(-1.0, up - down - half), min(1.0, up - down + half)
-    return Estimate(sum(changes) / n, low, high, n, "bonett-price")
+    return MeanEstimate(sum(changes) / n, low, high, n, "bonett-price")
 
 
 def compared(

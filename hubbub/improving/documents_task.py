@@ -10,14 +10,14 @@ from statistics import fmean
 from typing import Any
 
 from hubbub.documents import prompts
-from hubbub.documents.batch.entries import Entries, Entry
+from hubbub.documents.batch.entries import BatchEntries, BatchEntry
 from hubbub.documents.batch.inputs import File
 from hubbub.documents.batch.options import BatchPlan
 from hubbub.documents.batch.planning import Planner
 from hubbub.documents.review.evaluation import compare, labels_of
 from hubbub.documents.review.labels import SheetSource
 from hubbub.errors import BadInput
-from hubbub.improving.tasks import Verdict
+from hubbub.improving.tasks import Grade
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.sql.documents import DocumentRows
 from hubbub.runtime.commands.pool import EpisodeRequest
@@ -70,9 +70,9 @@ class DocumentsTask:
         plan, function = self._planners[text].plan(entry, None, None)
         return EpisodeRequest(plan, function, {"file": entry.name}, input=entry.load)
 
-    def judge(self, episode: Episode, case: dict[str, Any]) -> Verdict:
+    def judge(self, episode: Episode, case: dict[str, Any]) -> Grade:
         if episode.status != "finished":
-            return Verdict(0.0, ["The work on the document failed."])
+            return Grade(0.0, ["The work on the document failed."])
         row = episode.outcome | {"file": case["file"]}
         compared = compare(row, case["values"])
         said = [
@@ -81,15 +81,15 @@ class DocumentsTask:
             if not it.right
         ]
         said += [f"The quote for `{name}` did not bear it out." for name in row["flagged"]]
-        return Verdict(fmean(it.score for it in compared), said or ["Every value was right."])
+        return Grade(fmean(it.score for it in compared), said or ["Every value was right."])
 
     def file_for(self, text: str) -> tuple[str, str]:
         return INSTRUCTIONS_FILE, text + "\n"
 
 
-def _entries_of(batch: Path, order: BatchPlan, cases: Sequence[Any]) -> dict[str, Entry]:
+def _entries_of(batch: Path, order: BatchPlan, cases: Sequence[Any]) -> dict[str, BatchEntry]:
     names = {case["file"] for case in cases}
-    with RunFolder(batch) as folder, Entries(order.encoding) as entries:
+    with RunFolder(batch) as folder, BatchEntries(order.encoding) as entries:
         files = {
             row.location: File(
                 os.fsdecode(row.source),

@@ -17,7 +17,7 @@ from hubbub.experiments.intervals import of_difference
 from hubbub.improving.documents_task import DocumentsTask, job_for
 from hubbub.improving.scenario_task import ScenarioTask
 from hubbub.improving.tasks import Task
-from hubbub.improving.trials import Trial, Trials
+from hubbub.improving.trials import GradedCase, Trials
 from hubbub.journal.manifest import Code, read_manifest, write_whole
 from hubbub.runtime.commands.folders import place_for
 from hubbub.runtime.commands.pool import Play, open_batch, run_rounds
@@ -197,7 +197,9 @@ async def _check_scored(task: Task, trials: Trials, cases: Sequence[Any]) -> Non
     raise BadInput(trial.verdict.feedback[0], "Check --measure, and the scenario.", "no_measure")
 
 
-def _compared(old: list[Trial], new: list[Trial], sign: int, notes: list[str]) -> dict[str, Any]:
+def _compared(
+    old: list[GradedCase], new: list[GradedCase], sign: int, notes: list[str]
+) -> dict[str, Any]:
     """A case on which only the new text has no score counts as the worst of them all."""
     scores = [(a.verdict.score, b.verdict.score) for a, b in zip(old, new, strict=True)]
     worst = min((it for pair in scores for it in pair if it is not None), default=0.0)

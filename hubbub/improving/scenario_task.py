@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hubbub.errors import BadInput
-from hubbub.improving.tasks import Verdict
+from hubbub.improving.tasks import Grade
 from hubbub.journal.reader import Episode
 from hubbub.journal.reports.naming import leaves
 from hubbub.runtime.commands.pool import EpisodeRequest
@@ -46,18 +46,18 @@ class ScenarioTask:
         plan = plan_for(self._scenario, params, self._config.segment(0, case), self._ticks)
         return EpisodeRequest(plan, self._scenario.function, {"seed": case})
 
-    def judge(self, episode: Episode, case: int) -> Verdict:
+    def judge(self, episode: Episode, case: int) -> Grade:
         if episode.status != "finished":
             why = (episode.error or {}).get("message", "").partition("\n")[0]
-            return Verdict(None, [f"The episode failed: {why}"])
+            return Grade(None, [f"The episode failed: {why}"])
         measures = {k: v for k, v in leaves(episode.outcome) if isinstance(v, int | float)}
         value = measures.get(self.measure, math.nan)
         if not math.isfinite(value):
             listed = ", ".join(list(measures)[:20]) or "none"
-            return Verdict(None, [f"The outcome has no `{self.measure}`. Its measures: {listed}."])
+            return Grade(None, [f"The outcome has no `{self.measure}`. Its measures: {listed}."])
         outcome = json.dumps(episode.outcome, ensure_ascii=False)
         said = [f"`{self.measure}` was {value}.", f"The outcome: {outcome}"]
-        return Verdict(self.sign * float(value), said)
+        return Grade(self.sign * float(value), said)
 
     def file_for(self, text: str) -> tuple[str, str]:
         params = self._params | {self._name: text}

@@ -15,7 +15,7 @@ from gepa.core.result import GEPAResult
 from hubbub.errors import HubbubError
 from hubbub.improving.bridge import WaitFor, in_thread
 from hubbub.improving.tasks import Task
-from hubbub.improving.trials import Trial, Trials
+from hubbub.improving.trials import GradedCase, Trials
 
 # From this many cases on, those that give feedback are not those that choose among the texts.
 _SPLIT_FROM = 20
@@ -75,15 +75,15 @@ class _Adapter:
 
     def evaluate(
         self, batch: list[Any], candidate: dict[str, str], capture_traces: bool = False
-    ) -> EvaluationBatch[Trial, None]:
-        tried: list[Trial] = self._wait_for(lambda: self._trials.of(candidate["text"], batch))
+    ) -> EvaluationBatch[GradedCase, None]:
+        tried: list[GradedCase] = self._wait_for(lambda: self._trials.of(candidate["text"], batch))
         scores = [self._worst if it.verdict.score is None else it.verdict.score for it in tried]
         return EvaluationBatch([None] * len(tried), scores, tried)
 
     def make_reflective_dataset(
         self,
         candidate: dict[str, str],
-        eval_batch: EvaluationBatch[Trial, None],
+        eval_batch: EvaluationBatch[GradedCase, None],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         return {

@@ -9,7 +9,7 @@ from hubbub.runtime.commands.pool import EpisodeRequest
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Grade:
     """How a text did on one case. A higher `score` is better, and None means that there is none."""
 
     score: float | None
@@ -32,7 +32,7 @@ class Task(Protocol):
         """Raises `BadInput` for a text that cannot be used."""
         ...
 
-    def judge(self, episode: Episode, case: Any) -> Verdict: ...
+    def judge(self, episode: Episode, case: Any) -> Grade: ...
 
     def file_for(self, text: str) -> tuple[str, str]:
         """The name and the content of the file that puts a text to use."""

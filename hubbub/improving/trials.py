@@ -6,7 +6,7 @@ from typing import Any
 
 from hubbub.errors import BadInput
 from hubbub.improving.rewriter import rewrite
-from hubbub.improving.tasks import Task, Verdict
+from hubbub.improving.tasks import Grade, Task
 from hubbub.journal.reader import Episode
 from hubbub.journal.writer import Journal
 from hubbub.runtime.commands.pool import EpisodeRequest, Play, latest
@@ -19,8 +19,8 @@ _EXCHANGES, _REMARKS, _CHARACTERS = 4, 12, 3000
 
 
 @dataclass(frozen=True)
-class Trial:
-    verdict: Verdict
+class GradedCase:
+    verdict: Grade
     episode: int | None
 
 
@@ -28,15 +28,15 @@ class Trials:
     def __init__(self, task: Task, journal: Journal, config: Config, play: Play) -> None:
         self._task, self._journal, self._config, self._play = task, journal, config, play
 
-    async def of(self, text: str, cases: Sequence[Any]) -> list[Trial]:
+    async def of(self, text: str, cases: Sequence[Any]) -> list[GradedCase]:
         try:
             requests = [self._task.request(text, case) for case in cases]
         except BadInput as error:
             if text == self._task.text:
                 raise
-            return [Trial(Verdict(None, [str(error)]), None) for _ in cases]
+            return [GradedCase(Grade(None, [str(error)]), None) for _ in cases]
         episodes = zip(await self._ended(requests), cases, strict=True)
-        return [Trial(self._task.judge(it, case), it.number) for it, case in episodes]
+        return [GradedCase(self._task.judge(it, case), it.number) for it, case in episodes]
 
     async def rewritten(self, prompt: str, number: int) -> dict[str, str | None]:
         """A model's `reply` to a request for a better text, or the `error` that it met."""
@@ -45,11 +45,11 @@ class Trials:
         [episode] = await self._ended([EpisodeRequest(plan, rewrite, {"round": number})])
         return episode.outcome or {"reply": None, "error": (episode.error or {}).get("message")}
 
-    async def examples(self, trials: Sequence[Trial]) -> list[dict[str, Any]]:
+    async def examples(self, trials: Sequence[GradedCase]) -> list[dict[str, Any]]:
         """What was asked and answered in each, with its misses and the repairs that it needed."""
         return list(map(self._example, trials))
 
-    def _example(self, trial: Trial) -> dict[str, Any]:
+    def _example(self, trial: GradedCase) -> dict[str, Any]:
         journal, remarks, asked, answered = self._journal, list(trial.verdict.feedback), [], []
         rows = [] if trial.episode is None else list(journal.call_rows.of(trial.episode))
         rows = [row for row in rows if row["kind"] == "model" and row["purpose"] != "summary"]

@@ -110,6 +110,7 @@ class Progress(_Timed):
     cost_usd: float
     unpriced_calls: int
     in_flight: int
+    paced_by: str | None
     waiting_count: int
     waiting: list[Waiting]
     processing: list[Processing]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from hubbub.experiments.intervals import Estimate, of_mean, of_share
+from hubbub.experiments.intervals import MeanEstimate, of_mean, of_share
 from hubbub.service.database.setups import Record
 
 
@@ -21,7 +21,7 @@ def difference(trial: Record, live: Record) -> dict[str, Any]:
     return {name: _less(after[name], before[name]) for name in after} | {"cost_usd_per_row": cost}
 
 
-def _estimates(record: Record) -> dict[str, Estimate]:
+def _estimates(record: Record) -> dict[str, MeanEstimate]:
     # A t interval on values that are all the same would have no width.
     shares = set(record.accuracy) <= {0.0, 1.0}
     return {
@@ -36,7 +36,7 @@ def _per_row(record: Record) -> float | None:
     return (record.cost_usd or 0.0) / len(record.failed) if known else None
 
 
-def _less(a: Estimate, b: Estimate) -> dict[str, float | None]:
+def _less(a: MeanEstimate, b: MeanEstimate) -> dict[str, float | None]:
     """Newcombe's interval for independent samples, which combines the ends of their own."""
     if a.mean is None or b.mean is None:
         return dict.fromkeys(("mean", "low", "high"))

@@ -14,7 +14,7 @@ from hubbub import BadInput
 from hubbub.service.config import ServiceConfig
 from hubbub.service.database.connection import Database
 from hubbub.service.database.jobs import Job, Jobs
-from hubbub.service.database.setups import Setup
+from hubbub.service.database.setups import JobSetup
 from hubbub.service.database.tables import metadata
 from hubbub.service.jobs import folders, month, work
 
@@ -58,7 +58,7 @@ def test_a_result_row_holds_no_nul_which_postgresql_could_not_query(tmp_path):
 
 
 def test_a_trial_gets_its_share_of_the_jobs():
-    versions = [Setup("s", [1], 2, 0.2).version_for(f"{n:016x}") for n in range(2000)]
+    versions = [JobSetup("s", [1], 2, 0.2).version_for(f"{n:016x}") for n in range(2000)]
     assert 340 < versions.count(2) < 460
 
 

@@ -24,7 +24,7 @@ def _rehearsing(report: Callable[[Any, common.Output], int]) -> common.Command:
         options: common.Options,
         output: common.Output,
     ) -> int:
-        with common.Progress(output) as progress:
+        with common.ProgressLine(output) as progress:
             rehearse = getattr(import_module("hubbub"), report.__name__)
             found = rehearse(scenario, params, seed=seed, ticks=ticks, on_event=progress, **options)
         return report(found, output)

@@ -80,7 +80,7 @@ def command(
         chosen["instructions"] = read_text(instructions, encoding=encoding).strip()
     if chunk_characters is not None:
         chosen["chunk_characters"] = chunk_characters
-    with common.Progress(output, noun="document") as progress:
+    with common.ProgressLine(output, noun="document") as progress:
         from hubbub.documents import estimate_documents, process_documents
 
         if dry_run:

@@ -47,7 +47,7 @@ def command(
 
     It writes them to a file only if they did better there. Nothing else is changed.
     """
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         from hubbub.improving.running import improve
 
         result = improve(

@@ -69,7 +69,7 @@ def report(
     output: common.Output,
 ) -> int:
     """Answer a question across a document batch's rows, with citations."""
-    with common.Progress(output, noun="report") as progress:
+    with common.ProgressLine(output, noun="report") as progress:
         from hubbub.documents import report_documents
 
         found = report_documents(folder, question, on_event=progress, **options)

@@ -13,7 +13,7 @@ import typer
 
 from hubbub.cli import common
 from hubbub.cli.rendering.summary import report, report_many, report_replay
-from hubbub.cli.rendering.transcript import Transcript
+from hubbub.cli.rendering.transcript import TranscriptPrinter
 
 Wanted = Annotated[
     bool | None,
@@ -28,9 +28,9 @@ Moved = Annotated[
 @contextmanager
 def _watched(
     output: common.Output, wanted: bool | None, noun: str = "episode"
-) -> Iterator[common.Progress]:
-    transcript = Transcript(output, wanted)
-    with common.Progress(output, noun=noun, also=transcript) as progress:
+) -> Iterator[common.ProgressLine]:
+    transcript = TranscriptPrinter(output, wanted)
+    with common.ProgressLine(output, noun=noun, also=transcript) as progress:
         yield progress
     transcript.catch_up()
 
@@ -114,7 +114,7 @@ def replay(
     output: common.Output,
 ) -> int:
     """Play a run again from its record alone, and confirm its digest."""
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         from hubbub import replay
 
         result = replay(folder, episode=episode, scenario=scenario, on_event=progress, **options)

@@ -70,7 +70,7 @@ def command(
     keywords |= {"agents": agents or None, "context": context, "episode": episode}
     keywords |= {"scenario": scenario, "out": out}
     asked = questions[0] if len(questions) == 1 else questions
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         found = survey(folder, asked, schema, on_event=progress, **keywords, **options)
     return report(found, output)
 
@@ -118,7 +118,7 @@ def score(
 
     keywords: dict[str, Any] = {"name": name, "instructions": instructions, "judge": judge}
     keywords |= {"per": per, "arbiter": arbiter, "labels": labels, "episode": episode, "out": out}
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         found = score(folder, rubric, on_event=progress, **keywords, **options)
     return report(found, output)
 

@@ -121,7 +121,7 @@ def command(
             "hubbub resume DIR",
             "usage",
         )
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         keywords["on_event"] = progress
         if at is not None and intervention is not None:
             from hubbub.experiments.counterfactuals import counterfactual
@@ -162,7 +162,7 @@ def remeasure(
     from hubbub.experiments.remeasuring import remeasure
     from hubbub.runtime.result import Result
 
-    with common.Progress(output) as progress:
+    with common.ProgressLine(output) as progress:
         result = remeasure(folder, out=out, on_event=progress, **options)
     return summary.report(result, output) if isinstance(result, Result) else report(result, output)
 

@@ -24,7 +24,7 @@ class Command(TyperCommand):
         _write(formatter, [ctx.command_path, *usage, "[OPTIONS]"], self.help, groups)
 
 
-class Group(TyperGroup):
+class HelpGroup(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         groups = defaultdict(list)
         for name, command in self.commands.items():

@@ -141,6 +141,8 @@ class Output:
 
 
 def _no_run() -> dict[str, Any]:
+    from hubbub.journal.reader import VALIDITY
+
     counts = dict.fromkeys(("calls", "replayed", "input_tokens", "output_tokens"), 0)
     return dict.fromkeys(("status", "reason", "error", "scenario", "seed")) | {
         "ticks": 0,
@@ -150,10 +152,7 @@ def _no_run() -> dict[str, Any]:
         "failures": 0,
         "path": None,
         "usage": counts | {"cost_usd": 0.0, "unconfirmed_usd": 0.0},
-        "validity": dict.fromkeys(
-            ("offline", "repaired", "trimmed", "degraded", "dropped", "unanswered", "interpreted"),
-            0,
-        ),
+        "validity": dict.fromkeys(VALIDITY, 0),
         "timing": {"setup_s": 0.0, "run_s": 0.0},
     }
 

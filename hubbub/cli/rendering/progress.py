@@ -22,7 +22,7 @@ _LONG_WAIT_S = 3
 _BAR = 20
 
 
-class Progress:
+class ProgressLine:
     """A context manager, and a listener to pass as `on_event`.
 
     `noun` is what a batch's episodes are called. `also` hears every event too.

@@ -26,7 +26,7 @@ _COLOURS = [f"{shade}{colour}" for shade in ("", "bright_") for colour in
             ("cyan", "yellow", "green", "magenta", "blue", "red")]  # fmt: skip
 
 
-class Transcript:
+class TranscriptPrinter:
     """A listener. `wanted` is None unless a flag has said yes or no."""
 
     def __init__(self, output: Output, wanted: bool | None) -> None:

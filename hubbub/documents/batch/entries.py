@@ -28,7 +28,7 @@ _NO_TABLE = Document("unsupported", "It is not a table, and --rows reads only ta
 
 
 @dataclass(frozen=True)
-class Entry:
+class BatchEntry:
     """One document. It has `data`, or is its whole file, or else has only a `refusal`.
 
     `facts` are the keys that its row takes from a table: `row` and `columns`.
@@ -51,7 +51,7 @@ class Entry:
         return lambda: data
 
 
-class Entries:
+class BatchEntries:
     """`counts` has the number of documents in each file, by its location."""
 
     def __init__(self, encoding: str | None) -> None:
@@ -69,11 +69,11 @@ class Entries:
     def __len__(self) -> int:
         return self._total
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[BatchEntry]:
         offset, end = 0, self._spool.seek(0, os.SEEK_END)
         while offset < end:
             self._spool.seek(offset)
-            entry: Entry = pickle.load(self._spool)
+            entry: BatchEntry = pickle.load(self._spool)
             offset = self._spool.tell()
             if self._chosen is None or entry.name in self._chosen:
                 yield entry
@@ -97,29 +97,29 @@ class Entries:
         self._chosen = set(heapq.nsmallest(size, names, lambda name: _hash(name.encode())))
         self._total = len(self._chosen)
 
-    def _whole(self, file: File) -> Iterator[Entry]:
+    def _whole(self, file: File) -> Iterator[BatchEntry]:
         name = shown(file.name)
         if isinstance(content := content_of(file.path), Document):
-            yield Entry(file, 0, name, refusal=content)
+            yield BatchEntry(file, 0, name, refusal=content)
             return
-        own = Entry(file, 0, name, telling_suffix(name), _hash(content), len(content))
+        own = BatchEntry(file, 0, name, telling_suffix(name), _hash(content), len(content))
         found = reader.unpack(name, content) if may_hold_others(name, content) else None
         if isinstance(found, Document):
-            yield Entry(file, 0, name, refusal=found)
+            yield BatchEntry(file, 0, name, refusal=found)
             return
         if found is None or found.is_document:
             yield own
         for path, data in found.members if found else ():
             if isinstance(data, Document):
-                yield Entry(file, 0, f"{name}/{path}", refusal=data)
+                yield BatchEntry(file, 0, f"{name}/{path}", refusal=data)
             else:
                 suffix = telling_suffix(path)
-                yield Entry(file, 0, f"{name}/{path}", suffix, _hash(data), len(data), data)
+                yield BatchEntry(file, 0, f"{name}/{path}", suffix, _hash(data), len(data), data)
 
-    def _rows(self, file: File) -> Iterator[Entry]:
+    def _rows(self, file: File) -> Iterator[BatchEntry]:
         name = shown(file.name)
         if PurePath(name).suffix.lower() not in tables.SUFFIXES or not os.path.isfile(file.path):
-            yield Entry(file, 0, name, refusal=_NO_TABLE)
+            yield BatchEntry(file, 0, name, refusal=_NO_TABLE)
             return
         sheets = tables.tables_in(file.path, self._encoding, file.rows)
         seen: dict[str, None] = {}
@@ -136,9 +136,9 @@ class Entries:
                 data = "\n".join(lines).encode(errors="replace")
                 facts = {"row": number, "columns": record}
                 content = ROW_SUFFIX, _hash(data), len(data), data
-                yield Entry(file, 0, f"{prefix}#{number}", *content, facts=facts)
+                yield BatchEntry(file, 0, f"{prefix}#{number}", *content, facts=facts)
         if not seen:
-            yield Entry(file, 0, name, refusal=Document("no_text", "The table has no rows."))
+            yield BatchEntry(file, 0, name, refusal=Document("no_text", "The table has no rows."))
         elif not usable:
             missing = next((it for it in file.rows if _column(seen, it) is None), file.rows[0])
             fix = f"Give --rows one of its columns: {', '.join(map(repr, seen))}."

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from hubbub.actors.asking.context import tokens_in
 from hubbub.documents import prompts
 from hubbub.documents.batch.corrections import Corrections
-from hubbub.documents.batch.entries import Entries, Entry
+from hubbub.documents.batch.entries import BatchEntries, BatchEntry
 from hubbub.documents.batch.options import BatchOptions, BatchPlan, Inputs, gather, take_order
 from hubbub.documents.batch.planning import Planner
 from hubbub.documents.batch.rows import STATUSES
@@ -52,7 +52,7 @@ def estimate_documents(paths: Inputs, **options: Unpack[BatchOptions]) -> Figure
     """
     with take_order(paths, options) as (order, config, path, items), ExitStack() as stack:
         earlier = BatchPlan.of(path) if (path / "manifest.json").exists() else None
-        entries = stack.enter_context(Entries(order.encoding))
+        entries = stack.enter_context(BatchEntries(order.encoding))
         hidden = gather(entries, order, path, items)
         folder = stack.enter_context(RunFolder(path)) if earlier else None
         count = _Count(order.after(earlier, config), config, folder)
@@ -80,14 +80,14 @@ class _Count:
         self._analysis_tokens = _tokens(system, answer_model(largest))
         self._answer_tokens = _values(largest) * _VALUE_TOKENS
 
-    async def add_all(self, entries: Iterator[Entry]) -> None:
+    async def add_all(self, entries: Iterator[BatchEntry]) -> None:
         async def lane() -> None:
             for entry in entries:
                 await self._add(entry)
 
         await asyncio.gather(*(lane() for _ in range(_READERS)))
 
-    async def _add(self, entry: Entry) -> None:
+    async def _add(self, entry: BatchEntry) -> None:
         if entry.refusal:
             self._files[entry.refusal.status] += 1
             return

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from hubbub.documents.batch import register, tables
-from hubbub.documents.batch.entries import Entries
+from hubbub.documents.batch.entries import BatchEntries
 from hubbub.documents.batch.inputs import File, list_files, location_of, shown
 from hubbub.documents.chunks import CHUNK_CHARACTERS
 from hubbub.documents.extraction.formats import tesseract
@@ -215,7 +215,12 @@ def check_options(options: Mapping[str, Any]) -> None:
 
 
 def gather(
-    entries: Entries, order: BatchPlan, path: Path, items: Path | None, *, resuming: bool = False
+    entries: BatchEntries,
+    order: BatchPlan,
+    path: Path,
+    items: Path | None,
+    *,
+    resuming: bool = False,
 ) -> int:
     """Add a command's documents to `entries`. Gives the number of hidden entries left out."""
     files, hidden = order.files(path, items)

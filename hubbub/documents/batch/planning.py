@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from hubbub.documents.batch.corrections import Corrections
-from hubbub.documents.batch.entries import Entry
+from hubbub.documents.batch.entries import BatchEntry
 from hubbub.documents.batch.options import BatchPlan
 from hubbub.documents.schemas.loading import CLASS
 from hubbub.documents.team import format1
@@ -45,7 +45,7 @@ class Planner:
         self._plans: dict[object, Plan] = {}
 
     def plan(
-        self, entry: Entry, folder: RunFolder | None, corrections: Corrections | None
+        self, entry: BatchEntry, folder: RunFolder | None, corrections: Corrections | None
     ) -> tuple[Plan, Function]:
         """A good result stands if it differs only in an option that made no difference to it."""
         order = self._order
@@ -99,7 +99,7 @@ class Planner:
             found.append(f"Left out of the schema: {'; '.join(passed[:5])}{more}.")
         return found
 
-    def _plan(self, function: Function, params: Params, max_tokens: int, entry: Entry) -> Plan:
+    def _plan(self, function: Function, params: Params, max_tokens: int, entry: BatchEntry) -> Plan:
         if (key := (function, max_tokens, *params.values())) not in self._plans:
             scenario = find_scenario(function)
             asking = self._segment.asking.model_copy(update={"max_tokens": max_tokens})

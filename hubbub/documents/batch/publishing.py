@@ -22,7 +22,7 @@ BEFORE_EDITS = ".before.jsonl"
 
 
 @dataclass
-class Layout:
+class OutputShape:
     """What shapes the outputs besides the rows. `asked` is the episodes' `fields` parameter."""
 
     schema: Schema
@@ -38,13 +38,13 @@ class Published:
     warnings: list[str] = field(default_factory=list)
 
 
-def last_layout(folder: RunFolder) -> Layout:
+def last_layout(folder: RunFolder) -> OutputShape:
     job = folder.manifest.job
     kept = _state(folder.path).get("layout")
-    return Layout(**kept) if kept else Layout(job["schema"], json.dumps(job["schema"]))
+    return OutputShape(**kept) if kept else OutputShape(job["schema"], json.dumps(job["schema"]))
 
 
-def publish(folder: RunFolder, layout: Layout, taken: Path | None = None) -> Published:
+def publish(folder: RunFolder, layout: OutputShape, taken: Path | None = None) -> Published:
     """Write the outputs of all the batch's documents. Raises `OSError`.
 
     `taken` is a file whose edits have just been taken as corrections.
@@ -64,7 +64,7 @@ def publish(folder: RunFolder, layout: Layout, taken: Path | None = None) -> Pub
 
 
 def _rows(
-    folder: RunFolder, layout: Layout, published: Published, columns: outputs.Columns
+    folder: RunFolder, layout: OutputShape, published: Published, columns: outputs.Columns
 ) -> Iterator[Row]:
     corrections, counted, others = Corrections(folder), bytearray(), 0
     asked = layout.asked and _names(layout.asked)
@@ -90,7 +90,7 @@ def _names(fields: str) -> list[str]:
     return [field["name"] for field in json.loads(fields)["fields"]]
 
 
-def _replace(folder: Path, draft: Path, layout: Layout, taken: Path | None) -> list[str]:
+def _replace(folder: Path, draft: Path, layout: OutputShape, taken: Path | None) -> list[str]:
     """A kill at any point leaves each output with a hash that the state knows."""
     known: dict[str, list[str]] = _state(folder).get("hashes", {})
     fresh = {path.name: [_hash(path)] for path in draft.iterdir()}
@@ -126,7 +126,7 @@ def _state(folder: Path) -> Row:
         return {}  # Then every output counts as edited, and none is lost.
 
 
-def _keep_state(folder: Path, hashes: dict[str, list[str]], layout: Layout) -> None:
+def _keep_state(folder: Path, hashes: dict[str, list[str]], layout: OutputShape) -> None:
     state = {"hashes": dict(sorted(hashes.items())), "layout": asdict(layout)}
     write_whole(folder / _STATE, json.dumps(state).encode())
 

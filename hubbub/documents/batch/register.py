@@ -8,7 +8,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from hubbub.documents.batch import outputs
-from hubbub.documents.batch.entries import Entries, Entry
+from hubbub.documents.batch.entries import BatchEntries, BatchEntry
 from hubbub.documents.batch.inputs import File, location_of
 from hubbub.documents.batch.rows import Row, checked_again, row_of
 from hubbub.documents.extraction.document import Document
@@ -65,7 +65,7 @@ def unfinished(folder: RunFolder, files: list[File]) -> tuple[list[File], set[st
     return list(left.values()), names
 
 
-def admit(journal: Journal, entries: Entries, folders: list[str]) -> None:
+def admit(journal: Journal, entries: BatchEntries, folders: list[str]) -> None:
     """Add a command's documents. `folders` are those that it listed whole.
 
     A file that is gone leaves the batch if its folder was listed, or if it has only moved.
@@ -85,7 +85,7 @@ def admit(journal: Journal, entries: Entries, folders: list[str]) -> None:
     )
 
 
-def _registered(entry: Entry) -> DocumentRow:
+def _registered(entry: BatchEntry) -> DocumentRow:
     facts, file = dict(entry.facts), entry.file
     if entry.refusal:
         facts["refusal"] = [entry.refusal.status, entry.refusal.reason]

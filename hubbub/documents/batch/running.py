@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import hubbub.log as log
 from hubbub.documents.batch import outputs, register
 from hubbub.documents.batch.corrections import Corrections
-from hubbub.documents.batch.entries import Entries, Entry
+from hubbub.documents.batch.entries import BatchEntries, BatchEntry
 from hubbub.documents.batch.options import (
     ITEMS,
     BatchOptions,
@@ -21,9 +21,9 @@ from hubbub.documents.batch.options import (
     take_order,
 )
 from hubbub.documents.batch.planning import Planner
-from hubbub.documents.batch.publishing import Layout, Published, publish
+from hubbub.documents.batch.publishing import OutputShape, Published, publish
 from hubbub.documents.review.correcting import correct_in
-from hubbub.documents.review.labels import Sheet, load_sheet
+from hubbub.documents.review.labels import LabelSheet, load_sheet
 from hubbub.errors import BadInput, Pause
 from hubbub.journal.manifest import read_manifest
 from hubbub.journal.reader import Episode
@@ -104,7 +104,7 @@ def process(
     *,
     resuming: bool = False,
     items: Path | None = None,
-    corrections: Sheet | None = None,
+    corrections: LabelSheet | None = None,
 ) -> DocumentBatch:
     """`items` is a new file of the items that were given from Python, to keep in the folder."""
     earlier = BatchPlan.of(path) if (path / "manifest.json").exists() else None
@@ -122,7 +122,7 @@ def process(
             batch = await _Batch(journal, order, planner, entries).run(config, corrections)
             return replace(batch, hidden=hidden)
 
-    with Entries(order.encoding) as entries:
+    with BatchEntries(order.encoding) as entries:
         hidden = gather(entries, order, path, items, resuming=resuming)
         if planner.analyzer != "random" or config.listeners:
             _warn(config, planner.warnings())
@@ -141,14 +141,14 @@ class _Batch:
     """It keeps one byte for each document. All else stays in the journal."""
 
     def __init__(
-        self, journal: Journal, order: BatchPlan, planner: Planner, entries: Entries
+        self, journal: Journal, order: BatchPlan, planner: Planner, entries: BatchEntries
     ) -> None:
         self._journal, self._order, self._planner, self._entries = journal, order, planner, entries
         self._corrections = Corrections(journal)
         self._ended = bytearray(len(entries))
         self._underway: dict[int, tuple[int, bytes, int]] = {}
 
-    async def run(self, config: Config, corrections: Sheet | None) -> DocumentBatch:
+    async def run(self, config: Config, corrections: LabelSheet | None) -> DocumentBatch:
         ending = await run_jobs(self._journal, config, self._jobs(), len(self._entries), self._done)
         status, error = ending.status, ending.error
         if error is not None:
@@ -182,7 +182,7 @@ class _Batch:
             timing=ending.timing,
         )
 
-    def _request(self, entry: Entry, sha256: str) -> EpisodeRequest:
+    def _request(self, entry: BatchEntry, sha256: str) -> EpisodeRequest:
         earlier = DocumentRows(self._journal).episodes_of(sha256)
         used = self._journal if earlier else None
         plan, function = self._planner.plan(entry, used, self._corrections)
@@ -220,7 +220,7 @@ class _Batch:
                 number = None if episode is None or episode.status == "paused" else episode.number
                 DocumentRows(self._journal).assign(entry.file.location, entry.place, number)
 
-    def _layout(self, stopped: Figures | None) -> Layout:
+    def _layout(self, stopped: Figures | None) -> OutputShape:
         order, planner = self._order, self._planner
         notes = planner.warnings()
         if stopped is not None:
@@ -232,7 +232,7 @@ class _Batch:
         if planner.summary == "model":
             notes.append(f"Model for the summaries: {planner.summarizer}")
         schema = order.schema if planner.fields else {"fields": []}
-        return Layout(schema, planner.fields, order.extract_only, notes)
+        return OutputShape(schema, planner.fields, order.extract_only, notes)
 
     def _unwritable(self, error: OSError) -> Pause:
         folder = self._journal.path

@@ -17,7 +17,7 @@ from hubbub.documents.quotes import Passage, Source
 from hubbub.documents.schemas.loading import Schema
 from hubbub.files import DecimalMark
 
-__all__ = ["Context", "Verdict", "judge"]
+__all__ = ["Context", "ValueCheck", "judge"]
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?")
 # In brackets, a cost may be wanted without its sign, but a profit is a loss.
@@ -28,7 +28,7 @@ _IN_UNITS = re.compile(r"(?:\bin|\ben|单位|単位|단위)\W{1,3}(?:\w{3} )?(\w
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ValueCheck:
     """`checked` is `value` if it follows from the quote, and `quote` if no rule can tell.
 
     `problem` says what does not follow.
@@ -38,7 +38,7 @@ class Verdict:
     problem: str | None = None
 
 
-_FOLLOWS, _UNTOLD = Verdict(), Verdict("quote")
+_FOLLOWS, _UNTOLD = ValueCheck(), ValueCheck("quote")
 
 
 class Context:
@@ -72,7 +72,7 @@ class Context:
         return {n.size.scaleb(scale) for n in found for scale in (0, n.scale)}
 
 
-def judge(value: Any, field: Schema, passage: Passage, context: Context) -> Verdict:
+def judge(value: Any, field: Schema, passage: Passage, context: Context) -> ValueCheck:
     """Hold one value of a field, or one item of a list, to the passage that was quoted for it.
 
     Each part of a record must follow from the record's one quote.
@@ -90,7 +90,7 @@ class _Quote:
         self._passage, self._context, self._text = passage, context, passage.text
         self._is_row = is_row
 
-    def judge(self, value: Any, spec: Schema, about: str) -> Verdict:
+    def judge(self, value: Any, spec: Schema, about: str) -> ValueCheck:
         spec = _fitting(spec, value)
         about = f"{about}\n{spec.get('description', '')}"
         if value is None:
@@ -110,9 +110,9 @@ class _Quote:
             chosen = chosen or (verdict is None and is_score(spec, about, self._text))
         if verdict is None and spec.get("judgement", chosen):
             return _UNTOLD
-        return verdict or Verdict(problem=f"{value!r:.80} does not follow from the quote.")
+        return verdict or ValueCheck(problem=f"{value!r:.80} does not follow from the quote.")
 
-    def _number(self, wanted: Decimal, about: str) -> Verdict | None:
+    def _number(self, wanted: Decimal, about: str) -> ValueCheck | None:
         asked = {0, *_scales_asked(about)}
         for number in self._numbers():
             signs = (-1,) if number.bracketed and _SIGNED.search(about.lower()) else number.signs
@@ -144,7 +144,7 @@ class _Quote:
         for text in in_figures(own):
             yield from (n for n in numbers.figures(text, mark) if n.size not in seen)
 
-    def _words(self, value: str, spec: Schema, about: str) -> Verdict | None:
+    def _words(self, value: str, spec: Schema, about: str) -> ValueCheck | None:
         if spec.get("format") == "duration":
             return _UNTOLD
         own, said = numbers.plain(self._text), numbers.plain(value).strip()
@@ -159,14 +159,14 @@ class _Quote:
             return _FOLLOWS
         is_currency = value.isupper() and currencies.is_code(value)
         if is_currency and any(currencies.is_named(str(it), own) for it in spec.get("enum", ())):
-            return Verdict(problem=f"The quote names another currency than {value}.")
+            return ValueCheck(problem=f"The quote names another currency than {value}.")
         if "enum" in spec or "const" in spec or not is_own_words(value, spec, about):
             return None
         # Its words are the model's own, but its figures must be the document's.
         for written in re.findall(r"(?<![\w.,])\d+(?:[.,]\d+)*", numbers.plain(value)):
             sizes = {n.size for mark in (".", ",") for n in numbers.figures(written, mark)}
             if not spec.get("judgement") and sizes.isdisjoint(self._sizes(sizes)):
-                return Verdict(problem=f"The document does not state the figure {written}.")
+                return ValueCheck(problem=f"The document does not state the figure {written}.")
         return _UNTOLD
 
     def _is_piece_of_number(self, value: str, about: str) -> bool:
@@ -224,7 +224,7 @@ class _Quote:
         sizes = (sign * number.size.scaleb(power) for power in powers for sign in number.signs)
         return any(self._number(size, about) for size in sizes)
 
-    def _moment(self, value: str) -> Verdict | None:
+    def _moment(self, value: str) -> ValueCheck | None:
         with suppress(ValueError):
             if not _ISO.fullmatch(value):
                 return (
@@ -235,7 +235,7 @@ class _Quote:
                 return self._day(moment.date())
         return None
 
-    def _day(self, day: date) -> Verdict | None:
+    def _day(self, day: date) -> ValueCheck | None:
         for text in _with_figures(self._text):
             fitting = [days for days in dates.dates_in(text, self._context.order) if day in days]
             if fitting:
@@ -262,10 +262,10 @@ def _same(stated: Decimal, wanted: Decimal) -> bool:
     return stated == wanted or (inexact and math.isclose(stated, wanted, rel_tol=1e-14))
 
 
-def _all(verdicts: Iterable[Verdict]) -> Verdict:
+def _all(verdicts: Iterable[ValueCheck]) -> ValueCheck:
     found = list(verdicts)
     problem = " ".join([v.problem for v in found if v.problem][:3])
-    return Verdict(problem=problem) if problem else _UNTOLD if _UNTOLD in found else _FOLLOWS
+    return ValueCheck(problem=problem) if problem else _UNTOLD if _UNTOLD in found else _FOLLOWS
 
 
 def _part(parent: Schema, own: object) -> Schema:

@@ -6,8 +6,14 @@ import hubbub.log as log
 from hubbub.documents.batch import register
 from hubbub.documents.batch.corrections import Correction, Corrections
 from hubbub.documents.batch.options import BatchPlan
-from hubbub.documents.batch.publishing import BEFORE_EDITS, Layout, Published, last_layout, publish
-from hubbub.documents.review.labels import Sheet, SheetSource, load_sheet, read_labels
+from hubbub.documents.batch.publishing import (
+    BEFORE_EDITS,
+    OutputShape,
+    Published,
+    last_layout,
+    publish,
+)
+from hubbub.documents.review.labels import LabelSheet, SheetSource, load_sheet, read_labels
 from hubbub.documents.schemas.answers import violations
 from hubbub.documents.schemas.loading import CLASS, for_class
 from hubbub.errors import BadInput
@@ -42,7 +48,7 @@ def correct_documents(
     return complete(work())
 
 
-def correct_in(journal: Journal, sheet: Sheet, layout: Layout) -> tuple[int, Published]:
+def correct_in(journal: Journal, sheet: LabelSheet, layout: OutputShape) -> tuple[int, Published]:
     schema, results = journal.manifest.job["schema"], results_of(journal.path)
     if sheet.path and (before := sheet.path.with_name(BEFORE_EDITS)).is_file():
         results = before

@@ -26,7 +26,7 @@ _NOT_LABELLED = "?"
 
 
 @dataclass(frozen=True)
-class Sheet:
+class LabelSheet:
     name: str
     tables: list[list[Record]]
     path: Path | None = None
@@ -52,20 +52,22 @@ class _Cell(NamedTuple):
     where: str
 
 
-def load_sheet(source: SheetSource, encoding: str | None = None) -> Sheet:
+def load_sheet(source: SheetSource, encoding: str | None = None) -> LabelSheet:
     if isinstance(source, str | os.PathLike):
         path = os.path.expanduser(source)
-        return Sheet(
+        return LabelSheet(
             path, [list(table) for _, table in tables_in(path, encoding, _NAMING)], Path(path)
         )
     listed = list(source) if isinstance(source, Iterable) else [source]
     if not all(isinstance(item, Mapping) for item in listed):
         fix = 'Give a file, or rows such as {"file": "a.pdf", "total": 120}.'
         raise BadInput(f"The values cannot be {source!r:.60}.", fix)
-    return Sheet("The list", [list(map(dict, listed))])
+    return LabelSheet("The list", [list(map(dict, listed))])
 
 
-def read_labels(sheet: Sheet, schema: Schema, results: Path, *, changes: bool = False) -> Labels:
+def read_labels(
+    sheet: LabelSheet, schema: Schema, results: Path, *, changes: bool = False
+) -> Labels:
     """`results` is the batch's `results.jsonl`. A blank cell says that the field is not stated.
 
     For `changes`, a blank cell says nothing. But in an edited copy of an output, each cell that
@@ -136,7 +138,7 @@ def _texts(content: Any) -> list[str]:
 class _Table:
     def __init__(
         self,
-        sheet: Sheet,
+        sheet: LabelSheet,
         records: list[Record],
         columns: list[str],
         schema: Schema,

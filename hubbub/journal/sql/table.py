@@ -8,7 +8,7 @@ from typing import Any, Protocol
 CallKey = tuple[int, int, str, int, int]
 
 
-class Database(Protocol):
+class Connection(Protocol):
     def query(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]: ...
     def stream(self, sql: str, values: Sequence[object] = ()) -> Iterator[sqlite3.Row]: ...
     def write(self, sql: str, values: Sequence[object] = ()) -> int: ...
@@ -18,7 +18,7 @@ class Database(Protocol):
 class Table:
     """Methods that change a table work only in a folder that was opened as a `Journal`."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Connection) -> None:
         self._db = db
 
     def _value(self, sql: str, *values: object) -> Any:

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Setup:
+class JobSetup:
     """A row of `setups`. The `trial` version gets `share` of new jobs, and `live` the rest."""
 
     name: str
@@ -50,11 +50,11 @@ class Setups:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def all(self) -> list[Setup]:
+    def all(self) -> list[JobSetup]:
         with self._database.reading() as connection:
-            return [Setup(*row) for row in connection.execute(select(setups).order_by("name"))]
+            return [JobSetup(*row) for row in connection.execute(select(setups).order_by("name"))]
 
-    def get(self, name: str) -> Setup:
+    def get(self, name: str) -> JobSetup:
         with self._database.reading() as connection:
             return _get(connection, name)
 
@@ -72,7 +72,7 @@ class Setups:
         with self._database.writing() as connection:
             known = _versions(connection, name)
             if not known:
-                connection.execute(insert(setups).values(vars(Setup(name, [1]))))
+                connection.execute(insert(setups).values(vars(JobSetup(name, [1]))))
             elif known[1]["kind"] != job["kind"]:
                 message = f"The set-up {name} is for jobs of the kind {known[1]['kind']}."
                 raise BadInput(message, "Give this one another name.", "conflict")
@@ -98,7 +98,7 @@ class Setups:
             if (version := version or setup.trial) is None:
                 raise BadInput(f"{name} has no version on trial.", "Name one.", "conflict")
             _job_of(connection, name, version)
-            _save(connection, Setup(name, setup.promoted + [version] * (version != setup.live)))
+            _save(connection, JobSetup(name, setup.promoted + [version] * (version != setup.live)))
 
     def roll_back(self, name: str) -> None:
         """End the trial, or if there is none, undo the last promotion."""
@@ -108,7 +108,7 @@ class Setups:
             if not promoted:
                 message = f"{name} has no trial to end, and no earlier version to go back to."
                 raise BadInput(message, "Add a version instead.", "conflict")
-            _save(connection, Setup(name, promoted))
+            _save(connection, JobSetup(name, promoted))
 
     def records(self, name: str) -> dict[int, Record]:
         found: defaultdict[int, Record] = defaultdict(Record)
@@ -132,11 +132,11 @@ class Setups:
         return found
 
 
-def _get(connection: Connection, name: str) -> Setup:
+def _get(connection: Connection, name: str) -> JobSetup:
     row = connection.execute(select(setups).where(setups.c.name == name)).first()
     if row is None:
         raise BadInput(f"There is no set-up {name}.", "GET /setups lists them.", "unknown_setup")
-    return Setup(*row)
+    return JobSetup(*row)
 
 
 def _versions(connection: Connection, name: str) -> dict[int, Row]:
@@ -151,5 +151,5 @@ def _job_of(connection: Connection, name: str, version: int) -> Row:
     return known[version]
 
 
-def _save(connection: Connection, setup: Setup) -> None:
+def _save(connection: Connection, setup: JobSetup) -> None:
     connection.execute(update(setups).where(setups.c.name == setup.name).values(vars(setup)))

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 import hubbub.log as log
 from hubbub.errors import BadInput, HubbubError
 from hubbub.service.http import corrections, jobs, monitoring, outputs, setups, viewing
-from hubbub.service.http.gate import Gate, refusal
+from hubbub.service.http.admission import Admission, refusal
 from hubbub.service.parts import Service
 from hubbub.service.requests import invalid
 
@@ -36,7 +36,7 @@ def app_for(service: Service, token: str) -> FastAPI:
     app.include_router(monitoring.routes(service, registry))
     for kind in (*_EXPECTED, OperationalError, OSError):
         app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Gate, token=token, max_upload_bytes=service.config.max_upload_bytes)
+    app.add_middleware(Admission, token=token, max_upload_bytes=service.config.max_upload_bytes)
     app.add_middleware(monitoring.Timing, registry=registry)
     schema = app.openapi()
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -12,7 +12,7 @@ from hubbub.errors import BadInput
 from hubbub.files import decoded
 from hubbub.service.config import MAX_BODY_BYTES, MAX_FILES
 from hubbub.service.guards import check_upload_name
-from hubbub.service.http.gate import is_form
+from hubbub.service.http.admission import is_form
 from hubbub.service.requests import invalid, read_object
 
 M = TypeVar("M", bound=BaseModel)

@@ -11,15 +11,15 @@ from starlette.datastructures import UploadFile
 from hubbub.documents.review.correcting import correct_documents
 from hubbub.errors import BadInput
 from hubbub.service.guards import check_upload_name
+from hubbub.service.http.admission import is_form
 from hubbub.service.http.bodies import described, read_body
-from hubbub.service.http.gate import is_form
 from hubbub.service.parts import Service
 from hubbub.service.requests import Body
 
 _CORRECTING_S = 600
 
 
-class Corrections(Body):
+class CorrectionsRequest(Body):
     corrections: list[dict[str, Any]] = Field(
         description="Each has `file`, `field` and `value`, or `file` and a key for each field."
     )
@@ -28,7 +28,7 @@ class Corrections(Body):
 def routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["jobs"])
 
-    @router.post("/jobs/{job_id}/corrections", openapi_extra=described(Corrections))
+    @router.post("/jobs/{job_id}/corrections", openapi_extra=described(CorrectionsRequest))
     async def correct(job_id: str, request: Request) -> dict[str, int]:
         """Set values, from JSON or from a sheet in the form part `file`. All are set, or none."""
         with tempfile.TemporaryDirectory(dir=service.config.scratch) as scratch:
@@ -49,7 +49,7 @@ def routes(service: Service) -> APIRouter:
 
 async def _sent(request: Request, scratch: Path) -> Path | list[dict[str, Any]]:
     if not is_form(request.headers):
-        return (await read_body(request, Corrections)).corrections
+        return (await read_body(request, CorrectionsRequest)).corrections
     async with request.form(max_files=1, max_fields=0) as form:
         if not isinstance(sheet := form.get("file"), UploadFile):
             raise BadInput("The form has no sheet.", "Send it as the part `file`.", "bad_request")

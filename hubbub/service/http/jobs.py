@@ -39,7 +39,7 @@ class Resumption(Body):
     budget_usd: float | None = Field(None, ge=0, description="A new cap for the job's whole life.")
 
 
-class Decisions(Body):
+class ApprovalRequest(Body):
     grant: list[str] = []
     deny: list[str] = []
 
@@ -105,10 +105,10 @@ def routes(service: Service) -> APIRouter:
         folder = service.config.jobs / jobs.get(job_id).id
         return {"pending": approve(folder) if has_run(folder) else []}
 
-    @router.post("/{job_id}/approve", openapi_extra=described(Decisions))
+    @router.post("/{job_id}/approve", openapi_extra=described(ApprovalRequest))
     async def decide(job_id: str, request: Request) -> JobView:
         """Grant or deny tool calls by id. When none is left waiting, a paused job goes on."""
-        decisions = await read_body(request, Decisions)
+        decisions = await read_body(request, ApprovalRequest)
         async with scheduler.stopped(job_id, "approved") as job:
             folder = service.config.jobs / job.id
             pending = await asyncio.to_thread(approve, folder, **decisions.model_dump())

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hubbub.errors import BadInput
 from hubbub.service.comparing import difference, summary
-from hubbub.service.database.setups import Setup
+from hubbub.service.database.setups import JobSetup
 from hubbub.service.http.bodies import described, job_sent, read_body
 from hubbub.service.parts import Service
 from hubbub.service.requests import SETUP_NAME, Body, DocsJob, RunJob, SweepJob
@@ -16,7 +16,7 @@ from hubbub.service.requests import SETUP_NAME, Body, DocsJob, RunJob, SweepJob
 Name = Annotated[str, Path(pattern=SETUP_NAME)]
 
 
-class Trial(Body):
+class TrialRequest(Body):
     version: int
     share: float = Field(ge=0, le=1, description="The share of new jobs that it gets.")
 
@@ -55,10 +55,10 @@ def routes(service: Service) -> APIRouter:
         version = await asyncio.to_thread(setups.add_version, name, job, share)
         return await standing(name) | {"version": version}
 
-    @router.post("/{name}/trial", openapi_extra=described(Trial))
+    @router.post("/{name}/trial", openapi_extra=described(TrialRequest))
     async def try_out(name: Name, request: Request) -> dict[str, Any]:
         """Put a version on trial, or change its share."""
-        trial = await read_body(request, Trial)
+        trial = await read_body(request, TrialRequest)
         await asyncio.to_thread(setups.try_out, name, trial.version, trial.share)
         return await standing(name)
 
@@ -80,5 +80,5 @@ def routes(service: Service) -> APIRouter:
     return router
 
 
-def _brief(setup: Setup) -> dict[str, Any]:
+def _brief(setup: JobSetup) -> dict[str, Any]:
     return {"name": setup.name, "live": setup.live, "trial": setup.trial, "share": setup.share}

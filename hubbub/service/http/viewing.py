@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from hubbub.errors import BadInput
 from hubbub.service.database.jobs import conflict
-from hubbub.service.http.gate import VIEWER_PREFIX
+from hubbub.service.http.admission import VIEWER_PREFIX
 from hubbub.service.jobs.folders import has_run
 from hubbub.service.parts import Service
 from hubbub.viewer.api import Api, to_json

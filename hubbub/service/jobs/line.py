@@ -16,8 +16,8 @@ from typing import Any
 from hubbub.errors import Pause
 from hubbub.runtime.pacing.pace import Need, Outcome, Place
 from hubbub.service.jobs.month import MonthlyBudget
+from hubbub.service.jobs.shared_pace import JobAttempt, SharedPace
 from hubbub.service.jobs.shared_ray import LentRay, SharedRay
-from hubbub.service.jobs.turns import Turn, Turns
 
 
 class JobEnd:
@@ -116,9 +116,11 @@ class _SharedLine:
 class ServerEnd:
     """Answers one job's process. Each public method is a message that the job may send."""
 
-    def __init__(self, job_id: str, budget: MonthlyBudget, turns: Turns, ray: SharedRay) -> None:
+    def __init__(
+        self, job_id: str, budget: MonthlyBudget, turns: SharedPace, ray: SharedRay
+    ) -> None:
         self._job_id, self._budget, self._turns, self._ray = job_id, budget, turns, ray
-        self._open: dict[int, Turn] = {}
+        self._open: dict[int, JobAttempt] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self.send: Callable[[object], None] = lambda message: None
         self.result: dict[str, Any] | None = None

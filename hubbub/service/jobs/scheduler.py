@@ -23,8 +23,8 @@ from hubbub.service.jobs import folders, work
 from hubbub.service.jobs.line import ServerEnd
 from hubbub.service.jobs.month import MonthlyBudget, this_month
 from hubbub.service.jobs.processes import Child, Processes
+from hubbub.service.jobs.shared_pace import SharedPace
 from hubbub.service.jobs.shared_ray import SharedRay
-from hubbub.service.jobs.turns import Turns
 
 T = TypeVar("T")
 
@@ -123,7 +123,7 @@ class Scheduler:
         recent = await _patiently(self._jobs.ran_since, datetime.now(UTC) - timedelta(minutes=1))
         paths = [self._config.jobs / job_id for job_id in recent]
         rates = await asyncio.to_thread(Rates, folders.opened(paths), self._settings)
-        self._turns = Turns(self._settings, rates)
+        self._turns = SharedPace(self._settings, rates)
         self.recovered.set()
 
     async def _run(self, job: Job) -> None:

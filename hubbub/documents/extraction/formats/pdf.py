@@ -17,7 +17,7 @@ from hubbub.documents.extraction import document as limits
 from hubbub.documents.extraction.document import Document, How, Unreadable, too_large
 from hubbub.documents.extraction.formats.scans import MAX_PIXELS, Scans, letters, ranges
 from hubbub.documents.extraction.layout.garbled import is_unreadable, looks_garbled
-from hubbub.documents.extraction.layout.page import Layout
+from hubbub.documents.extraction.layout.page import PageLayout
 from hubbub.documents.extraction.layout.pdf_words import words_on
 
 _ARABIC_WORD = re.compile("[\u0621-\u064a\u0671-\u06d3]+")
@@ -40,7 +40,7 @@ def read(data: bytes, how: How) -> Document:
 
         return pypdf.PdfReader(io.BytesIO(data))
 
-    pages, damaged, layout, scans = list[str](), list[int](), Layout(), Scans(how)
+    pages, damaged, layout, scans = list[str](), list[int](), PageLayout(), Scans(how)
     room = limits.MAX_CHARACTERS
     with closing(pdf):
         if len(pdf) > limits.MAX_PAGES:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from hubbub.documents.extraction.document import Unreadable
-from hubbub.documents.extraction.layout.page import Layout
+from hubbub.documents.extraction.layout.page import PageLayout
 from hubbub.documents.extraction.layout.words import Word
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def read(picture: "Image", more_time: Callable[[], None]) -> str | None:
             break
     if best.confidence < _USABLE:
         return None if found.words or best.words else ""
-    return Layout().text(best.words)
+    return PageLayout().text(best.words)
 
 
 def _reading(picture: "Image") -> Reading:

@@ -16,7 +16,7 @@ from hubbub.documents.extraction.layout.tables import (
     columns_of,
     table_text,
 )
-from hubbub.documents.extraction.layout.words import Box, Run, Word, around, is_prose, lines_of
+from hubbub.documents.extraction.layout.words import Box, Word, WordRun, around, is_prose, lines_of
 
 # Past this many, blocks stay in the file's order, since sorting them takes their number squared.
 _MOST_BLOCKS = 300
@@ -32,7 +32,7 @@ class _Block(Box):
     turned: bool = False
 
 
-class Layout:
+class PageLayout:
     """Lays out one document's pages, in order."""
 
     def __init__(self) -> None:
@@ -81,7 +81,7 @@ def _stacks(lines: list[Line], *, alone: bool) -> Iterator[list[Line]]:
 
 def _regions(lines: list[Line]) -> Iterator[list[Line]]:
     """Stretches of the page where runs stand side by side, as rows from the top down."""
-    paragraphs, loose = list[Box](), list[Run]()
+    paragraphs, loose = list[Box](), list[WordRun]()
     stacks = list(_stacks(lines, alone=True))
     for index, stack in enumerate(stacks):
         runs = [run for line in stack for run in line if not run.words[0].turned]
@@ -124,7 +124,7 @@ def _is_cell(stack: list[Line], next_in_file: list[Line]) -> bool:
     return False
 
 
-def _rows(runs: list[Run]) -> list[Line]:
+def _rows(runs: list[WordRun]) -> list[Line]:
     rows: list[Line] = []
     for run in sorted(runs, key=lambda run: run.top + run.bottom):
         if (
@@ -185,7 +185,7 @@ def _trimmed(lines: list[Line]) -> Iterator[list[Line]]:
         yield [*table, *takewhile(lambda line: line[0].is_figure, waiting)]
 
 
-def _spans(run: Run, line: Line) -> bool:
+def _spans(run: WordRun, line: Line) -> bool:
     return len(line) == 1 or sum(run.overlap(other) > 0 for other in line) > 1
 
 

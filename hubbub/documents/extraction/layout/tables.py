@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from hubbub.documents.extraction.formats.plain import row
-from hubbub.documents.extraction.layout.words import BULLETS, Box, Run, joined
+from hubbub.documents.extraction.layout.words import BULLETS, Box, WordRun, joined
 
-Line = list[Run]
+Line = list[WordRun]
 Columns = list[Box]
 
 MOST_LINES_IN_A_ROW = 12
@@ -77,20 +77,20 @@ def _place(box: Box, columns: Columns) -> int:
     return max(range(len(columns)), key=lambda index: columns[index].overlap(box))
 
 
-def cells_of(line: Line, columns: Columns) -> list[list[Run]]:
-    cells: list[list[Run]] = [[] for _ in columns]
+def cells_of(line: Line, columns: Columns) -> list[list[WordRun]]:
+    cells: list[list[WordRun]] = [[] for _ in columns]
     for run in line:
         for part in _apart(run, columns):
             cells[_place(part, columns)].append(part)
     return cells
 
 
-def _apart(run: Run, columns: Columns) -> list[Run]:
+def _apart(run: WordRun, columns: Columns) -> list[WordRun]:
     """Cells that stand as close as words do are told apart by the columns that they are in."""
     if len(run.words) == 1 or sum(column.overlap(run) > 0 for column in columns) < 2:
         return [run]
     by_column = groupby(run.words, lambda word: _place(word, columns))
-    parts = [Run.of(list(words), run.order) for _, words in by_column]
+    parts = [WordRun.of(list(words), run.order) for _, words in by_column]
     for part in parts:
         column, slack = columns[_place(part, columns)], 0.2 * run.height
         aligned = abs(part.left - column.left) < slack or abs(part.right - column.right) < slack
@@ -104,14 +104,14 @@ def table_text(lines: Sequence[Line], columns: Columns) -> str:
     return "\n".join(row(" ".join(map(_cell_text, cell)) for cell in cells) for cells in rows)
 
 
-def _cell_text(run: Run) -> str:
+def _cell_text(run: WordRun) -> str:
     words = run.words
     return joined(words[1:] if words[1:] and words[0].text in BULLETS else words)
 
 
-def _unwrapped(lines: list[list[list[Run]]]) -> list[list[list[Run]]]:
+def _unwrapped(lines: list[list[list[WordRun]]]) -> list[list[list[WordRun]]]:
     """Join the lines of a row whose cells wrap. The file has each cell whole, before the next."""
-    groups: list[list[list[list[Run]]]] = []
+    groups: list[list[list[list[WordRun]]]] = []
     reached = -1
     for cells in lines:
         orders = [run.order for cell in cells for run in cell]
@@ -119,7 +119,7 @@ def _unwrapped(lines: list[list[list[Run]]]) -> list[list[list[Run]]]:
             groups.append([])
         groups[-1].append(cells)
         reached = max(reached, *orders)
-    rows: list[list[list[Run]]] = []
+    rows: list[list[list[WordRun]]] = []
     for group in groups:
         whole = [[run for cell in column for run in cell] for column in zip(*group, strict=True)]
         is_one = len(group) <= MOST_LINES_IN_A_ROW and len(groups) > 1
@@ -132,7 +132,7 @@ def _unwrapped(lines: list[list[list[Run]]]) -> list[list[list[Run]]]:
     return rows
 
 
-def _begins(above: list[list[Run]], row: list[list[Run]]) -> bool:
+def _begins(above: list[list[WordRun]], row: list[list[WordRun]]) -> bool:
     """Whether a line is only the start of a cell that wraps, above the row's other cells."""
     filled = [(first, rest) for first, rest in zip(above, row, strict=True) if first]
     if len(filled) != 1 or len(filled[0][1]) < 2:
@@ -141,7 +141,7 @@ def _begins(above: list[list[Run]], row: list[list[Run]]) -> bool:
     return b.order == a.order + 1 and abs((b.top - a.top) - (c.top - b.top)) < 0.1 * b.height
 
 
-def _is_one_cell(runs: list[Run]) -> bool:
+def _is_one_cell(runs: list[WordRun]) -> bool:
     in_order = all(b.order - a.order == 1 for a, b in zip(runs, runs[1:], strict=False))
     close = all(b.top - a.bottom < 0.5 * a.height for a, b in zip(runs, runs[1:], strict=False))
     return in_order and close and sum(run.is_figure for run in runs) < 2

@@ -44,14 +44,14 @@ class Word(Box):
 
 
 @dataclass(slots=True)
-class Run(Box):
+class WordRun(Box):
     """Words that stand close together on a line. `order` is its place in the file."""
 
     words: list[Word]
     order: int
 
     @classmethod
-    def of(cls, words: list[Word], order: int) -> "Run":
+    def of(cls, words: list[Word], order: int) -> "WordRun":
         return cls(*around(words), words, order)
 
     @property
@@ -76,7 +76,7 @@ def joined(words: Sequence[Word]) -> str:
     return words[0].text + "".join(word.space + word.text for word in words[1:])
 
 
-def lines_of(words: Iterable[Word]) -> list[list[Run]]:
+def lines_of(words: Iterable[Word]) -> list[list[WordRun]]:
     """The lines in the order of the file, each cut where a gap is too wide for a space."""
     lines: list[list[Word]] = []
     for word in words:
@@ -93,7 +93,7 @@ def lines_of(words: Iterable[Word]) -> list[list[Run]]:
         if cut[own][1:] and not cut[other][1:] and _is_justified(lines[own], lines[other]):
             cut[own] = [lines[own]]
     orders = count()
-    return [[Run.of(part, next(orders)) for part in parts] for parts in cut]
+    return [[WordRun.of(part, next(orders)) for part in parts] for parts in cut]
 
 
 def _is_justified(line: list[Word], neighbour: list[Word]) -> bool:

@@ -10,7 +10,7 @@ from hubbub.runtime.pacing.rates import Load, Rates
 from hubbub.settings.definition import Settings
 
 
-class Turn:
+class JobAttempt:
     """One attempt of one job."""
 
     def __init__(self, pace: Pace, place: Place) -> None:
@@ -32,15 +32,15 @@ class Turn:
             self.load.tokens = outcome.tokens.input + outcome.tokens.output
 
 
-class Turns:
+class SharedPace:
     def __init__(self, settings: Settings, rates: Rates) -> None:
         self._rates, self._ceiling = rates, asyncio.Semaphore(settings.most_in_flight)
         self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(settings.concurrency))
 
     @asynccontextmanager
-    async def hold(self, model: str, need: Need) -> AsyncIterator[Turn]:
+    async def hold(self, model: str, need: Need) -> AsyncIterator[JobAttempt]:
         pace = self._paces[model]
-        turn = Turn(pace, await pace.enter(need))
+        turn = JobAttempt(pace, await pace.enter(need))
         try:
             async with self._ceiling, self._rates.hold(turn.load):
                 yield turn

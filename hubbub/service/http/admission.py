@@ -42,7 +42,7 @@ def is_form(headers: Headers) -> bool:
     return headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-class Gate:
+class Admission:
     """It refuses before the body is read, or for a body of no stated length, as it passes."""
 
     def __init__(self, app: ASGIApp, token: str, max_upload_bytes: int) -> None:

@@ -1,0 +1,1 @@
+"""The commands that read a folder, and run none of its code."""
