@@ -1,154 +1,223 @@
-"""What a backend of the user's own is, in a form that another process works out the same."""
+"""What a backend of the user's own is, in a form that another process works out the same.
 
-import dis
+A backend is its code and all that the code reads, as it was given. What changes while a run uses
+it, such as a list of replies that it pops, is its own doing and does not make another model.
+"""
+
+import gc
 import hashlib
+import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from enum import Enum
-from functools import lru_cache, partial
-from itertools import islice, pairwise
+from functools import cache, partial
+from numbers import Number
+from operator import length_hint
 from pathlib import PurePath
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
-from weakref import WeakKeyDictionary
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GeneratorType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
+from weakref import finalize
 
 import hubbub.masking as masking
+from hubbub.models.own_code import Names, globals_in, names_in, wording_of
 
-_DEPTH = 4
-_ITEMS = 1000
-_CHANGING = {"append", "appendleft", "extend", "add", "update", "setdefault", "pop", "popleft"}
-_LOADS = ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT")
-_PLAIN = (str, bytes, int, float, type(None), Enum, PurePath)
+# How many objects and functions deep a backend is followed. Collections do not count.
+_DEPTH = 5
+_PLAIN = (str, bytes, Number, type(None), Enum, PurePath, range, timedelta)
+_MAKERS = ("__init__", "__post_init__")
 # What tells one client of a model's API from another. The rest of a library's object is plumbing.
 _TELLING = ("model", "model_name", "model_id", "name", "name_or_path", "base_url")
 
-_first_seen: WeakKeyDictionary[FunctionType, dict[str, tuple[object, str]]] = WeakKeyDictionary()
+
+class _Seen(NamedTuple):
+    """The hashes of a value that may change."""
+
+    as_given: str
+    as_left: str
+
+
+_seen: dict[int, dict[str, _Seen]] = {}
+"""By the id of the object or function that has the value, and then by its name there."""
+_kept_alive: list[object] = []
 
 
 def identity_of(backend: object) -> str:
-    """Its `identity` attribute, or else its class and a hash of what it was set up with.
-
-    What its own methods change, such as a count of calls, is state and is left out.
-    """
+    """Its `identity` attribute, or else its class and a hash of what it was set up with."""
     if isinstance(stated := getattr(backend, "identity", None), str):
         return stated
-    described = repr(_describe(backend, _DEPTH, frozenset()))
-    digest = hashlib.sha256(described.encode(errors="replace")).hexdigest()
-    return f"{type(backend).__name__}:{digest[:12]}"
+    described = _Describer(after_use=False).describe(backend, _DEPTH, Names())
+    return f"{type(backend).__name__}:{_hash(described)[:12]}"
 
 
-def _describe(value: Any, depth: int, state: frozenset[str]) -> Any:
-    """`state` has the names of the attributes that the value's owners change."""
-    if isinstance(value, _PLAIN):  # A new key does not make another model.
-        return None if isinstance(value, str) and masking.holder_of(value) else value
-    if depth < 0:
-        return None
-    inner = partial(_describe, depth=depth - 1, state=state)
-    if isinstance(value, Mapping):
-        return sorted(repr(inner(item)) for item in islice(value.items(), _ITEMS))
-    if isinstance(value, set | frozenset):
-        return sorted(repr(inner(item)) for item in value)
-    if isinstance(value, tuple):
-        return [_describe(item, depth, state) for item in value[:_ITEMS]]
-    if isinstance(value, list):
-        return list(map(inner, value[:_ITEMS]))
-    if isinstance(value, partial):
-        return inner((value.func, value.args, value.keywords))
-    if isinstance(value, MethodType):
-        return value.__name__, inner(value.__self__)
-    if isinstance(value, FunctionType):
-        return value.__name__, inner((*_words_of(value), value.__defaults__, *_captured(value)))
-    if isinstance(value, type):
-        return value.__name__
-    if isinstance(stated := getattr(value, "identity", None), str):
-        return stated
-    if not hasattr(value, "complete") and _is_from_library(type(value).__module__):
-        return [str(getattr(value, name)) for name in _TELLING if _has_text(value, name)]
-    return _describe_object(value, depth, state)
+def note_use(backends: Iterable[object]) -> None:
+    """A run has ended. These keep their identities until something else changes them."""
+    for backend in backends:
+        _Describer(after_use=True).describe(backend, _DEPTH, Names())
 
 
-def _describe_object(value: object, depth: int, state: frozenset[str]) -> Any:
-    cls = type(value)
-    members = [(name, it) for base in cls.__mro__ for name, it in vars(base).items()]
-    methods = [it for _, it in members if isinstance(it, FunctionType)]
-    later = [it for it in methods if it.__name__ not in ("__init__", "__post_init__")]
-    state = state.union(*(_changed_by(it.__code__) for it in later))
-    names = {name for name, it in members if isinstance(it, (*_PLAIN, MemberDescriptorType))}
-    names = {name for name in names if name[:2] != "__"} | set(getattr(value, "__dict__", ()))
-    settings = tuple((name, getattr(value, name, None)) for name in sorted(names - state))
-    named = [it for it in later if it.__name__[:2] != "__"]
-    words = tuple(word for it in named for word in (*_words_of(it), *_captured(it)))
-    return cls.__name__, _describe((settings, words), depth - 1, state)
+class _Describer:
+    def __init__(self, *, after_use: bool) -> None:
+        self._after_use = after_use
+        self._met: dict[int, tuple[object, str]] = {}
+        self._members_of = cache(_members_of)
+
+    def describe(self, value: Any, depth: int, names: Names) -> Any:
+        """`names` are those in the code of the value's owners."""
+        if isinstance(value, _PLAIN):  # A new key does not make another model.
+            return None if isinstance(value, str) and masking.holder_of(value) else value
+        if id(value) not in self._met:
+            self._met[id(value)] = value, ""  # It may lead back to itself.
+            self._met[id(value)] = value, _hash(self._parts_of(value, depth, names))
+        return self._met[id(value)][1]
+
+    def _parts_of(self, value: Any, depth: int, names: Names) -> Any:
+        inner = partial(self.describe, depth=depth, names=names)
+        if isinstance(value, Mapping):
+            return sorted(repr((inner(key), inner(it))) for key, it in list(value.items()))
+        if isinstance(value, set | frozenset):
+            return sorted(repr(inner(it)) for it in list(value))
+        if isinstance(value, list | tuple | deque):
+            return [inner(it) for it in list(value)]
+        if isinstance(value, partial):
+            return inner((value.func, value.args, value.keywords))
+        if isinstance(value, MethodType | BuiltinFunctionType | MethodWrapperType):
+            return value.__name__, inner(value.__self__)
+        if isinstance(value, type | ModuleType):
+            return value.__name__
+        if depth < 0:
+            return None
+        if isinstance(value, FunctionType):
+            return self._function(value, depth - 1)
+        if isinstance(stated := getattr(value, "identity", None), str):
+            return stated
+        if not hasattr(value, "complete") and _is_from_library(type(value).__module__):
+            return self.describe(_held_by(value), depth - 1, names)
+        return self._object(value, depth - 1, names)
+
+    def _object(self, value: object, depth: int, names: Names) -> Any:
+        cls: type = type(value)
+        fields, makers, methods, own_names = self._members_of(cls)
+        names = names.union(own_names)
+        settings = [
+            (name, self._as_given(value, name, getattr(value, name, None), depth, names))
+            for name in sorted({*fields, *getattr(value, "__dict__", ())})
+            if not names.only_writes(name)
+        ]
+        return cls.__name__, settings, self.describe((makers, methods), depth, names)
+
+    def _function(self, function: FunctionType, depth: int) -> Any:
+        code = function.__code__
+        names, words, variables = names_in(code), [], dict(_captured(function))
+        if _is_users(function):
+            words, space = wording_of(code), function.__globals__
+            variables |= {name: space[name] for name in globals_in(code) if name in space}
+            variables["__defaults__"] = function.__defaults__, function.__kwdefaults__
+        read = [
+            self._as_given(function, name, value, depth, names)
+            for name, value in variables.items()
+            if not (names.only_writes(name) or isinstance(value, ModuleType))
+        ]
+        return function.__name__, self.describe(words, depth, names), read
+
+    def _as_given(self, owner: object, name: str, value: object, depth: int, names: Names) -> Any:
+        """If the value is as the last run left it, it counts as what that run was given."""
+        described = self.describe(value, depth, names)
+        if isinstance(value, _PLAIN) and name not in names.written:
+            return described
+        now, seen = _hash(described), _seen_in(owner)
+        before = seen.get(name)
+        given = before.as_given if before and (self._after_use or before.as_left == now) else now
+        seen[name] = _Seen(as_given=given, as_left=now)
+        return given
 
 
-def _words_of(function: FunctionType) -> list[Any]:
-    """The text in a user's function, and the variables that it reads. Any may name a model."""
-    module = str(function.__module__)
-    if module.partition(".")[0] == "hubbub" or _is_from_library(module):
-        return []
-    code, is_lambda = function.__code__, function.__name__ == "<lambda>"
-    kinds = (str, int, float) if is_lambda else str
-    words = [
-        it.argval for it in _steps_of(code) if it.opname in _LOADS and isinstance(it.argval, kinds)
-    ]
-    names = {it.argval for it in _steps_of(code) if it.opname == "LOAD_GLOBAL"} - _changed_by(code)
-    for name in sorted(names & function.__globals__.keys()):
-        if isinstance(value := function.__globals__[name], str | int | float):
-            words.append(value)
-        elif not isinstance(value, (*_PLAIN, FunctionType, ModuleType, type)):
-            words.append(_as_first_seen(function, name, value))
-    return words
+def _seen_in(owner: object) -> dict[str, _Seen]:
+    if id(owner) not in _seen:
+        try:
+            finalize(owner, _seen.pop, id(owner), None)
+        except TypeError:  # It has no weak references, and no other object may get its id.
+            _kept_alive.append(owner)
+    return _seen.setdefault(id(owner), {})
 
 
-def _captured(function: FunctionType) -> Iterator[Any]:
-    """What it closes over and does not change."""
-    code = function.__code__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The cell is empty.
-            value = None if name in _changed_by(code) else cell.cell_contents
-            if isinstance(value, (*_PLAIN, FunctionType)):
-                yield value
-            elif not isinstance(value, ModuleType | type):
-                yield _as_first_seen(function, name, value)
-
-
-def _as_first_seen(function: FunctionType, name: str, value: object) -> str:
-    """Other code may count or flip things in an object, which does not make another model."""
-    known = _first_seen.setdefault(function, {})
-    if name not in known or known[name][0] is not value:
-        known[name] = value, ""  # It may lead back to this function.
-        known[name] = value, repr(_describe(value, 2, _changed_by(function.__code__)))
-    return known[name][1]
-
-
-@lru_cache(maxsize=1024)
-def _changed_by(code: CodeType) -> frozenset[str]:
-    """The attributes, globals and captured names that code assigns, or changes in place."""
-    steps, changed = _steps_of(code), set()
-    # In `self.counts[key] = 1`, the store begins where the load of `self.counts` does.
-    stores = {_start_of(it) for it in steps if it.opname == "STORE_SUBSCR"}
-    for step, following in pairwise(steps):
-        is_in_place = (
-            following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _CHANGING
-        )
-        if step.opname in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL") or (
-            step.opname in ("LOAD_ATTR", "LOAD_DEREF", "LOAD_GLOBAL")
-            and (is_in_place or _start_of(step) in stores)
+def _members_of(cls: type) -> tuple[list[str], list[object], list[FunctionType], Names]:
+    """Its fields, the wording of its `__init__`, its other methods, and the names in those."""
+    fields, makers, methods, properties = [], [], [], {}
+    for name, member in (item for base in cls.__mro__ for item in vars(base).items()):
+        function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+        if isinstance(function, FunctionType) and name in _MAKERS:
+            makers += wording_of(function.__code__) if _is_users(function) else []
+        elif name.startswith("__") and name != "__call__":
+            continue
+        elif isinstance(function, FunctionType):
+            methods.append(function)
+        elif isinstance(member, property) and isinstance(member.fget, FunctionType):
+            properties[name] = member.fget
+        elif isinstance(
+            member, (*_PLAIN, MemberDescriptorType, list, tuple, dict, deque, Iterator)
         ):
-            changed.add(step.argval)
-    return frozenset(changed)
+            fields.append(name)
+    names = Names().union(*(names_in(it.__code__) for it in methods))
+    used = [it for name, it in properties.items() if name in names.read]
+    names = names.union(*(names_in(it.__code__) for it in used))
+    return fields, makers, [it for it in methods + used if _leads_to_users(it)], names
 
 
-@lru_cache(maxsize=1024)
-def _steps_of(code: CodeType) -> list[dis.Instruction]:
-    """With those of the functions inside it."""
-    inner = [it for it in code.co_consts if isinstance(it, CodeType)]
-    return [*dis.get_instructions(code), *(step for it in inner for step in _steps_of(it))]
+def _leads_to_users(function: FunctionType) -> bool:
+    """A library's decorator may wrap one of the user's methods."""
+    return _is_users(function) or _is_users(getattr(function, "__wrapped__", function))
 
 
-def _start_of(step: dis.Instruction) -> object:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
+def _captured(function: FunctionType) -> Iterator[tuple[str, object]]:
+    """A library's function keeps its own things there too, such as a cache."""
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The cell is empty.
+            value = cell.cell_contents
+            if not _is_from_library(str(function.__globals__.get("__name__"))) or callable(value):
+                yield name, value
+
+
+def _held_by(value: Any) -> object:
+    """What there is in a library's object that may decide a reply."""
+    package, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    if type(value) is random.Random:  # The global one is in another state in each process.
+        return None if value is vars(random)["_inst"] else value.getstate()
+    if isinstance(value, GeneratorType):
+        return wording_of(value.gi_code), value.gi_frame and dict(value.gi_frame.f_locals)
+    if isinstance(value, Iterator) and package in ("builtins", "itertools"):
+        place = repr(value) if kind == "count" else length_hint(value)
+        return kind, place, gc.get_referents(value)
+    if package in ("queue", "asyncio") and kind.endswith("Queue"):
+        return getattr(value, "queue", None) or getattr(value, "_queue", None)
+    if package in ("types", "argparse") and kind.endswith("Namespace"):
+        return vars(value)
+    if package == "functools":
+        return getattr(value, "__wrapped__", None)
+    if package == "numpy" and kind == "ndarray":
+        return value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
+    if package == "numpy" and kind == "Generator":
+        return value.bit_generator.state
+    return [str(getattr(value, name)) for name in _TELLING if _has_text(value, name)]
+
+
+def _hash(described: object) -> str:
+    return hashlib.sha256(repr(described).encode(errors="replace")).hexdigest()
+
+
+def _is_users(function: object) -> bool:
+    module = str(getattr(function, "__globals__", {}).get("__name__", "hubbub"))
+    return module.partition(".")[0] != "hubbub" and not _is_from_library(module)
 
 
 def _is_from_library(module: str) -> bool:

@@ -17,6 +17,7 @@ from hubbub.errors import BadInput, Divergence, HubbubError, Pause
 from hubbub.journal.events import Events, span_id
 from hubbub.journal.reader import RunFolder
 from hubbub.journal.writer import Journal
+from hubbub.models.identity import note_use
 from hubbub.models.registry import check_options
 from hubbub.runtime.driver.service import DriverService, as_hubbub_error
 from hubbub.runtime.driver.shutdown import Shutdown
@@ -92,6 +93,7 @@ class Session:
             await self.backends.close()
         finally:
             self._exits.close()
+            note_use(self.config.backends.values())
 
     @property
     def remote_models(self) -> list[str]:

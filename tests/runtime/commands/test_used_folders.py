@@ -1,7 +1,11 @@
 """What a folder remembers when a command is given for it again."""
 
 import sqlite3
+import subprocess
+import sys
+from collections import deque
 from contextlib import closing
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -10,6 +14,7 @@ import hubbub
 from hubbub import Agent, Arbiter, BadInput, World, scenario
 from hubbub.journal import schema
 from hubbub.models import Reply, Tokens
+from hubbub.models.identity import identity_of
 from hubbub.testing import ScriptedModel
 
 INLINE = {"engine": "inline", "plots": False, "out": "s"}
@@ -72,6 +77,44 @@ def made_for(name):
     return Local()
 
 
+class Popping:
+    def __init__(self, replies):
+        self.replies = replies
+
+    async def complete(self, request):
+        return Reply(self.replies.pop())
+
+
+class Taking:
+    def __init__(self, replies):
+        self.replies = iter(replies)
+
+    async def complete(self, request):
+        return Reply(next(self.replies))
+
+
+class Counting:
+    def __init__(self, place):
+        self.place = place
+
+    async def complete(self, request):
+        self.place += 1
+        return Reply(NAMES[self.place - 1])
+
+
+NAMES = ["llama", "qwen"]
+
+
+def popping(replies):
+    return ScriptedModel(lambda request: replies["a"].pop())
+
+
+def written(source):
+    cell = {"__name__": "__main__", "NAMES": NAMES}
+    exec(f"def pick(): return {source}\ndef answer(request): return pick()", cell)
+    return ScriptedModel(cell["answer"])
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -82,6 +125,14 @@ def made_for(name):
         (lambda: wrapping(Named("llama")), lambda: wrapping(Named("qwen"))),
         (lambda: made_for("llama"), lambda: made_for("qwen")),
         (lambda: ScriptedModel(["llama"]), lambda: ScriptedModel(["qwen"])),
+        (lambda: Popping(["llama"]), lambda: Popping(["qwen"])),
+        (lambda: Popping(deque(["llama"])), lambda: Popping(deque(["qwen"]))),
+        (lambda: popping({"a": ["llama"]}), lambda: popping({"a": ["qwen"]})),
+        (lambda: Taking(["llama"]), lambda: Taking(["qwen"])),
+        (lambda: Taking(cycle(["llama"])), lambda: Taking(cycle(["qwen"]))),
+        (lambda: Counting(0), lambda: Counting(1)),
+        (lambda: written("NAMES[0]"), lambda: written("NAMES[1]")),
+        (lambda: written("min(NAMES)"), lambda: written("max(NAMES)")),
     ],
 )
 def test_a_backend_is_known_by_what_it_is_and_not_by_its_slot(first, second):
@@ -93,6 +144,37 @@ def test_a_backend_is_known_by_what_it_is_and_not_by_its_slot(first, second):
 
     swapped = hubbub.sweep(asked, vary={"model": [second(), first()]}, **INLINE)
     assert answers(swapped) == (0, ["qwen", "llama"])
+
+
+def test_a_backend_that_its_owner_refills_or_changes_is_another():
+    refilled, config = Popping(["llama"]), {"name": "gemma"}
+    changed = ScriptedModel(lambda request: config["name"])
+    for model in (refilled, changed):
+        hubbub.sweep(asked, model=model, **INLINE)
+
+    refilled.replies.append("qwen")
+    config["name"] = "phi"
+
+    assert answers(hubbub.sweep(asked, model=refilled, **INLINE)) == (1, ["qwen"])
+    assert answers(hubbub.sweep(asked, model=changed, **INLINE)) == (1, ["phi"])
+
+
+def test_a_new_process_knows_the_same_backends():
+    script = f"""
+import runpy
+globals().update(runpy.run_path({__file__!r}))
+used = Named("llama")
+used.calls, used.seen = 7, ["Who are you?"]
+models = [used, Popping(["a"]), Taking(["b"]), written("'c' if 'x' in {{'x', 'y', 'z'}} else 0")]
+print(*map(identity_of, models))
+"""
+    models = [Named("llama"), Popping(["a"]), Taking(["b"])]
+    models.append(written("'c' if 'x' in {'x', 'y', 'z'} else 0"))
+    assert hubbub.sweep(asked, vary={"model": models}, **INLINE).ran == 4
+
+    there = subprocess.check_output([sys.executable, "-c", script], text=True)
+
+    assert there.split() == list(map(identity_of, models))
 
 
 def test_another_backend_reuses_nothing():
