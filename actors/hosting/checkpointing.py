@@ -6,19 +6,22 @@ object that the code compares it with. Sets keep their order, and arrays their v
 
 import io
 import pickle
+import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, MappingView
+from collections.abc import Iterator, Mapping, MappingView
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from enum import Enum
 from functools import cached_property
 from random import Random
-from types import FunctionType, MappingProxyType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from pydantic import BaseModel
 
+from hubbub.actors.hosting.aliases import has_aliased_attributes, odd_cell_in, root_of, share_memory
 from hubbub.actors.hosting.pickling import LOCKS, Pickler, Unpickler
 from hubbub.actors.hosting.sets import hashes_by_address
 from hubbub.actors.variables.caches import arguments_in, per_class
@@ -52,6 +55,8 @@ _CUT_OFF = (
 )
 _ITERATES_IN_PLACE = ("list_iterator", "tuple_iterator", "range_iterator", "count", "cycle")
 _REDUCED_HERE = ("functools", "itertools", "dataclasses")
+# How pickle writes a NaN. Other data may have the same bytes.
+_MAYBE_NAN = re.compile(rb"G[\x7f\xff][\xf8-\xff]")
 
 _loading: ContextVar[Guard] = ContextVar("loading")
 
@@ -71,22 +76,36 @@ class Checkpointer:
         """Raises a `HubbubError` with the code `unpicklable` if it might not come back the same."""
         references = self.references
         try:
-            pickler = _Pickler(self)
-            try:
-                data = pickler.pickled(thing)
-                objects = pickler.objects()
-                sets = [it for it in objects if type(it) is set or type(it) is frozenset]
-                if pickler.unordered.issuperset(map(id, sets)) and (
-                    not references or references.keys().isdisjoint(map(id, objects))
-                ):
-                    return data
-            except (TypeError, _Unfit, pickle.PicklingError):
-                pass  # The culprit may belong to a module.
-            return _ThoroughPickler(self).pickled(thing)
+            data = None
+            with suppress(TypeError, _Unfit, pickle.PicklingError):  # A module may own the culprit.
+                data = self._pickle_quickly(thing, references)
+            if data is None:
+                with closing(_ThoroughPickler(self)) as pickler:
+                    data = pickler.pickled(thing)
+                    self._check_memory(pickler.objects(), pickler.tables)
+            return data
         except _Unfit as error:
             raise unfit(f"The world's state holds {error}.") from None
         except Exception as error:
             raise unfit(f"The world's state cannot be pickled: {error}.") from None
+
+    def _pickle_quickly(self, thing: object, references: Mapping[int, object]) -> bytes | None:
+        """None if it holds something that only `_ThoroughPickler` can judge or write."""
+        with closing(_Pickler(self)) as pickler:
+            data, objects = pickler.pickled(thing), pickler.objects()
+            sets = [it for it in objects if type(it) is set or type(it) is frozenset]
+            if not pickler.unordered.issuperset(map(id, sets)) or _MAYBE_NAN.search(data):
+                return None
+            if references and not references.keys().isdisjoint(map(id, objects)):
+                return None
+            self._check_memory(objects, pickler.tables)
+            return data
+
+    def _check_memory(self, objects: list[Any], tables: list[Any]) -> None:
+        own = filter(None, self.guard.snapshots[len(self.guard.watched.shared) :])
+        objects += [it for snapshot in own for it in snapshot.contents.objects]
+        if share_memory(objects, tables):
+            raise _Unfit("a table or an array that shares its memory, and would get its own")
 
     def load(self, data: bytes) -> Any:
         token = _loading.set(self.guard)
@@ -149,13 +168,18 @@ class _Pickler(Pickler):
         self._plain: set[type] = set()
         self.unordered: set[int] = set()
         """The sets that pydantic keeps for itself."""
+        self.tables: list[Any] = []
+
+    def close(self) -> None:
+        """What it has met must not look aliased to the next pickler."""
+        self.clear_memo()
 
     def module_name(self, name: str) -> object:
         return _HomeName() if name == self._home else name
 
     def reducer_override(self, obj: Any) -> Any:
         cls = type(obj)
-        if cls in self._plain:
+        if cls in self._plain and not (cls.__dictoffset__ and has_aliased_attributes(obj)):
             return NotImplemented
         if isinstance(obj, type | FunctionType):
             place = self._code.get(id(obj))
@@ -164,11 +188,14 @@ class _Pickler(Pickler):
             return NotImplemented
         lineage = _lineage(cls)
         if "pandas.NDFrame" in lineage:  # Its columns must not come back as views of another's.
+            if (cell := odd_cell_in(obj)) is not None:
+                raise _Unfit(f"a {cls.__name__} with {cell}, which would come back as a copy")
+            self.tables.append(obj)
             return pickle.loads, (pickle.dumps(obj, 5),)
         if (flaw := _flaw_of(cls, self._home)) is not None:
             raise _Unfit(flaw)
-        if isinstance(obj, dict) and getattr(obj, "__dict__", None) is obj:
-            raise _Unfit(f"a {cls.__name__} that is its own __dict__, which pickle takes apart")
+        if cls.__dictoffset__ and not isinstance(obj, ModuleType) and has_aliased_attributes(obj):
+            raise _Unfit(f"a {cls.__name__} whose __dict__ has an alias, which pickle takes apart")
         if "numpy.ndarray" in lineage:
             return _as_view(obj)
         if isinstance(obj, BaseModel):
@@ -186,6 +213,8 @@ class _ThoroughPickler(_Pickler):
     def persistent_id(self, obj: Any) -> Any:
         if (reference := self.checkpointer.references.get(id(obj))) is not None:
             return reference
+        if type(obj) is float and obj != obj:
+            raise _Unfit("a NaN, which `in`, `is` and a dict would not know again")
         if (type(obj) is not set and type(obj) is not frozenset) or id(obj) in self.unordered:
             return None
         for cls in set(map(type, obj)):
@@ -274,9 +303,7 @@ def _drops_attributes(cls: type) -> bool:
 
 def _as_view(array: Any) -> Any:
     """Pickle alone would give a view its own memory, and other strides."""
-    numpy, root = sys.modules["numpy"], array
-    while isinstance(root.base, numpy.ndarray):
-        root = root.base
+    root = root_of(array)
     if root is array and array.flags.forc:
         return NotImplemented
     if array.dtype.hasobject or not root.flags.forc:

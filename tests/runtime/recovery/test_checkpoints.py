@@ -138,6 +138,56 @@ def test_what_depends_on_an_objects_identity_comes_back_or_is_replayed(step, is_
     assert bool(log.about("from the checkpoint")) == is_restored
 
 
+ALIASED = """
+import math, numpy, pandas
+from hubbub import *
+
+class Keeper(Agent):
+    def step(self, turn):
+        if turn.tick == 0:
+            self.cells = cells = numpy.zeros(2)
+            self.kept = kept = KEPT
+        self.cells[0] = self.tick = turn.tick
+        kept = self.kept
+        return SEEN
+
+@scenario
+def keep():
+    return World(Arbiter(), {"ada": Keeper()}, ticks=4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "seen", "cause"),
+    [
+        ("pandas.Series(cells, copy=False)", "float(kept[0])", "shares its memory"),
+        ("pandas.DataFrame({'a': cells}, copy=False)", "float(kept.a[0])", "shares its memory"),
+        ("pandas.DataFrame({'a': cells, 'b': ['x', 'y']})", "float(kept.a[0])", None),
+        ("(it := pandas.DataFrame({'a': cells}), it.a, it.set_index('a'))", "len(kept[1])", None),
+        ("pandas.Series([cells, 1])", "float(kept[0][0])", "in a cell"),
+        (
+            "(it := bytearray(1), numpy.frombuffer(it, 'u1'))",
+            "kept[1].fill(turn.tick) or kept[0][0]",
+            "shares its memory",
+        ),
+        ("vars(self)", "kept['tick']", "has an alias"),
+        ("[math.nan]", "math.nan in kept", "a NaN"),
+        ("{math.nan}", "math.nan in kept", "a NaN"),
+        ("{math.nan: 1}", "kept.get(math.nan)", "a NaN"),
+        ("pandas.Series([math.nan, 1, 'a'])", "kept[0] is math.nan", "a NaN"),
+        ("numpy.array([math.nan]), math.inf, b'G\\x7f\\xf8'", "str(kept)", None),
+    ],
+)
+def test_what_pickle_would_take_apart_gets_no_checkpoint(kept, seen, cause, log):
+    Path("keep.py").write_text(ALIASED.replace("KEPT", kept).replace("SEEN", seen))
+    whole = hubbub.run("keep.py", engine="inline")
+    short = hubbub.run("keep.py", engine="inline", ticks=2, on_event=log)
+
+    assert hubbub.fork(short.path, 2, ticks=4, on_event=log).digest == whole.digest
+    assert bool(log.about("from the checkpoint")) == (cause is None)
+    assert cause is None or log.about(cause)
+
+
 SCRIPT = """
 import hubbub
 from hubbub.runtime.loop import tick_loop
