@@ -1,5 +1,6 @@
 """Stops a run whose steps change a variable that more than the arbiter can see."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -147,10 +148,15 @@ def _refusal(variable: Variable, *, by_arbiter: bool) -> HubbubError:
             "shared_state",
         )
     sharers = "Episodes" if by_arbiter else "Agents"
+    fix = (
+        "Keep it in an attribute of the agent or the arbiter, and share it by message. For a "
+        "cache, use functools.cache."
+    )
+    if isinstance(variable.get(), defaultdict):
+        fix += " Reading a missing key adds it to a defaultdict, so read with .get(key, default)."
     return HubbubError(
         f"{name} was changed during the run. {sharers} in the same process would see the change, "
         "and others would not.",
-        "Keep it in an attribute of the agent or the arbiter, and share it by message. For a "
-        "cache, use functools.cache.",
+        fix,
         "shared_state",
     )

@@ -185,6 +185,13 @@ def test_a_change_to_state_that_the_code_does_not_name_is_refused(step, named):
     assert result.error.code == "shared_state" and named in result.error.message
 
 
+def test_a_missing_key_of_a_defaultdict_is_refused_with_a_fix_that_works():
+    refused = hubbub.run(written(step="return len(SEEN[0])"), engine="inline")
+
+    assert ".get(key, default)" in refused.error.fix
+    assert hubbub.run(written(step="return SEEN.get(0, 0)"), engine="inline").status == "finished"
+
+
 def test_an_agent_that_is_handed_a_function_of_the_global_generator_is_refused():
     world = written(set_up="ada = Payer(); ada.pick = random.choice", agents='{"ada": ada}')
 
