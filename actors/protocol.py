@@ -342,6 +342,9 @@ class Driver(Protocol):
     def forget_read(self, episode: int, path: str) -> None:
         """A file that the episode has gone on to write is its own, and not data."""
 
+    def note_overwritten(self, episode: int, path: str) -> None:
+        """Stop, because an episode reads a file from its set-up that is no longer its own."""
+
     def note_data_files(self, episode: int, files: dict[str, str]) -> None:
         """Note the hashes of all that a sweep's episode has read or named."""
 

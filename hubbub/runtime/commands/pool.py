@@ -148,6 +148,7 @@ class _Batch:
         work: "Callable[[_Pool], Awaitable[None]]",
     ) -> None:
         self._journal, self._total, self._done, self._work = journal, total, done, work
+        self._spoiled: Mapping[int, HubbubError] = {}
 
     async def run(self, config: Config) -> BatchEnding:
         journal, began = self._journal, monotonic()
@@ -165,6 +166,7 @@ class _Batch:
         )
 
     def play(self, session: Session) -> Awaitable[None]:
+        self._spoiled = session.driver.spoiled
         self._pool = _Pool(session, self._journal, self._total, self._done)
         return self._pool.closed_after(self._work)
 
@@ -172,6 +174,8 @@ class _Batch:
         self._ended = monotonic()
         if isinstance(stopped, EpisodeDiverged):  # So that the next command starts it afresh.
             self._journal.close_episode(stopped.episode, "failed", stopped.to_dict())
+        for episode, error in self._spoiled.items():
+            self._journal.close_episode(episode, "failed", error.to_dict())
 
 
 class _Pool:

@@ -77,6 +77,8 @@ class DriverService:
     ) -> None:
         self._events, self._shutdown = events, shutdown
         self._environment = config.environment
+        self.spoiled: dict[int, Pause] = {}
+        """The episodes that must start afresh, since a tool's result on record may be another's."""
         self.recorder = Recorder(folder, events, shutdown)
         self.exchanges = ModelCalls(config, self.recorder, events, shutdown)
         self._effects = ToolCalls(config.settings, self.recorder, events, shutdown)
@@ -207,6 +209,18 @@ class DriverService:
     def forget_read(self, episode: int, path: str) -> None:
         if not self.recorder.replaying:
             self._data.forget(episode, path)
+
+    @_hears
+    def note_overwritten(self, episode: int, path: str) -> None:
+        self.recorder.broken_out_at = self.recorder.broken_out_at or time()
+        self.spoiled[episode] = Pause(
+            f"An episode's set-up wrote {path}, and it was written again while that episode was "
+            "reading from it. Episodes run side by side, so each would read another's values.",
+            "Pass the values to the agents, or give each episode a file of its own with "
+            "tempfile.mkdtemp().",
+            "shared_state",
+        )
+        raise self.spoiled[episode]
 
     @cached_property
     def _data(self) -> DataKeeper:

@@ -1,12 +1,14 @@
 """One of many small worlds, run inline wherever the pool has put it."""
 
 import gc
+from functools import partial
 from itertools import count
 from time import monotonic
 
 from hubbub.actors.hosting.backends import Backends
 from hubbub.actors.protocol import Driver, EpisodeStatus
 from hubbub.errors import HubbubError
+from hubbub.runtime.loading.set_up_files import SetUpFiles
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.loop.inline import InlineHostGroup
 from hubbub.runtime.loop.tick_loop import TickLoop
@@ -20,8 +22,9 @@ _ended = count(1)
 async def play_episode(
     spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
 ) -> EpisodeStatus:
-    with spec.reads.watching(driver):
-        status = await _play(spec, driver, backends, watchdog)
+    files = SetUpFiles(partial(driver.note_overwritten, spec.episode))
+    with spec.reads.watching(driver), files.watching():
+        status = await _play(spec, files, driver, backends, watchdog)
     if (named := spec.plan.data_files) is not None and (named or spec.reads.files):
         driver.note_data_files(spec.episode, spec.reads.with_named(named))
     await driver.end(status)
@@ -31,12 +34,14 @@ async def play_episode(
 
 
 async def _play(
-    spec: EpisodeSpec, driver: Driver, backends: Backends, watchdog: Watchdog
+    spec: EpisodeSpec, files: SetUpFiles, driver: Driver, backends: Backends, watchdog: Watchdog
 ) -> EpisodeStatus:
     """A world that cannot be built, or that fails, is a failed episode and stops no other."""
     began, tick_loop = monotonic(), None
     try:
-        async with InlineHostGroup(spec, 1, driver, backends, watchdog, pooled=True) as group:
+        with files.setting_up():
+            group = InlineHostGroup(spec, 1, driver, backends, watchdog, pooled=True)
+        async with group:
             tick_loop = TickLoop(group, driver, group.setup, spec.limit, pooled=True)
             await tick_loop.start()
             setup_s = monotonic() - began

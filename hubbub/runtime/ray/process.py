@@ -29,6 +29,7 @@ from hubbub.models.registry import Access
 from hubbub.runtime.loading import shipping
 from hubbub.runtime.loading.reads import Reads
 from hubbub.runtime.loading.redirecting import redirected
+from hubbub.runtime.loading.set_up_files import take_turns_in
 from hubbub.runtime.loop.watchdog import Watchdog
 from hubbub.runtime.pacing.causes import Effort
 from hubbub.runtime.ray.channel import HostEnd
@@ -97,6 +98,7 @@ class ActorProcess:
     async def ship(self, shipments: list[shipping.Shipment], key: int, pickled: bytes) -> None:
         """Take in a scenario's code once, for all the episodes that give its `key`."""
         shipping.unpack(shipments, self._scratch)
+        take_turns_in(self._scratch)
         if key not in self._scenarios:
             self._scenarios[key], groups = _open(pickled)
             receive_baseline(groups)
