@@ -150,7 +150,9 @@ def feed(
     people: Annotated[
         Path | None, Field(description="A CSV file of name, interest and scepticism.")
     ] = None,
-    recommender: Literal["following", "popular", "random"] = "following",
+    recommender: Annotated[
+        Literal["following", "popular", "random"], Field(description="How feeds are ranked.")
+    ] = "following",
     misinformation: Annotated[bool, Field(description="A tenth post a false claim.")] = False,
     rounds: Annotated[int, Field(ge=1, description="Ticks between the two surveys.")] = 6,
 ) -> World:

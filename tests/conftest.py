@@ -15,35 +15,35 @@ _MEMORY = "/dev/shm"
 # Longest first, and the rest after them, so that parallel workers end together.
 _LONG = [
     "service/test_kills.py",
-    "runtime/recovery/test_cluster.py",
     "runtime/recovery/test_on_ray.py",
-    "actors/hosting/test_placement.py",
-    "runtime/recovery/test_chaos.py",
-    "scenarios/test_town.py",
-    "viewer/test_page.py",
+    "runtime/recovery/test_cluster.py",
     "viewer/test_reading.py",
-    "viewer/test_pictures.py",
-    "runtime/commands/test_episodes.py",
-    "experiments/test_sweep_command.py",
-    "runtime/driver/test_tools.py",
-    "runtime/driver/test_budget.py",
-    "actors/hosting/test_isolation.py",
-    "teams/test_team_runs.py",
-    "runtime/telemetry/test_telemetry.py",
-    "documents/test_batch.py",
+    "viewer/test_page.py",
+    "actors/hosting/test_placement.py",
+    "scenarios/test_town.py",
     "runtime/checks/test_verify.py",
-    "experiments/test_tutorial.py",
-    "cli/test_reading_commands.py",
-    "cli/test_commands.py",
-    "runtime/recovery/test_checkpoints.py",
-    "runtime/recovery/test_resume.py",
     "runtime/recovery/test_deadlines.py",
+    "runtime/recovery/test_careless_worlds.py",
     "test_docs.py",
+    "runtime/driver/test_tools.py",
+    "actors/arrays/test_rows.py",
+    "models/test_providers.py",
+    "viewer/test_pictures.py",
     "test_packaging.py",
-    "journal/test_inboxes.py",
-    "scenarios/test_werewolf.py",
-    "runtime/driver/test_failures.py",
-    "documents/test_reader.py",
+    "runtime/recovery/test_chaos.py",
+    "actors/test_meetings.py",
+    "runtime/driver/test_budget.py",
+    "runtime/commands/test_used_folders.py",
+    "actors/hosting/test_variables.py",
+    "runtime/recovery/test_checkpoints.py",
+    "runtime/commands/test_episodes.py",
+    "runtime/recovery/test_kept_folders.py",
+    "teams/test_team_runs.py",
+    "studies/test_surveys.py",
+    "cli/test_commands.py",
+    "runtime/telemetry/test_telemetry.py",
+    "experiments/test_tutorial.py",
+    "experiments/test_sweep_command.py",
 ]
 
 for name in list(os.environ):
@@ -90,6 +90,20 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     places = {f"tests/{name}": place for place, name in enumerate(_LONG)}
     items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+
+
+def pytest_collection_finish():
+    """A run hashes and copies the loaded modules beside its scenario, so tests hide each other."""
+    for name in list(sys.modules):
+        if name.startswith("tests.") and name.rpartition(".")[2].startswith("test_"):
+            del sys.modules[name]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def loaded(request):
+    sys.modules[request.module.__name__] = request.module
+    yield
+    del sys.modules[request.module.__name__]
 
 
 @pytest.fixture(autouse=True)

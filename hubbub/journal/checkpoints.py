@@ -66,5 +66,9 @@ def load(folder: Path, stamps: Container[str]) -> Iterator[Checkpoint]:
                 yield checkpoint
 
 
+def exist(folder: Path) -> bool:
+    return bool(_files(folder))
+
+
 def _files(folder: Path) -> list[Path]:
     return sorted(folder.glob("checkpoints/*.checkpoint"), reverse=True)

@@ -93,7 +93,7 @@ def open_batch(
         return unless_stillborn(Journal.create(path, manifest, None, ""))
     manifest = read_manifest(path)
     if (manifest.kind, manifest.scenario) != (kind, name):
-        what = f"{path} was written by `{manifest.kind}`, for {manifest.scenario}."
+        what = f"{path} already holds what `{manifest.kind}` made of {manifest.scenario}."
         raise BadInput(what, "Choose another --out.", "out_exists")
     journal = Journal(path)
     try:

@@ -223,7 +223,10 @@ class WorldRunner:
 
     def _latest(self) -> Checkpoint | None:
         folder, episode = self._folder, self._spec.episode
-        for found in checkpoints.load(folder.path, self._stamps) if self._restoring else ():
+        # A stamp means reading all of the user's code, which a short run is spared.
+        if not (self._restoring and checkpoints.exist(folder.path)):
+            return None
+        for found in checkpoints.load(folder.path, self._stamps):
             if folder.tick_rows.digest(episode, found.ticks - 1) == found.digest:
                 return found
         return None

@@ -85,6 +85,7 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(item)
 
 
+@lru_cache(maxsize=1024)
 def _constants(source: bytes) -> list[str]:
     with (
         suppress(SyntaxError, ValueError, RecursionError),

@@ -76,7 +76,8 @@ def test_the_high_figure_is_for_answers_that_fill_their_limit_and_are_remembered
     once = estimate(alone, {"remembers": False}, **priced)
     kept = estimate(alone, **priced)
 
-    assert once.high_usd == pytest.approx((once.input_tokens + 10 * 10 * 100) / 1e6)
+    # At worst, all input is billed as a write to the prompt cache.
+    assert once.high_usd == pytest.approx((1.25 * once.input_tokens + 10 * 10 * 100) / 1e6)
     assert kept.input_tokens > 3 * once.input_tokens
     # The nine answers before the last are sent again 45 times in all.
     assert kept.high_usd > (kept.input_tokens + 45 * 80 + 10 * 10 * 100) / 1e6
@@ -131,7 +132,7 @@ def test_a_step_that_ends_at_a_denied_write_is_not_passed_off_as_free(careful):
         assert found.error is None and found.high_usd > 0
     else:
         assert (found.error.code, found.high_usd) == ("incomplete_estimate", None)
-        assert "b at tick 0: ToolDenied" in found.error.message and "Catch" in found.error.fix
+        assert "b at tick 0: ToolDenied" in found.error.message and "catch" in found.error.fix
 
 
 def test_a_dollar_covers_the_town_on_the_agent_sdk():

@@ -123,15 +123,15 @@ def test_a_cap_too_small_for_one_call_says_what_a_call_may_cost():
 
 @pytest.mark.parametrize("where", ["run", "agent"])
 def test_a_cap_on_an_unpriced_model_is_refused_until_it_has_a_price(where):
-    story = Story(asking(), model="openai:smol" if where == "agent" else None)
-    model = "openai:smol" if where == "run" else API
-
     with ModelServer() as server:
-        with pytest.raises(BadInput, match="--price openai:smol=INPUT,OUTPUT"):
+        story = Story(asking(), model=f"openai:smol@{server.url}" if where == "agent" else None)
+        model = "openai:smol" if where == "run" else API
+        with pytest.raises(BadInput, match=r"--price openai:smol\S*=INPUT,OUTPUT"):
             story.run(model, server, budget_usd=1)
         assert server.requests == []
         result = story.run(model, server, budget_usd=1, prices={"openai:smol": [1, 5]})
 
+    assert (result.status, len(server.requests)) == ("finished", 1)
     assert result.usage.cost_usd == pytest.approx(billed(server))
 
 

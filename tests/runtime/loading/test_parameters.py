@@ -218,9 +218,9 @@ def test_a_scenario_that_changes_its_parameter_leaves_the_record_alone():
     [
         ({"agent": 5}, "Did you mean 'agents'?"),
         ({"AGENTS": 5}, "Did you mean 'agents'?"),
-        ({"size": 5}, "It has: agents."),
+        ({"size": 5}, "It has: agents, arrays."),
         ({"seed": 5}, "--seed"),
-        ({5: 5}, "It has: agents."),
+        ({5: 5}, "It has: agents, arrays."),
         (["agents"], "names with their values"),
     ],
 )
