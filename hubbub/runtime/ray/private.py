@@ -14,6 +14,9 @@ from hubbub.runtime.ray import local_ray, switches
 _DEFAULTS = {
     # Ray's own 15 would leave a run a thirtieth of any core that another program wants.
     "RAY_worker_niceness": "0",
+    # Workers started ahead would belong to the process that keeps Ray, which never uses them.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
     # Only the dashboard would read these.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
