@@ -1,7 +1,9 @@
+import asyncio
 import hashlib
 import os
 import shutil
 import subprocess
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from hubbub.documents.batch import inputs
 from hubbub.documents.batch.outputs import FILES, read_rows
 from hubbub.documents.extraction.document import MAX_FILE_BYTES
 from hubbub.journal.reader import RunFolder
+from hubbub.runtime.commands import episode_pools
 from hubbub.testing import BackendError, Reply
 
 MODEL = "openai:mock"
@@ -234,6 +237,28 @@ def test_the_command_shows_what_went_wrong_and_exits_with_1():
     assert "error in/bad\\x1b.pdf: The file is damaged" in done.stdout
     done = hubbub("docs", "in", "--dry-run", "--model", "claude-haiku-5-5")
     assert done.returncode == 0 and "Calls: 2," in done.stdout and "about $0.00" in done.stdout
+
+
+def test_documents_begin_before_ray_is_up_and_go_on_there_with_the_same_rows(monkeypatch):
+    on_ray, is_up, played_on_ray = episode_pools._on_ray, threading.Event(), []
+
+    async def after_the_first_call(session, episodes):
+        await asyncio.to_thread(server.wait_for_requests, 1)
+        pool = await on_ray(session, episodes)
+        play = pool.play
+        pool.play = lambda spec: played_on_ray.append(spec) or play(spec)
+        is_up.set()
+        return pool
+
+    monkeypatch.setattr(episode_pools, "_on_ray", after_the_first_call)
+    reports(14)
+    with ModelServer(lambda seen: is_up.wait(200) and answer(seen)) as server:
+        options = {"model": MODEL, "base_url": server.url, "concurrency": 1}
+        both = process_documents("in", out="both", **options)
+        inline = process_documents("in", out="inline", engine="inline", **options)
+
+    assert 0 < len(played_on_ray) < 14
+    assert list(both.rows()) == list(inline.rows()) and both.counts["ok"] == 14
 
 
 def test_a_killed_batch_goes_on_on_ray_and_repeats_no_recorded_call():

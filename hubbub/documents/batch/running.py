@@ -149,7 +149,9 @@ class _Batch:
         self._underway: dict[int, tuple[int, bytes, int]] = {}
 
     async def run(self, config: Config, corrections: LabelSheet | None) -> DocumentBatch:
-        ending = await run_jobs(self._journal, config, self._jobs(), len(self._entries), self._done)
+        ending = await run_jobs(
+            self._journal, config, self._jobs(), len(self._entries), self._done, head_start=True
+        )
         status, error = ending.status, ending.error
         if error is not None:
             self._look_up_the_rest()

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
 from hubbub.actors.hosting.arbiter_host import Intervention
 from hubbub.errors import BadInput, HubbubError
 from hubbub.journal.manifest import Code, Plan, read_manifest
 from hubbub.journal.reader import Episode, RunFolder
 from hubbub.journal.writer import Journal
+from hubbub.runtime.commands.episode_pools import EpisodePool, open_pool
 from hubbub.runtime.commands.folders import (
     cell_of,
     new_manifest,
@@ -19,10 +20,9 @@ from hubbub.runtime.commands.folders import (
     unless_stillborn,
     with_sources,
 )
-from hubbub.runtime.commands.lifecycle import conduct, start_ray
+from hubbub.runtime.commands.lifecycle import conduct
 from hubbub.runtime.driver.recorder import EpisodeDiverged
 from hubbub.runtime.loading.code import Function
-from hubbub.runtime.loop.episode import play_episode
 from hubbub.runtime.loop.episode_spec import EpisodeSpec
 from hubbub.runtime.pacing.causes import FOR_BUDGET
 from hubbub.runtime.result import Figures, usage_of
@@ -75,14 +75,6 @@ class BatchEnding:
 Play = Callable[[Sequence[EpisodeRequest]], Awaitable[None]]
 
 
-class EpisodePool(Protocol):
-    async def play(self, spec: EpisodeSpec) -> None:
-        """Returns when the episode has ended and is recorded."""
-        ...
-
-    async def close(self, *, calmly: bool) -> None: ...
-
-
 def open_batch(
     out: PathName | None, kind: str, name: str, config: Config, job: Mapping[str, Any]
 ) -> AbstractContextManager[Journal]:
@@ -124,9 +116,16 @@ async def run_jobs(
     jobs: Iterable[EpisodeRequest],
     total: int,
     done: Callable[[EpisodeRequest, Episode], object] = lambda job, episode: None,
+    *,
+    head_start: bool = False,
 ) -> BatchEnding:
-    """Take jobs as there is room for them. `done` hears of each that has ended, in any order."""
-    return await _Batch(journal, total, done, lambda pool: pool.run(jobs, total)).run(config)
+    """Take jobs as there is room for them. `done` hears of each that has ended, in any order.
+
+    With `head_start`, the first are played in this process while Ray starts. That is for episodes
+    that cannot kill or block their process.
+    """
+    batch = _Batch(journal, total, done, lambda pool: pool.run(jobs, total), head_start=head_start)
+    return await batch.run(config)
 
 
 async def run_rounds(
@@ -146,7 +145,10 @@ class _Batch:
         total: int,
         done: Callable[[EpisodeRequest, Episode], object],
         work: "Callable[[_Pool], Awaitable[None]]",
+        *,
+        head_start: bool = False,
     ) -> None:
+        self._head_start = head_start
         self._journal, self._total, self._done, self._work = journal, total, done, work
         self._spoiled: Mapping[int, HubbubError] = {}
 
@@ -167,7 +169,9 @@ class _Batch:
 
     def play(self, session: Session) -> Awaitable[None]:
         self._spoiled = session.driver.spoiled
-        self._pool = _Pool(session, self._journal, self._total, self._done)
+        self._pool = _Pool(
+            session, self._journal, self._total, self._done, head_start=self._head_start
+        )
         return self._pool.closed_after(self._work)
 
     def settle(self, stopped: HubbubError | None, pace: Figures) -> None:
@@ -185,7 +189,10 @@ class _Pool:
         journal: Journal,
         total: int,
         done: Callable[[EpisodeRequest, Episode], object],
+        *,
+        head_start: bool,
     ) -> None:
+        self._head_start = head_start
         self._session, self._journal, self._done, self._total = session, journal, done, total
         self._settings, self._driver = session.settings, session.driver
         self._shutdown, self._figures = session.shutdown, session.figures
@@ -281,17 +288,11 @@ class _Pool:
 
     async def _open(self) -> EpisodePool:
         """Ray is started only if there is something to run."""
-        session = self._session
         async with self._opening:
-            if self._episode_pool is None and session.settings.engine == "inline":
-                self._episode_pool = _InlineEpisodePool(session)
-            elif self._episode_pool is None:
-                await start_ray(session)
-
-                from hubbub.runtime.ray.episode_pool import RayEpisodePool
-
-                self._episode_pool = episode_pool = RayEpisodePool(session)
-                await episode_pool.open(self._total)
+            if self._episode_pool is None:
+                self._episode_pool = await open_pool(
+                    self._session, self._total, head_start=self._head_start
+                )
             self.first_played = self.first_played or monotonic()
             return self._episode_pool
 
@@ -311,16 +312,3 @@ class _Pool:
 
 def _codes(plan: Plan) -> list[Code]:
     return [plan.code, *(s.intervention for s in plan.segments if s.intervention)]
-
-
-class _InlineEpisodePool:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        session.backends.warm(session.remote_models)
-
-    async def play(self, spec: EpisodeSpec) -> None:
-        session = self._session
-        await play_episode(spec, session.driver, session.backends, session.watchdog)
-
-    async def close(self, *, calmly: bool) -> None:
-        pass
