@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from functools import partial
+from functools import WRAPPER_ASSIGNMENTS, partial
 from itertools import count
 from logging import Logger
 from types import (
@@ -30,6 +30,13 @@ Memo = dict[int, Any]
 
 _UNCHANGING = ATOMS | {type, FunctionType}
 _NOT_ENTERED = (type, Enum, Logger, FrameType, GeneratorType)
+
+if sys.version_info >= (3, 14):
+    # deepcopy now returns a function before it looks in the memo, so agents would share
+    # `rng.random`. This restores the earlier order. A function not in the memo is still kept.
+    for _kind in (FunctionType, BuiltinFunctionType):
+        vars(copy)["_atomic_types"] = vars(copy)["_atomic_types"] - {_kind}
+        vars(copy)["_deepcopy_dispatch"][_kind] = lambda function, memo: function
 
 
 class Copier:
@@ -190,7 +197,7 @@ def _with_empty_cells(function: FunctionType, memo: Memo) -> FunctionType:
     clone = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, cells
     )
-    for name in ("__name__", "__qualname__", "__doc__", "__kwdefaults__", "__annotations__"):
+    for name in (*WRAPPER_ASSIGNMENTS, "__kwdefaults__"):
         setattr(clone, name, getattr(function, name))
     vars(clone).update(vars(function))
     return clone

@@ -31,6 +31,9 @@ _CALLED = ("tools", "sdk_options")
 _GENERATORS = (("random", "_inst", "random"), ("numpy.random.mtrand", "_rand", "numpy.random"))
 _HINTS = {"random": {"import random"}, "numpy.random.mtrand": {"import numpy", "sample", "rvs"}}
 
+# From 3.14, a class's lazy annotations close over its whole namespace.
+_PYTHONS_CELLS = ("__class__", "__classdict__")
+
 
 class Reach:
     """The user's code that the roots lead to, and the variables that it mentions.
@@ -153,7 +156,7 @@ class Reach:
                 self._imports.add(f"import {use.name.partition('.')[0]}")
                 self._take_import(use.name, space.get("__package__"))
             elif use.where == "closure":
-                if use.name in function.__code__.co_freevars and use.name != "__class__":
+                if use.name in function.__code__.co_freevars and use.name not in _PYTHONS_CELLS:
                     label = f"the variable `{use.name}` that {title} closes over"
                     self._use(Variable("closure", function, use.name, label), use)
             elif not is_internal(use.name) and (
