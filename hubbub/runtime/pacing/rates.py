@@ -9,6 +9,7 @@ from time import monotonic, time
 import anyio
 
 from hubbub.journal.reader import RunFolder
+from hubbub.models.protocol import Tokens
 from hubbub.runtime.pacing.pace import Need
 from hubbub.settings.definition import Settings
 
@@ -27,6 +28,13 @@ class Load:
     def of(cls, need: Need) -> "Load":
         # The worst case has a token for every byte; a rate can do with half of that.
         return cls(need.requests, need.worst.input // 2 + need.worst.output)
+
+    def settle(self, tokens: Tokens | None, *, was_sent: bool) -> None:
+        """Count what an attempt really used. If that is unknown, its worst case stands."""
+        if not was_sent:
+            self.requests = self.tokens = 0
+        elif tokens is not None:
+            self.tokens = tokens.input + tokens.output
 
 
 class _Window:

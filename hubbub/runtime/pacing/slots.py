@@ -47,10 +47,7 @@ class Slot:
         if self._place is not None:
             self._pace.leave(self._place, None if result is None else Outcome.of(result))
         self._place = self._opening = None
-        if not self._is_sent:
-            self._load.requests = self._load.tokens = 0
-        elif result is not None and result.tokens is not None:
-            self._load.tokens = result.tokens.input + result.tokens.output
+        self._load.settle(None if result is None else result.tokens, was_sent=self._is_sent)
 
 
 class Slots:

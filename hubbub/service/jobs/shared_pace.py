@@ -26,10 +26,7 @@ class JobAttempt:
             return
         self.ended.set()
         self.pace.leave(self._place, outcome)
-        if not self._is_sent:
-            self.load.requests = self.load.tokens = 0
-        elif outcome is not None and outcome.tokens is not None:
-            self.load.tokens = outcome.tokens.input + outcome.tokens.output
+        self.load.settle(None if outcome is None else outcome.tokens, was_sent=self._is_sent)
 
 
 class SharedPace:
